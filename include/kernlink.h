@@ -1,0 +1,272 @@
+/* kernlink: compile CUDA C++ kernels, check their arguments and launch them.
+ *
+ * Conventions
+ * - A function that can fail returns a kl_error, or NULL on success. The caller owns the error.
+ *   Results go in the last parameter, which a failure leaves untouched.
+ * - Pointers passed in are borrowed for the call. Pointers returned are borrowed from the object
+ *   they came from, unless the comment says that the caller owns them.
+ * - An options struct starts with its own size. Zero every field that you do not set.
+ * - Every function may be called from any thread. Nothing may use an object while it is closed.
+ * - The library never exits, and prints only under KERNLINK_VERBOSE=1. */
+#ifndef KERNLINK_H
+#define KERNLINK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KL_API __attribute__((visibility("default")))
+
+#define KL_VERSION "0.1.0"
+
+/* The version of the library that is loaded, in the form of KL_VERSION. */
+KL_API const char *kl_version(void);
+
+/* Errors */
+
+typedef struct kl_error kl_error;
+
+typedef enum kl_error_kind {
+    KL_ERROR_COMPILE = 1,   /* the source does not compile, or there is no compiler */
+    KL_ERROR_ARGUMENT = 2,  /* the call was refused before anything ran */
+    KL_ERROR_NOT_FOUND = 3, /* no such kernel, variable or file */
+    KL_ERROR_FORMAT = 4,    /* a file is damaged or of the wrong kind */
+    KL_ERROR_DEVICE = 5,    /* the driver, the GPU or a running kernel failed */
+    KL_ERROR_SYSTEM = 6,    /* the operating system refused */
+    KL_ERROR_NO_MEMORY = 7
+} kl_error_kind;
+
+KL_API kl_error_kind kl_error_code(const kl_error *error);
+/* UTF-8 with no control characters but newline and tab. */
+KL_API const char *kl_error_message(const kl_error *error);
+/* The compiler's output behind a KL_ERROR_COMPILE, else "". */
+KL_API const char *kl_error_log(const kl_error *error);
+/* Accepts NULL. */
+KL_API void kl_error_free(kl_error *error);
+
+/* Tensors. kl_tensor has the layout and the codes of DLPack's DLTensor, so either will do. */
+
+enum {
+    KL_MEMORY_HOST = 1,
+    KL_MEMORY_CUDA = 2,
+    KL_MEMORY_PINNED = 3,
+    KL_MEMORY_MANAGED = 13,
+};
+
+enum {
+    KL_DTYPE_INT = 0,
+    KL_DTYPE_UINT = 1,
+    KL_DTYPE_FLOAT = 2,
+    KL_DTYPE_RECORD = 3, /* a struct of bits / 8 * lanes bytes */
+    KL_DTYPE_BFLOAT = 4,
+    KL_DTYPE_COMPLEX = 5,
+    KL_DTYPE_BOOL = 6,
+    KL_DTYPE_FLOAT8_E4M3FN = 10,
+    KL_DTYPE_FLOAT8_E5M2 = 12,
+    KL_DTYPE_FLOAT8_E8M0FNU = 14,
+};
+
+typedef struct kl_dtype {
+    uint8_t code; /* KL_DTYPE_* */
+    uint8_t bits;
+    uint16_t lanes; /* 1, except in a vector or a record */
+} kl_dtype;
+
+typedef struct kl_tensor {
+    void *data;
+    struct {
+        int32_t type; /* KL_MEMORY_* */
+        int32_t id;   /* which GPU */
+    } device;
+    int32_t ndim;
+    kl_dtype dtype;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements; NULL means C order */
+    uint64_t byte_offset;   /* added to data */
+} kl_tensor;
+
+/* Arguments */
+
+typedef enum kl_arg_kind {
+    KL_ARG_TENSOR = 1,
+    KL_ARG_POINTER = 2, /* an address that nothing checks; NULL for a null pointer */
+    KL_ARG_INT = 3,
+    KL_ARG_UINT = 4,
+    KL_ARG_FLOAT = 5,
+    KL_ARG_COMPLEX = 6,
+    KL_ARG_BYTES = 7 /* the parameter's own representation, of exactly its size */
+} kl_arg_kind;
+
+/* Flags of a tensor argument. */
+enum {
+    KL_ARG_READ_ONLY = 1, /* refuse it unless the parameter points to const */
+    KL_ARG_STRIDED = 2,   /* accept any strides: the kernel knows them */
+};
+
+typedef struct kl_arg {
+    uint32_t kind; /* a kl_arg_kind */
+    uint32_t flags;
+    union {
+        const kl_tensor *tensor;
+        const void *pointer;
+        int64_t i;
+        uint64_t u;
+        double f;
+        struct {
+            double real, imag;
+        } c;
+        struct {
+            const void *data;
+            size_t size;
+        } bytes;
+    } as;
+} kl_arg;
+
+/* tensor points to a kl_tensor or a DLTensor. */
+static inline kl_arg kl_arg_tensor(const void *tensor) {
+    kl_arg arg = {KL_ARG_TENSOR, 0, {(const kl_tensor *)tensor}};
+    return arg;
+}
+
+static inline kl_arg kl_arg_pointer(const void *address) {
+    kl_arg arg = {KL_ARG_POINTER, 0, {NULL}};
+    arg.as.pointer = address;
+    return arg;
+}
+
+static inline kl_arg kl_arg_int(int64_t value) {
+    kl_arg arg = {KL_ARG_INT, 0, {NULL}};
+    arg.as.i = value;
+    return arg;
+}
+
+static inline kl_arg kl_arg_uint(uint64_t value) {
+    kl_arg arg = {KL_ARG_UINT, 0, {NULL}};
+    arg.as.u = value;
+    return arg;
+}
+
+static inline kl_arg kl_arg_float(double value) {
+    kl_arg arg = {KL_ARG_FLOAT, 0, {NULL}};
+    arg.as.f = value;
+    return arg;
+}
+
+static inline kl_arg kl_arg_complex(double real, double imag) {
+    kl_arg arg = {KL_ARG_COMPLEX, 0, {NULL}};
+    arg.as.c.real = real;
+    arg.as.c.imag = imag;
+    return arg;
+}
+
+static inline kl_arg kl_arg_bytes(const void *data, size_t size) {
+    kl_arg arg = {KL_ARG_BYTES, 0, {NULL}};
+    arg.as.bytes.data = data;
+    arg.as.bytes.size = size;
+    return arg;
+}
+
+/* Modules */
+
+typedef struct kl_module kl_module;
+typedef struct kl_kernel kl_kernel;
+typedef struct kl_variable kl_variable;
+
+enum {
+    KL_COMPILE_CHECK = 1, /* check memory accesses; needs the cpu device */
+};
+
+/* Each list ends with NULL, and may itself be NULL. */
+typedef struct kl_compile_opts {
+    size_t size;
+    const char *arch;     /* "sm_90"; NULL compiles for whichever GPU runs the kernel */
+    const char *device;   /* "cuda", "cuda:N" or "cpu"; NULL chooses (docs/devices.md) */
+    const char *compiler; /* "auto" or "nvrtc"; NULL means "auto" */
+    const char *const *options;
+    const char *const *include_dirs;
+    const char *const *defines; /* "NAME" or "NAME=VALUE" */
+    const char *const *names;   /* kernels to instantiate up front */
+    uint64_t flags;             /* KL_COMPILE_* */
+} kl_compile_opts;
+
+/* Compiles CUDA C++ text, or the file at path. opts may be NULL. The caller owns *out. */
+KL_API kl_error *kl_module_compile(const char *source, const kl_compile_opts *opts,
+                                   kl_module **out);
+KL_API kl_error *kl_module_load(const char *path, const kl_compile_opts *opts, kl_module **out);
+/* Ends the module's kernels and variables too. Launches already made still finish. Accepts NULL. */
+KL_API void kl_module_close(kl_module *module);
+
+/* "cpu", "cuda:N", or "cuda" for whichever GPU holds the arrays. */
+KL_API const char *kl_module_device(const kl_module *module);
+/* Why the module is on the cpu device although nobody asked for it, else NULL. */
+KL_API const char *kl_module_fallback(const kl_module *module);
+/* Whether no compiler has run for this module so far. */
+KL_API bool kl_module_from_cache(kl_module *module);
+/* The compiler's output so far. A later call may return this text with more after it. */
+KL_API const char *kl_module_log(kl_module *module);
+
+/* Finds a kernel by its C++, plain or mangled name, and instantiates a template if it must. */
+KL_API kl_error *kl_module_kernel(kl_module *module, const char *name, kl_kernel **out);
+/* As kl_module_kernel, for a kernel with these parameter types: "float, const float*, int". They
+ * choose among overloads and stand in for types that are unknown. Their sizes are checked. */
+KL_API kl_error *kl_module_kernel_typed(kl_module *module, const char *name, const char *signature,
+                                        kl_kernel **out);
+/* The kernels instantiated so far, from index 0; NULL past the last. */
+KL_API kl_kernel *kl_module_kernel_at(kl_module *module, size_t index);
+
+/* Kernels */
+
+KL_API const char *kl_kernel_name(const kl_kernel *kernel);   /* ns::scale<float, 4> */
+KL_API const char *kl_kernel_symbol(const kl_kernel *kernel); /* as mangled */
+KL_API size_t kl_kernel_param_count(const kl_kernel *kernel);
+/* C++ text, or NULL if the type is unknown or there is no such parameter. */
+KL_API const char *kl_kernel_param_type(const kl_kernel *kernel, size_t index);
+/* In bytes; 0 if there is no such parameter. */
+KL_API size_t kl_kernel_param_size(const kl_kernel *kernel, size_t index);
+
+enum {
+    KL_LAUNCH_OVER = 1,        /* grid counts threads, and a block left at zero is chosen for you */
+    KL_LAUNCH_COOPERATIVE = 2, /* all blocks run at once, so the grid can synchronise */
+};
+
+/* Sizes are x, y, z. A y or z left at zero counts as 1. A grid whose x is zero is empty. */
+typedef struct kl_launch_opts {
+    size_t size;
+    uint64_t grid[3];
+    uint64_t block[3];
+    uint64_t shared; /* bytes of dynamic shared memory */
+    void *stream;    /* a CUstream or cudaStream_t; NULL is the default stream */
+    uint64_t flags;  /* KL_LAUNCH_* */
+    uint64_t cluster[3];
+    /* The kernel waits for the work already in these, and their later work waits for it. */
+    void *const *other_streams;
+    size_t other_stream_count;
+} kl_launch_opts;
+
+/* Checks the arguments (docs/arguments.md) and launches. With device tensors it returns at once,
+ * and their memory must outlive the kernel. With host tensors, or on the cpu device, it waits. */
+KL_API kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
+                                  size_t count);
+
+/* Waits for every GPU used, and reports what a kernel did wrong. */
+KL_API kl_error *kl_synchronize(void);
+
+/* Variables. Each module has its own, on each GPU. */
+
+/* Finds a __device__ or __constant__ variable by its C++ name. */
+KL_API kl_error *kl_module_variable(kl_module *module, const char *name, kl_variable **out);
+KL_API size_t kl_variable_size(const kl_variable *variable);
+/* Both wait for the kernels launched so far, then copy from the variable's start. A tensor on a
+ * GPU selects that GPU's variable. It must be contiguous and no larger than the variable. */
+KL_API kl_error *kl_variable_write(kl_variable *variable, const kl_tensor *from);
+KL_API kl_error *kl_variable_read(kl_variable *variable, const kl_tensor *into);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

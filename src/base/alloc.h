@@ -1,0 +1,42 @@
+/* Heap memory. All of the library's allocations pass through here. Each returns NULL on failure. */
+#ifndef KL_BASE_ALLOC_H
+#define KL_BASE_ALLOC_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define KL_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
+#define KL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+void *kl_malloc(size_t size);
+void *kl_calloc(size_t count, size_t size);
+void *kl_realloc(void *memory, size_t size);
+void kl_free(void *memory);
+
+char *kl_strdup(const char *text);
+char *kl_strndup(const char *text, size_t length);
+char *kl_format(const char *format, ...) KL_PRINTF(1, 2);
+char *kl_vformat(const char *format, va_list args) KL_PRINTF(1, 0);
+
+/* Appends a zeroed element to the heap array whose pointer is at items, and returns it. The
+ * capacity follows from the count, so an array is a pointer and a count, both zero at first. */
+void *kl_push(void *items, size_t *count, size_t item_size);
+#define KL_PUSH(items, count) ((__typeof__(items))kl_push(&(items), &(count), sizeof *(items)))
+
+/* Memory that is freed all at once. Starts zeroed. `failed` stays set once an allocation fails,
+ * so a run of allocations needs one check. */
+typedef struct kl_arena {
+    struct kl_arena_block *blocks;
+    bool failed;
+} kl_arena;
+
+void *kl_arena_alloc(kl_arena *arena, size_t count, size_t size); /* zeroed */
+/* A copy with a NUL after it. */
+char *kl_arena_copy(kl_arena *arena, const void *data, size_t size);
+/* NULL stays NULL. */
+char *kl_arena_strdup(kl_arena *arena, const char *text);
+char *kl_arena_format(kl_arena *arena, const char *format, ...) KL_PRINTF(2, 3);
+void kl_arena_free(kl_arena *arena);
+
+#endif

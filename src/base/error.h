@@ -1,0 +1,25 @@
+/* Making errors. None of these returns NULL: without memory they return the no-memory error. */
+#ifndef KL_BASE_ERROR_H
+#define KL_BASE_ERROR_H
+
+#include "base/buf.h"
+#include "kernlink.h"
+
+#define KL_MAKES_ERROR __attribute__((returns_nonnull, warn_unused_result, cold))
+
+KL_MAKES_ERROR kl_error *kl_error_no_memory(void);
+KL_MAKES_ERROR kl_error *kl_error_new(kl_error_kind code, const char *format, ...) KL_PRINTF(2, 3);
+/* Frees message. */
+KL_MAKES_ERROR kl_error *kl_error_from_buf(kl_error_kind code, kl_buf *message);
+/* "<formatted>: <what number means>". ENOENT gives KL_ERROR_NOT_FOUND. */
+KL_MAKES_ERROR kl_error *kl_error_from_errno(int number, const char *format, ...) KL_PRINTF(2, 3);
+/* "<formatted>: <the message of error>", with its code and log. Takes over error. */
+KL_MAKES_ERROR kl_error *kl_error_wrap(kl_error *error, const char *format, ...) KL_PRINTF(2, 3);
+/* A KL_ERROR_COMPILE that keeps log, and shows it below the formatted line. */
+KL_MAKES_ERROR kl_error *kl_error_compile(const char *log, const char *format, ...) KL_PRINTF(2, 3);
+
+/* Copies size-tagged options (NULL for defaults) into the library's own struct, zeroing the rest.
+ * Refuses fields that this version does not know. type names the struct in the error. */
+kl_error *kl_opts_copy(const void *opts, const char *type, size_t size, void *out);
+
+#endif

@@ -1,0 +1,48 @@
+/* Files, folders and paths. All of the library's file writes pass through here. */
+#ifndef KL_BASE_FILE_H
+#define KL_BASE_FILE_H
+
+#include "base/error.h"
+
+/* Appends the contents of a regular file to out. */
+kl_error *kl_file_read(const char *path, kl_buf *out);
+/* Appends what is left to read from fd. name is for the error. */
+kl_error *kl_fd_read(int fd, const char *name, kl_buf *out);
+kl_error *kl_fd_write(int fd, const char *name, const void *data, size_t size);
+
+/* Writes beside path and renames, so a reader sees the old file or the whole new one. The file is
+ * private to its owner. Until the rename it is named path + KL_PARTIAL_MARK + six characters. */
+#define KL_PARTIAL_MARK ".partial-"
+kl_error *kl_file_write(const char *path, const void *data, size_t size);
+
+/* A regular file, mapped read-only. */
+typedef struct kl_mapping {
+    const char *data;
+    size_t size;
+} kl_mapping;
+
+kl_error *kl_file_map(const char *path, kl_mapping *out);
+void kl_file_unmap(kl_mapping *mapping);
+
+/* These follow symbolic links. */
+bool kl_is_file(const char *path);
+bool kl_is_dir(const char *path);
+
+/* Makes path and its parents, private to their owner. */
+kl_error *kl_dir_make(const char *path);
+/* Appends the names in a folder but "." and "..", then sorts out. */
+kl_error *kl_dir_list(const char *path, kl_strings *out);
+/* Makes a private folder under TMPDIR. The caller owns *out. */
+kl_error *kl_dir_make_temporary(char **out);
+/* Removes a folder and all below it, as far as it can, without following links. Accepts NULL. */
+void kl_dir_remove(const char *path);
+
+/* Points into path. */
+const char *kl_path_base(const char *path);
+/* The caller owns these. NULL means no memory, or for kl_path_real that there is no such file. */
+char *kl_path_dir(const char *path);
+char *kl_path_join(const char *dir, const char *name); /* an absolute name stands alone */
+char *kl_path_absolute(const char *path);              /* leaves links alone */
+char *kl_path_real(const char *path);
+
+#endif

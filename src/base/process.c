@@ -1,0 +1,144 @@
+#include "base/process.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool is_changed(const char *entry, const char *const *changes) {
+    size_t length = strcspn(entry, "=");
+    for (; changes && *changes; changes++)
+        if (strcspn(*changes, "=") == length && strncmp(*changes, entry, length) == 0)
+            return true;
+    return false;
+}
+
+static void build_environment(const char *const *changes, kl_strings *out) {
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!is_changed(*entry, changes) && !kl_starts_with(*entry, "LC_ALL="))
+            kl_strings_add(out, *entry);
+    if (!is_changed("LC_ALL", changes))
+        kl_strings_add(out, "LC_ALL=C");
+    for (; changes && *changes; changes++)
+        if (strchr(*changes, '='))
+            kl_strings_add(out, *changes);
+}
+
+/* Returns 0 or an errno value. The child gets default signal handling, whatever ours is. */
+static int spawn(const char *const *argv, const kl_strings *env, int out, int err, pid_t *child) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    int failure = posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+    if (!failure)
+        failure = posix_spawn_file_actions_adddup2(&actions, err, STDERR_FILENO);
+    if (!failure)
+        failure = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+    if (!failure)
+        failure = posix_spawnp(child, argv[0], &actions, &attributes, (char *const *)argv,
+                               (char *const *)kl_strings_argv(env));
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+/* Reads both pipes to their end, so that neither can fill and block the child. */
+static void drain(int out, int err, kl_process_result *result) {
+    struct pollfd pipes[] = {{.fd = out, .events = POLLIN}, {.fd = err, .events = POLLIN}};
+    kl_buf *texts[] = {&result->out, &result->err};
+    while (pipes[0].fd >= 0 || pipes[1].fd >= 0) {
+        if (poll(pipes, 2, -1) < 0) {
+            if (errno == EINTR)
+                continue;
+            return;
+        }
+        for (size_t i = 0; i < 2; i++) {
+            if (!pipes[i].revents)
+                continue;
+            char chunk[16384];
+            ssize_t got = read(pipes[i].fd, chunk, sizeof chunk);
+            if (got > 0)
+                kl_buf_add(texts[i], chunk, (size_t)got);
+            else if (got == 0 || errno != EINTR)
+                pipes[i].fd = -1;
+        }
+    }
+}
+
+static void close_pair(int a, int b) {
+    if (a >= 0)
+        close(a);
+    if (b >= 0)
+        close(b);
+}
+
+kl_error *kl_process_run(const char *const *argv, const char *const *env,
+                         kl_process_result *result) {
+    *result = (kl_process_result){0};
+    kl_trace_command("run", argv);
+    kl_strings environment = {0};
+    build_environment(env, &environment);
+    int out[2] = {-1, -1}, err[2] = {-1, -1};
+    pid_t child = -1;
+    int failure = environment.failed ? ENOMEM : 0;
+    if (!failure && (pipe2(out, O_CLOEXEC) != 0 || pipe2(err, O_CLOEXEC) != 0))
+        failure = errno;
+    if (!failure)
+        failure = spawn(argv, &environment, out[1], err[1], &child);
+    kl_strings_free(&environment);
+    close_pair(out[1], err[1]);
+    if (!failure)
+        drain(out[0], err[0], result);
+    close_pair(out[0], err[0]);
+    if (failure)
+        return kl_error_from_errno(failure, "cannot run %s", argv[0]);
+
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0)
+        if (errno != EINTR)
+            return kl_error_from_errno(errno, "cannot learn how %s ended (is SIGCHLD ignored?)",
+                                       argv[0]);
+    result->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return result->out.failed || result->err.failed ? kl_error_no_memory() : NULL;
+}
+
+void kl_process_result_free(kl_process_result *result) {
+    kl_buf_free(&result->out);
+    kl_buf_free(&result->err);
+}
+
+static bool is_executable(const char *path) {
+    return kl_is_file(path) && access(path, X_OK) == 0;
+}
+
+char *kl_program_find(const char *name) {
+    if (strchr(name, '/'))
+        return is_executable(name) ? kl_strdup(name) : NULL;
+    const char *path = kl_env("PATH");
+    kl_strings dirs = {0};
+    kl_strings_split(&dirs, path ? path : "/usr/bin:/bin", ':');
+    char *found = NULL;
+    for (size_t i = 0; i < dirs.count && !found; i++) {
+        found = kl_path_join(dirs.items[i][0] ? dirs.items[i] : ".", name);
+        if (found && !is_executable(found)) {
+            kl_free(found);
+            found = NULL;
+        }
+    }
+    kl_strings_free(&dirs);
+    return found;
+}

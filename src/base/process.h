@@ -1,0 +1,22 @@
+/* Child processes. Each starts from an argv, never a shell. */
+#ifndef KL_BASE_PROCESS_H
+#define KL_BASE_PROCESS_H
+
+#include "base/error.h"
+
+typedef struct kl_process_result {
+    int status; /* the exit status, or 128 plus the signal that ended it */
+    kl_buf out, err;
+} kl_process_result;
+
+/* Runs argv[0], looked up on PATH, with no input and in the C locale, and waits for it. A status
+ * other than zero is not an error. env, which may be NULL, lists changes to the environment:
+ * "NAME=VALUE" sets and "NAME" removes. Free *result whatever the outcome. */
+kl_error *kl_process_run(const char *const *argv, const char *const *env,
+                         kl_process_result *result);
+void kl_process_result_free(kl_process_result *result);
+
+/* The path of an executable, given as a path or a name on PATH, or NULL. The caller owns it. */
+char *kl_program_find(const char *name);
+
+#endif

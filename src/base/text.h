@@ -1,0 +1,50 @@
+/* Small string helpers, and the step that makes foreign bytes safe to show. */
+#ifndef KL_BASE_TEXT_H
+#define KL_BASE_TEXT_H
+
+#include "base/buf.h"
+
+#include <string.h>
+
+static inline bool kl_equal(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+static inline bool kl_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool kl_ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && strcmp(text + length - tail, suffix) == 0;
+}
+
+/* These ignore the locale, unlike <ctype.h>. */
+static inline bool kl_is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static inline bool kl_is_space(char c) {
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+/* Whether c can be part of a C++ identifier or number. */
+static inline bool kl_is_word(char c) {
+    return kl_is_digit(c) || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || c == '$' ||
+           (unsigned char)c >= 0x80;
+}
+
+/* The length of the valid UTF-8 character at text, or 0. */
+size_t kl_utf8_length(const char *text, size_t size);
+
+/* Appends any bytes as UTF-8 that cannot drive a terminal. Invalid bytes, and control characters
+ * other than newline and tab, become \xNN. A carriage return before a newline is dropped. */
+void kl_text_add_clean(kl_buf *out, const char *data, size_t size);
+
+/* Appends word so that a POSIX shell reads it back as one word. */
+void kl_text_add_quoted(kl_buf *out, const char *word);
+
+/* The value of an environment variable, or NULL if it is unset or empty. */
+const char *kl_env(const char *name);
+
+#endif
