@@ -1,0 +1,258 @@
+/* Each entry is one file, named by its key in hexadecimal plus ".entry":
+ *
+ *     8 bytes   "kernlink"
+ *     8 bytes   the format's version; an entry of another version is a miss
+ *     32 bytes  the key
+ *     ...       the value
+ *     32 bytes  SHA-256 of all the above
+ *
+ * Entries appear by rename and are checked when read, so there are no locks. A hit refreshes the
+ * file's modification time, and eviction removes the oldest first. */
+#include "cache/cache.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAGIC "kernlink"
+#define SUFFIX ".entry"
+
+enum { FORMAT_VERSION = 1, HEADER_SIZE = 48, ABANDONED_SECONDS = 3600 };
+
+static const uint64_t default_max_bytes = (uint64_t)1 << 30;
+
+static kl_error *find_folder(char **out) {
+    const char *chosen = kl_env("KERNLINK_CACHE_DIR");
+    const char *xdg = kl_env("XDG_CACHE_HOME"), *home = kl_env("HOME");
+    if (chosen)
+        *out = kl_strdup(chosen);
+    else if (xdg && xdg[0] == '/')
+        *out = kl_path_join(xdg, "kernlink");
+    else if (home)
+        *out = kl_path_join(home, ".cache/kernlink");
+    else
+        return kl_error_new(KL_ERROR_SYSTEM, "there is no cache folder, because HOME is not set; "
+                                             "set KERNLINK_CACHE_DIR");
+    return *out ? NULL : kl_error_no_memory();
+}
+
+/* KERNLINK_CACHE_SIZE is a number of bytes, with an optional K, M or G. */
+static kl_error *find_max_bytes(uint64_t *out) {
+    const char *text = kl_env("KERNLINK_CACHE_SIZE");
+    *out = default_max_bytes;
+    if (!text)
+        return NULL;
+    char *unit;
+    uint64_t number = strtoull(text, &unit, 10);
+    static const char units[] = "kmg";
+    const char *found = *unit ? strchr(units, *unit | 32) : NULL;
+    int shift = found ? 10 * (int)(found - units + 1) : 0;
+    if (!kl_is_digit(text[0]) || unit[found ? 1 : 0] || number > UINT64_MAX >> shift >> 1)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "KERNLINK_CACHE_SIZE is '%s'; expected a size such as 500M or 2G",
+                            text);
+    *out = number << shift;
+    return NULL;
+}
+
+static kl_error *find_entry(const kl_digest *key, char **folder, char **path) {
+    char name[KL_DIGEST_HEX_SIZE];
+    kl_digest_hex(key, name);
+    kl_error *err = find_folder(folder);
+    if (err)
+        return err;
+    *path = kl_format("%s/%s" SUFFIX, *folder, name);
+    return *path ? NULL : kl_error_no_memory();
+}
+
+static void add_header(kl_buf *entry, const kl_digest *key) {
+    kl_buf_puts(entry, MAGIC);
+    kl_buf_add_u64(entry, FORMAT_VERSION);
+    kl_buf_add(entry, key, sizeof *key);
+}
+
+static bool is_sound(const kl_buf *entry, const kl_digest *key) {
+    if (entry->size < HEADER_SIZE + sizeof(kl_digest))
+        return false;
+    kl_buf header = {0};
+    add_header(&header, key);
+    size_t covered = entry->size - sizeof(kl_digest);
+    kl_digest sum = kl_sha256(entry->data, covered);
+    bool sound = !header.failed && memcmp(entry->data, header.data, HEADER_SIZE) == 0 &&
+                 memcmp(entry->data + covered, &sum, sizeof sum) == 0;
+    kl_buf_free(&header);
+    return sound;
+}
+
+bool kl_cache_get(const kl_digest *key, kl_buf *storage, kl_reader *value) {
+    char *folder = NULL, *path = NULL;
+    kl_error *err = find_entry(key, &folder, &path);
+    if (!err)
+        err = kl_file_read(path, storage);
+    if (!err && !is_sound(storage, key))
+        err = kl_error_new(KL_ERROR_FORMAT, "%s is damaged or of another version", path);
+    bool hit = !err;
+    if (hit) {
+        *value = kl_reader_over(storage->data + HEADER_SIZE,
+                                storage->size - HEADER_SIZE - sizeof(kl_digest));
+        utimensat(AT_FDCWD, path, NULL, 0);
+        kl_trace("cache: read %s", path);
+    } else {
+        kl_trace("cache: miss: %s", kl_error_message(err));
+    }
+    kl_error_free(err);
+    kl_free(path);
+    kl_free(folder);
+    return hit;
+}
+
+typedef struct stored_file {
+    const char *name;
+    uint64_t bytes;
+    struct timespec used;
+    bool partial; /* still being written, or left by a writer that died */
+} stored_file;
+
+typedef struct listing {
+    int folder;
+    kl_strings names;
+    stored_file *files;
+    size_t count;
+} listing;
+
+static void listing_free(listing *list) {
+    if (list->folder >= 0)
+        close(list->folder);
+    kl_strings_free(&list->names);
+    kl_free(list->files);
+}
+
+/* Lists only files named as ours are: the folder may hold others. Free *list either way. */
+static kl_error *list_files(const char *folder, listing *list) {
+    *list = (listing){.folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (list->folder < 0)
+        return errno == ENOENT ? NULL : kl_error_from_errno(errno, "cannot open %s", folder);
+    kl_error *err = kl_dir_list(folder, &list->names);
+    for (size_t i = 0; !err && i < list->names.count; i++) {
+        const char *name = list->names.items[i];
+        const char *suffix = name + strspn(name, "0123456789abcdef");
+        bool partial = kl_starts_with(suffix, SUFFIX KL_PARTIAL_MARK);
+        struct stat info;
+        if (suffix - name != KL_DIGEST_HEX_SIZE - 1 || !(partial || kl_equal(suffix, SUFFIX)) ||
+            fstatat(list->folder, name, &info, AT_SYMLINK_NOFOLLOW) != 0 || S_ISDIR(info.st_mode))
+            continue;
+        stored_file *file = KL_PUSH(list->files, list->count);
+        if (file)
+            *file = (stored_file){name, (uint64_t)info.st_size, info.st_mtim, partial};
+        else
+            err = kl_error_no_memory();
+    }
+    return err;
+}
+
+static int newest_first(const void *left, const void *right) {
+    struct timespec a = ((const stored_file *)left)->used, b = ((const stored_file *)right)->used;
+    if (a.tv_sec != b.tv_sec)
+        return a.tv_sec < b.tv_sec ? 1 : -1;
+    return (a.tv_nsec < b.tv_nsec) - (a.tv_nsec > b.tv_nsec);
+}
+
+/* Keeps the most recently used entries that fit in room. */
+static kl_error *evict(const char *folder, uint64_t room) {
+    listing list;
+    kl_error *err = list_files(folder, &list);
+    if (!err && list.count)
+        qsort(list.files, list.count, sizeof *list.files, newest_first);
+    uint64_t total = 0;
+    for (size_t i = 0; !err && i < list.count; i++) {
+        const stored_file *file = &list.files[i];
+        total += file->partial ? 0 : file->bytes;
+        bool goes =
+            file->partial ? time(NULL) - file->used.tv_sec > ABANDONED_SECONDS : total > room;
+        if (goes && unlinkat(list.folder, file->name, 0) == 0)
+            kl_trace("cache: evicted %s/%s", folder, file->name);
+    }
+    listing_free(&list);
+    return err;
+}
+
+/* Listing a large cache costs more than a small compile, so a store does it with a chance in
+ * proportion to its size, drawn from its checksum: once per thousandth of the cap, on average. The
+ * listing then frees a fiftieth of the cap, which leaves a chance of e^-20 of passing the cap. */
+static bool is_time_to_evict(const kl_digest *sum, uint64_t size, uint64_t max_bytes) {
+    uint64_t draw;
+    memcpy(&draw, sum, sizeof draw);
+    return draw % (max_bytes / 1000 + 1) < size;
+}
+
+static kl_error *store(const char *folder, const char *path, kl_buf *entry) {
+    uint64_t max_bytes;
+    kl_error_free(find_max_bytes(&max_bytes)); /* a bad setting leaves the default */
+    kl_digest sum = kl_sha256(entry->data, entry->size);
+    kl_buf_add(entry, &sum, sizeof sum);
+    if (entry->failed)
+        return kl_error_no_memory();
+    uint64_t room = max_bytes - max_bytes / 50;
+    if (entry->size > room)
+        return kl_error_new(KL_ERROR_SYSTEM, "%zu bytes exceed KERNLINK_CACHE_SIZE", entry->size);
+    kl_error *err = kl_dir_make(folder);
+    if (!err && is_time_to_evict(&sum, entry->size, max_bytes))
+        err = evict(folder, room - entry->size);
+    return err ? err : kl_file_write(path, entry->data, entry->size);
+}
+
+void kl_cache_put(const kl_digest *key, const void *value, size_t size) {
+    char *folder = NULL, *path = NULL;
+    kl_buf entry = {0};
+    add_header(&entry, key);
+    kl_buf_add(&entry, value, size);
+    kl_error *err = find_entry(key, &folder, &path);
+    if (!err)
+        err = store(folder, path, &entry);
+    if (err)
+        kl_trace("cache: not stored: %s", kl_error_message(err));
+    else
+        kl_trace("cache: stored %s", path);
+    kl_error_free(err);
+    kl_buf_free(&entry);
+    kl_free(path);
+    kl_free(folder);
+}
+
+static kl_error *survey(bool remove, kl_cache_info *out) {
+    kl_cache_info info = {0};
+    listing list = {.folder = -1};
+    kl_error *err = find_max_bytes(&info.max_bytes);
+    if (!err)
+        err = find_folder(&info.path);
+    if (!err)
+        err = list_files(info.path, &list);
+    for (size_t i = 0; !err && i < list.count; i++) {
+        const stored_file *file = &list.files[i];
+        if (remove && unlinkat(list.folder, file->name, 0) != 0 && errno != ENOENT)
+            err = kl_error_from_errno(errno, "cannot remove %s/%s", info.path, file->name);
+        info.entries += !file->partial;
+        info.bytes += file->bytes;
+    }
+    listing_free(&list);
+    if (err)
+        kl_free(info.path);
+    else
+        *out = info;
+    return err;
+}
+
+kl_error *kl_cache_measure(kl_cache_info *out) {
+    return survey(false, out);
+}
+
+kl_error *kl_cache_clear(kl_cache_info *out) {
+    return survey(true, out);
+}

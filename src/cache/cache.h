@@ -1,0 +1,23 @@
+/* A store of bytes by key, shared between processes. It knows nothing of compilers.
+ * Whatever goes wrong in a lookup is a miss, and a store that fails is dropped. */
+#ifndef KL_CACHE_CACHE_H
+#define KL_CACHE_CACHE_H
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/reader.h"
+
+/* On a hit, *value reads from *storage. Free *storage either way. */
+bool kl_cache_get(const kl_digest *key, kl_buf *storage, kl_reader *value);
+void kl_cache_put(const kl_digest *key, const void *value, size_t size);
+
+typedef struct kl_cache_info {
+    char *path; /* owned by the caller */
+    uint64_t entries, bytes, max_bytes;
+} kl_cache_info;
+
+kl_error *kl_cache_measure(kl_cache_info *out);
+/* Removes every entry, and nothing else in the folder. *out counts what was removed. */
+kl_error *kl_cache_clear(kl_cache_info *out);
+
+#endif

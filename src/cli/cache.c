@@ -1,0 +1,79 @@
+/* kernlink cache info|clear */
+#include "cache/cache.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+
+#include <inttypes.h>
+
+static const char help[] =
+    "usage: kernlink cache info|clear [--json]\n"
+    "\n"
+    "  info    show where the cache is, what it holds and its size cap\n"
+    "  clear   remove every entry\n"
+    "  --json  print {\"path\", \"entries\", \"bytes\", \"max_bytes\"}; clear counts what it "
+    "removed\n"
+    "\n"
+    "KERNLINK_CACHE_DIR moves the cache. KERNLINK_CACHE_SIZE sets its cap, as in 500M.\n";
+
+static void add_size(kl_buf *text, uint64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB"};
+    size_t unit = 0;
+    while (unit + 1 < KL_COUNT(units) && bytes >> (10 * (unit + 2)))
+        unit++;
+    kl_buf_printf(text, "%.1f %s", (double)bytes / (double)(1024ULL << (10 * unit)), units[unit]);
+}
+
+static kl_buf as_json(const kl_cache_info *info) {
+    kl_json json = {0};
+    kl_json_open(&json, NULL, '{');
+    kl_json_string(&json, "path", info->path);
+    kl_json_uint(&json, "entries", info->entries);
+    kl_json_uint(&json, "bytes", info->bytes);
+    kl_json_uint(&json, "max_bytes", info->max_bytes);
+    kl_json_close(&json, '}');
+    kl_buf_putc(&json.out, '\n');
+    return json.out;
+}
+
+static kl_buf as_text(const kl_cache_info *info, bool cleared) {
+    kl_buf text = {0};
+    kl_buf_puts(&text, "folder:  ");
+    kl_text_add_clean(&text, info->path, strlen(info->path));
+    kl_buf_printf(&text, "\n%s %" PRIu64 " %s, ", cleared ? "removed:" : "holds:  ", info->entries,
+                  info->entries == 1 ? "entry" : "entries");
+    add_size(&text, info->bytes);
+    kl_buf_puts(&text, "\ncap:     ");
+    add_size(&text, info->max_bytes);
+    kl_buf_putc(&text, '\n');
+    return text;
+}
+
+int kl_cli_cache(int argc, char **argv) {
+    const char *action = NULL;
+    bool json = false;
+    kl_buf text = {0};
+    for (int i = 0; i < argc; i++) {
+        if (kl_cli_is_help(argv[i])) {
+            kl_buf_puts(&text, help);
+            return kl_cli_print(&text);
+        }
+        if (kl_equal(argv[i], "--json"))
+            json = true;
+        else if (!action && (kl_equal(argv[i], "info") || kl_equal(argv[i], "clear")))
+            action = argv[i];
+        else
+            return kl_cli_misuse("cache", "unexpected argument '%s'", argv[i]);
+    }
+    if (!action)
+        return kl_cli_misuse("cache", "expected 'info' or 'clear'");
+
+    bool clear = kl_equal(action, "clear");
+    kl_cache_info info;
+    kl_error *err = clear ? kl_cache_clear(&info) : kl_cache_measure(&info);
+    if (err)
+        return kl_cli_fail(err);
+    text = json ? as_json(&info) : as_text(&info, clear);
+    kl_free(info.path);
+    return kl_cli_print(&text);
+}

@@ -1,0 +1,63 @@
+/* The `kernlink` command: finds the subcommand, and holds what the subcommands share. */
+#include "base/text.h"
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"cache", "show or clear the cache of compiled kernels", kl_cli_cache},
+};
+
+int kl_cli_fail(kl_error *error) {
+    fprintf(stderr, "kernlink: %s\n", kl_error_message(error));
+    kl_error_free(error);
+    return KL_EXIT_FAILURE;
+}
+
+int kl_cli_misuse(const char *command, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    char *problem = kl_vformat(format, args);
+    va_end(args);
+    kl_cli_fail(kl_error_new(KL_ERROR_ARGUMENT, "%s\nTry 'kernlink %s%s--help'.",
+                             problem ? problem : "wrong usage", command, *command ? " " : ""));
+    kl_free(problem);
+    return KL_EXIT_USAGE;
+}
+
+int kl_cli_print(kl_buf *text) {
+    kl_error *err = text->failed ? kl_error_no_memory() : NULL;
+    if (!err && (fputs(kl_buf_text(text), stdout) == EOF || fflush(stdout) != 0))
+        err = kl_error_from_errno(errno, "cannot write to standard output");
+    kl_buf_free(text);
+    return err ? kl_cli_fail(err) : KL_EXIT_OK;
+}
+
+bool kl_cli_is_help(const char *argument) {
+    return kl_equal(argument, "--help") || kl_equal(argument, "-h");
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2)
+        return kl_cli_misuse("", "expected a command");
+    for (size_t i = 0; i < KL_COUNT(commands); i++)
+        if (kl_equal(argv[1], commands[i].name))
+            return commands[i].run(argc - 2, argv + 2);
+
+    kl_buf text = {0};
+    if (kl_equal(argv[1], "--version")) {
+        kl_buf_printf(&text, "kernlink %s\n", kl_version());
+    } else if (kl_cli_is_help(argv[1])) {
+        kl_buf_puts(&text, "usage: kernlink COMMAND [ARGUMENTS]\n\n");
+        for (size_t i = 0; i < KL_COUNT(commands); i++)
+            kl_buf_printf(&text, "  %-10s %s\n", commands[i].name, commands[i].summary);
+        kl_buf_puts(&text, "  --version  print the version\n\nEach command has its own --help.\n");
+    } else {
+        return kl_cli_misuse("", "unknown command '%s'", argv[1]);
+    }
+    return kl_cli_print(&text);
+}
