@@ -1,0 +1,73 @@
+#include "image/elf.h"
+
+#include "base/text.h"
+
+static bool read_section_header(const kl_elf *elf, uint64_t index, Elf64_Shdr *out) {
+    kl_reader entry =
+        kl_reader_slice(&elf->file, elf->header.e_shoff + index * sizeof *out, sizeof *out);
+    return kl_read_into(&entry, out, sizeof *out);
+}
+
+/* A count or a name-table index too large for the file header is kept in section 0. */
+static void find_sections(kl_elf *elf) {
+    Elf64_Shdr first;
+    if (!elf->header.e_shoff || elf->header.e_shentsize != sizeof first ||
+        !read_section_header(elf, 0, &first))
+        return;
+    uint64_t count = elf->header.e_shnum ? elf->header.e_shnum : first.sh_size;
+    if (count > (elf->file.size - elf->header.e_shoff) / sizeof first)
+        return;
+    elf->section_count = count;
+    size_t index = elf->header.e_shstrndx == SHN_XINDEX ? first.sh_link : elf->header.e_shstrndx;
+    kl_elf_section names;
+    if (kl_elf_section_at(elf, index, &names))
+        elf->section_names = names.data;
+}
+
+kl_error *kl_elf_open(const void *data, size_t size, kl_elf *out) {
+    kl_elf elf = {.file = kl_reader_over(data, size)};
+    kl_reader start = elf.file;
+    if (size < SELFMAG || memcmp(data, ELFMAG, SELFMAG) != 0)
+        return kl_error_new(KL_ERROR_FORMAT, "it is not an ELF file");
+    if (!kl_read_into(&start, &elf.header, sizeof elf.header))
+        return kl_error_new(KL_ERROR_FORMAT, "it ends inside its ELF header, at byte %zu", size);
+    if (elf.header.e_ident[EI_CLASS] != ELFCLASS64 || elf.header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return kl_error_new(KL_ERROR_FORMAT, "it is not a 64-bit little-endian ELF file");
+    find_sections(&elf);
+    *out = elf;
+    return NULL;
+}
+
+bool kl_elf_section_at(const kl_elf *elf, size_t index, kl_elf_section *out) {
+    if (index >= elf->section_count || !read_section_header(elf, index, &out->header))
+        return false;
+    const char *name = kl_reader_string_at(&elf->section_names, out->header.sh_name);
+    out->name = name ? name : "";
+    out->data = out->header.sh_type == SHT_NOBITS
+                    ? (kl_reader){.failed = true}
+                    : kl_reader_slice(&elf->file, out->header.sh_offset, out->header.sh_size);
+    return true;
+}
+
+bool kl_elf_section_named(const kl_elf *elf, const char *name, kl_elf_section *out) {
+    for (size_t i = 0; kl_elf_section_at(elf, i, out); i++)
+        if (kl_equal(out->name, name))
+            return true;
+    return false;
+}
+
+kl_elf_symbols kl_elf_symbol_table(const kl_elf *elf, uint32_t type) {
+    kl_elf_section table, names;
+    for (size_t i = 0; kl_elf_section_at(elf, i, &table); i++)
+        if (table.header.sh_type == type && kl_elf_section_at(elf, table.header.sh_link, &names))
+            return (kl_elf_symbols){table.data, names.data, table.data.size / sizeof(Elf64_Sym)};
+    return (kl_elf_symbols){0};
+}
+
+const char *kl_elf_symbol_at(const kl_elf_symbols *symbols, size_t index, Elf64_Sym *out) {
+    kl_reader entry = kl_reader_slice(&symbols->entries, index * sizeof *out, sizeof *out);
+    const char *name = kl_read_into(&entry, out, sizeof *out)
+                           ? kl_reader_string_at(&symbols->names, out->st_name)
+                           : NULL;
+    return name ? name : "";
+}

@@ -1,0 +1,9 @@
+/* Turning a mangled C++ name back into C++ text. */
+#ifndef KL_SYMBOL_DEMANGLE_H
+#define KL_SYMBOL_DEMANGLE_H
+
+/* The demangled name, which the caller frees with kl_free. NULL if symbol is not a mangled name
+ * or is too long: over 1,024 characters, or 16,384 in a build that has libiberty. */
+char *kl_demangle(const char *symbol);
+
+#endif
