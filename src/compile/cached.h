@@ -1,0 +1,21 @@
+/* Puts the cache in front of a compiler. */
+#ifndef KL_COMPILE_CACHED_H
+#define KL_COMPILE_CACHED_H
+
+#include "compile/compile.h"
+#include "compile/deps.h"
+
+/* Compiles into *out, which starts zeroed and is freed for it on failure, and reports to deps each
+ * header that the compiler read. kl_deps_begin has been called, and kl_deps_scan will be. */
+typedef kl_error *kl_backend(void *context, const kl_request *request, kl_deps *deps,
+                             kl_program *out);
+
+/* Calls backend unless the cache has its result. identity must change whenever the same request
+ * and headers could give other code, and must be cheap: a hit runs and loads no compiler. */
+kl_error *kl_compile_cached(const kl_request *request, const char *identity, kl_backend *backend,
+                            void *context, kl_program *out);
+
+/* Appends the path, size and modification time of a file, for an identity. */
+void kl_identity_add_file(kl_buf *identity, const char *path);
+
+#endif

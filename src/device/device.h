@@ -1,0 +1,60 @@
+/* The cuda and cpu devices behind one table. A device takes built code and never compiles. */
+#ifndef KL_DEVICE_DEVICE_H
+#define KL_DEVICE_DEVICE_H
+
+#include "base/error.h"
+
+typedef struct kl_device kl_device;
+
+/* A kernel that is ready to run on one device. */
+typedef struct kl_function {
+    void *handle;
+    const char *name;                /* for errors; set by the caller, and never freed */
+    uint32_t max_threads;            /* per block, after __launch_bounds__ and register use */
+    uint32_t static_shared;          /* bytes */
+    _Atomic uint32_t shared_allowed; /* for the device's own use */
+} kl_function;
+
+/* The memory of one argument. Both are 0 for a value or a null pointer. For a pointer that the user
+ * vouches for, start is its address and size is SIZE_MAX. */
+typedef struct kl_extent {
+    uintptr_t start;
+    size_t size;
+} kl_extent;
+
+/* A launch that has passed every check. No size in it is zero, but for a cluster that is absent. */
+typedef struct kl_launch {
+    uint32_t grid[3], block[3], cluster[3];
+    uint32_t shared;
+    bool cooperative;
+    void *stream;
+    void *const *other_streams;
+    size_t other_stream_count;
+    void **params; /* where each parameter's bytes are; they may be unaligned */
+    size_t param_count;
+    const kl_extent *extents; /* one per parameter on the cpu device, else NULL */
+} kl_launch;
+
+/* Any thread may call these, several at once. */
+typedef struct kl_device_ops {
+    /* Each load has variables of its own. code need not outlive the call. */
+    kl_error *(*load)(kl_device *device, const void *code, size_t size, void **loaded);
+    /* Launches already made still finish. */
+    void (*unload)(kl_device *device, void *loaded);
+    kl_error *(*function)(kl_device *device, void *loaded, const char *symbol, kl_function *out);
+    kl_error *(*variable)(kl_device *device, void *loaded, const char *symbol, void **address);
+    /* Waits for all earlier work, then copies between host or device memory, and waits for that. */
+    kl_error *(*copy)(kl_device *device, void *to, const void *from, size_t size);
+    kl_error *(*launch)(kl_device *device, kl_function *function, const kl_launch *launch);
+} kl_device_ops;
+
+/* Devices live as long as the process. */
+struct kl_device {
+    const kl_device_ops *ops;
+    int ordinal;         /* which GPU; -1 for the cpu */
+    char name[16];       /* "cuda:0" or "cpu" */
+    char arch[16];       /* "sm_90" or "cpu" */
+    uint32_t max_shared; /* static and dynamic bytes per block */
+};
+
+#endif

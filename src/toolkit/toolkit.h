@@ -1,0 +1,35 @@
+/* Finding CUDA toolkits. The search only looks at file names: it loads nothing. */
+#ifndef KL_TOOLKIT_TOOLKIT_H
+#define KL_TOOLKIT_TOOLKIT_H
+
+#include "base/error.h"
+
+/* Libraries and headers that belong together. */
+typedef struct kl_toolkit {
+    const char *origin; /* how it was found: "pip", "CUDA_HOME" and so on */
+    char *nvrtc;        /* the real path of libnvrtc */
+    char *builtins;     /* that of libnvrtc-builtins beside it, or NULL */
+    int major, minor;   /* minor is -1 if unknown */
+    kl_strings include_dirs;
+} kl_toolkit;
+
+/* A search in progress. It starts zeroed, and looks no further than it is asked to. */
+typedef struct kl_toolkit_search {
+    kl_strings trail; /* a line for each place tried so far, with what was there */
+    size_t stage;
+    struct kl_toolkit_place *places;
+    size_t place_count, next_place;
+    kl_toolkit **found;
+    size_t found_count, next_found;
+    bool failed; /* ran out of memory */
+} kl_toolkit_search;
+
+/* The next toolkit in order of preference, or NULL. It lives as long as the search. */
+const kl_toolkit *kl_toolkit_next(kl_toolkit_search *search);
+void kl_toolkit_search_free(kl_toolkit_search *search);
+
+/* Names the folders that hold Python packages, for a caller that knows them. Takes over dirs.
+ * Otherwise the search guesses them from where this program is and from VIRTUAL_ENV. */
+void kl_toolkit_set_package_dirs(kl_strings *dirs);
+
+#endif
