@@ -19,6 +19,7 @@ typedef struct kl_request {
     kl_strings defines;      /* "NAME" or "NAME=VALUE" */
     kl_strings names;        /* expressions that each name one kernel, on one line */
     bool check;
+    bool any_driver; /* the code may be for another machine, whose driver may be newer */
 } kl_request;
 
 typedef struct kl_kernel_info {

@@ -14,6 +14,7 @@ typedef struct kl_deps {
     kl_strings system_dirs;  /* the compiler's own, whose headers are taken not to use the time */
     kl_strings read;         /* files whose contents count */
     kl_strings absent;       /* paths that must stay absent */
+    bool unlisted;           /* the compiler gave no listing, so the scan follows every #include */
     struct timespec start;   /* a file changed since then may not be what the compiler read */
     const char *uncacheable; /* if set, why the result must not be stored */
 } kl_deps;
@@ -21,8 +22,7 @@ typedef struct kl_deps {
 /* Call before the compiler first reads a header. It may wait for the file system's next tick. */
 void kl_deps_begin(kl_deps *deps);
 
-/* Records a header that the file at includer read, and the places where a new file would shadow it.
- */
+/* Records a header that includer read, and the places where a new file would shadow it. */
 void kl_deps_add_header(kl_deps *deps, const char *path, const char *includer);
 /* Records each header in the output of a compiler's -H: one a line, after one `marker` for each
  * level of nesting. Lines that name no file are skipped. main_path is the source's own path. */
@@ -30,10 +30,9 @@ void kl_deps_add_listing(kl_deps *deps, const char *listing, char marker, const 
 /* Records what an #include of name finds, or that it finds nothing. includer is NULL for <name>. */
 void kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer);
 
-/* Call last. Reads the source and the user's headers for what a listing cannot show: tests by
- * __has_include, repeated includes, and __DATE__ or __TIME__. With follow_all it also follows the
- * compiler's own headers, which makes up for a compiler that gives no listing. */
-void kl_deps_scan(kl_deps *deps, const char *source, const char *path, bool follow_all);
+/* Call last. Reads the source and the headers for what a listing cannot show: tests by
+ * __has_include, repeated includes, and __DATE__ or __TIME__. */
+void kl_deps_scan(kl_deps *deps, const char *source, const char *path);
 
 /* Appends the state of each file, or sets deps->uncacheable. */
 void kl_deps_write(kl_deps *deps, kl_buf *out);

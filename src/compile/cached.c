@@ -1,0 +1,188 @@
+/* The cache's value for a compile: its kl_deps, then its kl_program, field by field. */
+#include "compile/cached.h"
+
+#include "base/text.h"
+#include "base/trace.h"
+#include "cache/cache.h"
+
+#include <sys/stat.h>
+
+/* Part of every key. Change it with the layout of the value, or with what a back end makes. */
+enum { PROGRAM_FORMAT = 1 };
+
+void kl_identity_add_file(kl_buf *identity, const char *path) {
+    struct stat info = {0};
+    stat(path, &info);
+    kl_buf_printf(identity, "%s %lld %lld.%09ld\n", path, (long long)info.st_size,
+                  (long long)info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
+}
+
+static void add_list(kl_buf *out, const kl_strings *list) {
+    kl_buf_add_u64(out, list->count);
+    for (size_t i = 0; i < list->count; i++)
+        kl_buf_add_string(out, list->items[i]);
+}
+
+/* Each field carries its length, so no two requests give the same bytes. */
+static bool make_key(const kl_request *request, const char *identity, kl_digest *key) {
+    kl_buf text = {0};
+    kl_buf_add_string(&text, "program " KL_VERSION);
+    kl_buf_add_u64(&text, PROGRAM_FORMAT);
+    kl_buf_add_string(&text, identity);
+    kl_buf_add_string(&text, request->source);
+    kl_buf_add_string(&text, request->path);
+    kl_buf_add_string(&text, request->arch);
+    add_list(&text, &request->options);
+    add_list(&text, &request->include_dirs);
+    add_list(&text, &request->defines);
+    add_list(&text, &request->names);
+    kl_buf_add_u64(&text, request->check);
+    bool ok = !text.failed;
+    *key = kl_sha256(kl_buf_text(&text), text.size);
+    kl_buf_free(&text);
+    return ok;
+}
+
+static void write_kernel(kl_buf *out, const kl_kernel_info *kernel) {
+    kl_buf_add_string(out, kernel->symbol);
+    kl_buf_add_u64(out, kernel->signature.count);
+    for (size_t i = 0; i < kernel->signature.count; i++) {
+        const kl_param *param = &kernel->signature.params[i];
+        kl_buf_add_string(out, param->type);
+        const uint64_t numbers[] = {param->size,    param->is_pointer,   param->is_const,
+                                    param->element, param->element_size, param->element_align};
+        kl_buf_add(out, numbers, sizeof numbers);
+    }
+}
+
+static void write_program(kl_buf *out, const kl_program *program, size_t name_count) {
+    kl_buf_add_string(out, program->log);
+    kl_buf_add_string(out, program->unsuitable);
+    if (program->unsuitable)
+        return;
+    kl_buf_add_blob(out, program->code, program->code_size);
+    kl_buf_add_u64(out, program->kernel_count);
+    for (size_t i = 0; i < program->kernel_count; i++)
+        write_kernel(out, &program->kernels[i]);
+    kl_buf_add_u64(out, program->variable_count);
+    for (size_t i = 0; i < program->variable_count; i++) {
+        kl_buf_add_string(out, program->variables[i].symbol);
+        kl_buf_add_u64(out, program->variables[i].size);
+    }
+    for (size_t i = 0; i < name_count; i++)
+        kl_buf_add_string(out, program->resolved[i]);
+}
+
+static const char *read_string(kl_reader *in, kl_arena *arena) {
+    return kl_arena_strdup(arena, kl_read_blob(in, NULL));
+}
+
+static const char *read_string_or_null(kl_reader *in, kl_arena *arena) {
+    const char *text = kl_read_blob(in, NULL);
+    return *text ? kl_arena_strdup(arena, text) : NULL;
+}
+
+/* Reads a count and makes room for that many items. The count is 0 on failure. */
+static void *read_array(kl_reader *in, kl_arena *arena, size_t item_size, size_t *count) {
+    *count = kl_read_uint(in, 8);
+    in->failed |= *count > kl_reader_left(in) / 8;
+    void *items = in->failed ? NULL : kl_arena_alloc(arena, *count, item_size);
+    if (!items)
+        *count = 0;
+    return items;
+}
+
+static void read_kernel(kl_reader *in, kl_arena *arena, kl_kernel_info *kernel) {
+    kl_signature *signature = &kernel->signature;
+    kernel->symbol = read_string(in, arena);
+    signature->params = read_array(in, arena, sizeof(kl_param), &signature->count);
+    for (size_t i = 0; i < signature->count; i++) {
+        const char *type = read_string_or_null(in, arena);
+        uint64_t n[6];
+        kl_read_into(in, n, sizeof n);
+        signature->params[i] = (kl_param){type, n[0], n[1], n[2], (kl_class)n[3], n[4], n[5]};
+    }
+}
+
+static bool read_program(kl_reader *in, size_t name_count, kl_program *out) {
+    kl_arena *arena = &out->arena;
+    out->from_cache = true;
+    out->log = read_string(in, arena);
+    out->unsuitable = read_string_or_null(in, arena);
+    if (!out->unsuitable) {
+        const char *code = kl_read_blob(in, &out->code_size);
+        out->code = kl_arena_copy(arena, code, out->code_size);
+        out->kernels = read_array(in, arena, sizeof *out->kernels, &out->kernel_count);
+        for (size_t i = 0; i < out->kernel_count; i++)
+            read_kernel(in, arena, &out->kernels[i]);
+        out->variables = read_array(in, arena, sizeof *out->variables, &out->variable_count);
+        for (size_t i = 0; i < out->variable_count; i++) {
+            out->variables[i].symbol = read_string(in, arena);
+            out->variables[i].size = kl_read_uint(in, 8);
+        }
+        out->resolved = kl_arena_alloc(arena, name_count, sizeof *out->resolved);
+        for (size_t i = 0; out->resolved && i < name_count; i++)
+            out->resolved[i] = read_string(in, arena);
+    }
+    return !in->failed && !arena->failed && kl_reader_left(in) == 0;
+}
+
+static bool look_up(const kl_digest *key, const kl_request *request, kl_program *out) {
+    kl_buf storage = {0};
+    kl_reader value;
+    bool hit = kl_cache_get(key, &storage, &value);
+    const char *changed = hit ? kl_deps_changed(&value) : NULL;
+    if (changed)
+        kl_trace("cache: miss: %s has changed", changed);
+    hit = hit && !changed && read_program(&value, request->names.count, out);
+    if (!hit)
+        kl_program_free(out);
+    kl_buf_free(&storage);
+    return hit;
+}
+
+static void store(const kl_digest *key, const kl_request *request, kl_deps *deps,
+                  const kl_program *program) {
+    kl_buf defines = {0}, value = {0};
+    for (size_t i = 0; i < request->defines.count; i++)
+        kl_buf_printf(&defines, "#define %s\n", request->defines.items[i]);
+    kl_buf_puts(&defines, request->source);
+    kl_deps_scan(deps, kl_buf_text(&defines), request->path);
+    kl_deps_write(deps, &value);
+    write_program(&value, program, request->names.count);
+    if (deps->uncacheable)
+        kl_trace("cache: %s not stored: %s", request->path, deps->uncacheable);
+    else if (!value.failed && !defines.failed)
+        kl_cache_put(key, value.data, value.size);
+    kl_buf_free(&defines);
+    kl_buf_free(&value);
+}
+
+kl_error *kl_compile_cached(const kl_request *request, const char *identity, kl_backend *backend,
+                            void *context, kl_program *out) {
+    kl_digest key;
+    if (!make_key(request, identity, &key))
+        return kl_error_no_memory();
+    kl_program program = {0};
+    kl_error *err = NULL;
+    if (!look_up(&key, request, &program)) {
+        kl_deps deps = {0};
+        kl_deps_begin(&deps);
+        err = backend(context, request, &deps, &program);
+        if (!err && program.arena.failed)
+            err = kl_error_no_memory();
+        if (!err)
+            store(&key, request, &deps, &program);
+        kl_deps_free(&deps);
+    }
+    if (err)
+        kl_program_free(&program);
+    else
+        *out = program;
+    return err;
+}
+
+void kl_program_free(kl_program *program) {
+    kl_arena_free(&program->arena);
+    *program = (kl_program){0};
+}

@@ -1,0 +1,289 @@
+/* Stored form: a count, then for each path its name, its path_state and, for a file, its SHA-256.
+ * A file whose state still matches is not read again. */
+#include "compile/deps.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "compile/lexer.h"
+
+#include <sys/stat.h>
+
+enum { NOTHING = 0, OTHER = 1, REGULAR = 2 };
+
+/* All but kind are zero unless the path is a regular file. Times are in nanoseconds. */
+typedef struct path_state {
+    uint64_t kind, size, inode, modified, changed;
+} path_state;
+
+static const uint64_t second = 1000000000;
+
+static uint64_t nanoseconds(struct timespec time) {
+    return (uint64_t)time.tv_sec * second + (uint64_t)time.tv_nsec;
+}
+
+static path_state state_of(const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return (path_state){.kind = NOTHING};
+    if (!S_ISREG(info.st_mode))
+        return (path_state){.kind = OTHER};
+    return (path_state){REGULAR, (uint64_t)info.st_size, info.st_ino, nanoseconds(info.st_mtim),
+                        nanoseconds(info.st_ctim)};
+}
+
+/* Files are stamped from the coarse clock. Once it has passed the start, every later write has a
+ * later stamp than every earlier one. */
+void kl_deps_begin(kl_deps *deps) {
+    clock_gettime(CLOCK_REALTIME, &deps->start);
+    for (int i = 0; i < 100; i++) {
+        struct timespec coarse;
+        clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+        if (nanoseconds(coarse) > nanoseconds(deps->start))
+            return;
+        nanosleep(&(struct timespec){.tv_nsec = 250000}, NULL);
+    }
+}
+
+static const char *search_dir(const kl_deps *deps, size_t index) {
+    if (index < deps->user_dirs.count)
+        return deps->user_dirs.items[index];
+    index -= deps->user_dirs.count;
+    return index < deps->system_dirs.count ? deps->system_dirs.items[index] : NULL;
+}
+
+/* What follows dir in path, or NULL if path is not below it. */
+static const char *name_below(const char *dir, const char *path) {
+    size_t length = strlen(dir);
+    while (length && dir[length - 1] == '/')
+        length--;
+    if (strncmp(path, dir, length) != 0 || path[length] != '/')
+        return NULL;
+    return path + length + strspn(path + length, "/");
+}
+
+static void add_read(kl_deps *deps, const char *path) {
+    if (!kl_strings_has(&deps->read, path))
+        kl_strings_add(&deps->read, path);
+}
+
+/* Records what is at dir/name, and returns whether it is a file. One missing folder stands for
+ * all the paths below it. */
+static bool add_candidate(kl_deps *deps, const char *dir, const char *name) {
+    char *path = dir ? kl_path_join(dir, name) : NULL;
+    if (path && kl_is_file(path)) {
+        add_read(deps, path);
+        kl_free(path);
+        return true;
+    }
+    for (char *slash; path && (slash = strrchr(path, '/')) && slash != path;) {
+        *slash = '\0';
+        if (state_of(path).kind != NOTHING) {
+            *slash = '/';
+            break;
+        }
+    }
+    kl_strings_adopt(&deps->absent, path);
+    return false;
+}
+
+static bool add_candidate_beside(kl_deps *deps, const char *includer, const char *name) {
+    char *dir = kl_path_dir(includer);
+    bool found = add_candidate(deps, dir, name);
+    kl_free(dir);
+    return found;
+}
+
+void kl_deps_add_header(kl_deps *deps, const char *path, const char *includer) {
+    add_read(deps, path);
+    for (size_t i = 0; search_dir(deps, i); i++) {
+        const char *name = name_below(search_dir(deps, i), path);
+        if (name && includer)
+            add_candidate_beside(deps, includer, name);
+        for (size_t earlier = 0; name && earlier < i; earlier++)
+            add_candidate(deps, search_dir(deps, earlier), name);
+    }
+}
+
+void kl_deps_add_listing(kl_deps *deps, const char *listing, char marker, const char *main_path) {
+    enum { MAX_DEPTH = 256 };
+    const char *open[MAX_DEPTH] = {0}; /* the latest file at each level */
+    kl_strings lines = {0};
+    kl_strings_split(&lines, listing, '\n');
+    for (size_t i = 0; i < lines.count; i++) {
+        size_t depth = strspn(lines.items[i], (char[]){marker, '\0'});
+        const char *path = lines.items[i] + depth;
+        if (marker != ' ' && (depth == 0 || *path++ != ' '))
+            continue;
+        if (depth >= MAX_DEPTH) {
+            deps->uncacheable = "its headers nest too deeply";
+        } else if (kl_is_file(path)) {
+            kl_deps_add_header(deps, path, depth && open[depth - 1] ? open[depth - 1] : main_path);
+            open[depth] = path;
+        } else {
+            open[depth] = NULL;
+            if (*path == '/')
+                deps->uncacheable = "a header was removed while it compiled";
+        }
+    }
+    deps->read.failed |= lines.failed;
+    kl_strings_free(&lines);
+}
+
+void kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer) {
+    if (includer && add_candidate_beside(deps, includer, name))
+        return;
+    for (size_t i = 0; search_dir(deps, i); i++)
+        if (add_candidate(deps, search_dir(deps, i), name))
+            return;
+}
+
+static bool is_system_header(const kl_deps *deps, const char *path) {
+    for (size_t i = 0; i < deps->system_dirs.count; i++)
+        if (name_below(deps->system_dirs.items[i], path))
+            return true;
+    return false;
+}
+
+/* Records the "name" or <name> that comes next. False if something else does, such as a macro. */
+static bool add_named(kl_deps *deps, kl_lexer lexer, const char *includer) {
+    kl_token token = kl_lexer_next(&lexer);
+    if (token.kind == KL_TOKEN_END || (*token.text != '"' && *token.text != '<'))
+        return false;
+    const char *start = token.text + 1;
+    const char *end = memchr(start, *token.text == '<' ? '>' : '"', (size_t)(lexer.end - start));
+    char *name = end ? kl_strndup(start, (size_t)(end - start)) : NULL;
+    if (name)
+        kl_deps_add_lookup(deps, name, *token.text == '"' ? includer : NULL);
+    kl_free(name);
+    return name != NULL;
+}
+
+static void check_for_time(kl_deps *deps, kl_token token) {
+    if (kl_token_is(token, "__DATE__") || kl_token_is(token, "__TIME__") ||
+        kl_token_is(token, "__TIMESTAMP__"))
+        deps->uncacheable = "it uses the date or time";
+}
+
+/* Libraries wrap __has_include in macros such as LIB_HAS_INCLUDE. */
+static bool is_include_test(kl_token token) {
+    return token.kind == KL_TOKEN_WORD && (memmem(token.text, token.length, "has_include", 11) ||
+                                           memmem(token.text, token.length, "HAS_INCLUDE", 11));
+}
+
+static void scan_directive(kl_deps *deps, kl_token directive, const char *path, bool is_users) {
+    kl_lexer lexer = kl_lexer_in_directive(directive);
+    kl_token token = kl_lexer_next(&lexer);
+    if (kl_token_is(token, "include") || kl_token_is(token, "include_next")) {
+        if ((is_users || deps->unlisted) && !add_named(deps, lexer, path) && is_users &&
+            deps->unlisted)
+            deps->uncacheable = "it includes a header that a macro names";
+        return;
+    }
+    for (; token.kind != KL_TOKEN_END; token = kl_lexer_next(&lexer)) {
+        kl_lexer ahead = lexer;
+        if (is_users)
+            check_for_time(deps, token);
+        if (is_include_test(token) && kl_token_is(kl_lexer_next(&ahead), "(") &&
+            !add_named(deps, ahead, path) && is_users && kl_token_is(token, "__has_include"))
+            deps->uncacheable = "it tests for a header that a macro names";
+    }
+}
+
+static void scan_text(kl_deps *deps, const char *text, const char *path, bool is_users) {
+    if (!is_users && !deps->unlisted && !strstr(text, "has_include") &&
+        !strstr(text, "HAS_INCLUDE"))
+        return;
+    kl_lexer lexer = kl_lexer_over(text, strlen(text));
+    for (kl_token token; (token = kl_lexer_next(&lexer)).kind != KL_TOKEN_END;) {
+        if (token.kind == KL_TOKEN_DIRECTIVE)
+            scan_directive(deps, token, path, is_users);
+        else if (is_users)
+            check_for_time(deps, token);
+    }
+}
+
+/* Headers that include each other through ".." would give ever longer spellings of one file, so
+ * each file is scanned under its first spelling only. */
+void kl_deps_scan(kl_deps *deps, const char *source, const char *path) {
+    scan_text(deps, source, path, true);
+    kl_strings seen = {0};
+    for (size_t i = 0; i < deps->read.count && !deps->uncacheable; i++) {
+        const char *header = deps->read.items[i];
+        kl_buf text = {0};
+        kl_error *err = kl_file_read(header, &text);
+        char *real = strstr(header, "./") ? kl_path_real(header) : NULL;
+        if (err)
+            deps->uncacheable = "a header cannot be read";
+        else if (!real || !kl_strings_has(&seen, real))
+            scan_text(deps, kl_buf_text(&text), header, !is_system_header(deps, header));
+        if (real)
+            kl_strings_adopt(&seen, real);
+        kl_error_free(err);
+        kl_buf_free(&text);
+    }
+    deps->read.failed |= seen.failed;
+    kl_strings_free(&seen);
+}
+
+static bool digest_of(const char *path, kl_digest *out) {
+    kl_buf text = {0};
+    kl_error *err = kl_file_read(path, &text);
+    bool ok = !err;
+    *out = kl_sha256(kl_buf_text(&text), text.size);
+    kl_error_free(err);
+    kl_buf_free(&text);
+    return ok;
+}
+
+static void write_path(kl_deps *deps, const char *path, bool was_read, kl_buf *out) {
+    kl_digest digest = {{0}};
+    bool readable = !was_read || digest_of(path, &digest);
+    path_state state = state_of(path);
+    /* A file system that keeps whole seconds may round down by two. */
+    uint64_t latest = state.changed + (state.changed % second ? 0 : 2 * second);
+    if (!readable || (state.kind == REGULAR) != was_read || latest > nanoseconds(deps->start))
+        deps->uncacheable = "a header changed while it compiled";
+    kl_buf_add_string(out, path);
+    kl_buf_add(out, &state, sizeof state);
+    if (state.kind == REGULAR)
+        kl_buf_add(out, &digest, sizeof digest);
+}
+
+void kl_deps_write(kl_deps *deps, kl_buf *out) {
+    if (deps->read.failed || deps->absent.failed || deps->user_dirs.failed ||
+        deps->system_dirs.failed)
+        deps->uncacheable = "memory ran out";
+    kl_strings_sort_unique(&deps->absent);
+    kl_buf_add_u64(out, deps->read.count + deps->absent.count);
+    for (size_t i = 0; i < deps->read.count && !deps->uncacheable; i++)
+        write_path(deps, deps->read.items[i], true, out);
+    for (size_t i = 0; i < deps->absent.count && !deps->uncacheable; i++)
+        write_path(deps, deps->absent.items[i], false, out);
+}
+
+const char *kl_deps_changed(kl_reader *stored) {
+    for (uint64_t count = kl_read_uint(stored, 8); count && !stored->failed; count--) {
+        const char *path = kl_read_blob(stored, NULL);
+        path_state then, now = state_of(path);
+        kl_digest digest_then, digest_now;
+        kl_read_into(stored, &then, sizeof then);
+        if (then.kind != now.kind || then.size != now.size)
+            return path;
+        if (then.kind != REGULAR)
+            continue;
+        kl_read_into(stored, &digest_then, sizeof digest_then);
+        if (memcmp(&then, &now, sizeof now) != 0 &&
+            (!digest_of(path, &digest_now) ||
+             memcmp(&digest_then, &digest_now, sizeof digest_now) != 0))
+            return path;
+    }
+    return NULL;
+}
+
+void kl_deps_free(kl_deps *deps) {
+    kl_strings_free(&deps->user_dirs);
+    kl_strings_free(&deps->system_dirs);
+    kl_strings_free(&deps->read);
+    kl_strings_free(&deps->absent);
+}

@@ -1,0 +1,32 @@
+/* Opening and starting the CUDA driver. Each happens once, and the outcome is remembered. */
+#ifndef KL_TOOLKIT_DRIVER_H
+#define KL_TOOLKIT_DRIVER_H
+
+#include "base/error.h"
+#include "toolkit/driver_api.h"
+
+#define KL_DECLARE_DRIVER_FUNCTION(name, ...) CUresult (*name)(__VA_ARGS__);
+
+/* Lives as long as the process. */
+typedef struct kl_driver {
+    KL_DRIVER_FUNCTIONS(KL_DECLARE_DRIVER_FUNCTION)
+    const char *missing; /* a function that this driver is too old to have, or NULL */
+    const char *path;
+    int version; /* the newest CUDA that it serves: 12040 for 12.4 */
+} kl_driver;
+
+/* Loads the driver without initialising CUDA. KL_ERROR_NOT_FOUND means that there is none, and
+ * KL_ERROR_DEVICE that it is broken. */
+kl_error *kl_driver_open(const kl_driver **out);
+
+/* Also initialises CUDA and counts the GPUs. KL_ERROR_NOT_FOUND means no driver or no visible GPU.
+ * KL_ERROR_DEVICE means a broken driver, or a fork after CUDA was initialised. */
+kl_error *kl_driver_start(const kl_driver **out, int *gpu_count);
+
+/* Whether this process was forked from one in which kernlink had initialised CUDA. */
+bool kl_driver_is_forked(void);
+
+/* A KL_ERROR_DEVICE: "<formatted>: <what result means> (<its name>)". */
+KL_MAKES_ERROR kl_error *kl_driver_error(CUresult result, const char *format, ...) KL_PRINTF(2, 3);
+
+#endif

@@ -1,0 +1,115 @@
+/* The part of the CUDA driver's interface that kernlink uses, so that building needs no CUDA.
+ * A test includes the real cuda.h first, and compares every line of the lists below with it. */
+#ifndef KL_TOOLKIT_DRIVER_API_H
+#define KL_TOOLKIT_DRIVER_API_H
+
+#include <stddef.h>
+
+typedef struct kl_launch_attribute {
+    int id;
+    union {
+        _Alignas(8) char room[64];
+        int cooperative;
+        unsigned cluster[3];
+    } value;
+} kl_launch_attribute;
+
+typedef struct kl_launch_config {
+    unsigned grid[3], block[3], shared;
+    struct CUstream_st *stream;
+    kl_launch_attribute *attributes;
+    unsigned attribute_count;
+} kl_launch_config;
+
+#ifndef CUDA_VERSION
+typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute;
+typedef int CUstreamCaptureStatus;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef kl_launch_config CUlaunchConfig;
+#endif
+
+/* Each is known here as KL_<name>. */
+#define KL_DRIVER_CONSTANTS(X)                                                                     \
+    X(CUDA_ERROR_INVALID_VALUE, 1)                                                                 \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
+    X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                               \
+    X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
+    X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
+    X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                                           \
+    X(CUDA_ERROR_INVALID_HANDLE, 400)                                                              \
+    X(CUDA_ERROR_NOT_FOUND, 500)                                                                   \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                   \
+    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                                             \
+    X(CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                                              \
+    X(CUDA_ERROR_ASSERT, 710)                                                                      \
+    X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714)                                                        \
+    X(CUDA_ERROR_LAUNCH_FAILED, 719)                                                               \
+    X(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, 720)                                                \
+    X(CUDA_ERROR_INVALID_CLUSTER_SIZE, 912)                                                        \
+    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
+    X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                   \
+    X(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, 120)                                                     \
+    X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                                                  \
+    X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                                                      \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
+    X(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 14)                                     \
+    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                                         \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                                      \
+    X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                                          \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
+    X(CU_MEMORYTYPE_HOST, 1)                                                                       \
+    X(CU_MEMORYTYPE_DEVICE, 2)                                                                     \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
+    X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                                                          \
+    X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)
+
+#define KL_DECLARE_CONSTANT(name, value) KL_##name = (value),
+enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
+
+/* Each returns a CUresult. */
+// clang-format off
+#define KL_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuInit, unsigned)                                                                            \
+    X(cuDriverGetVersion, int *)                                                                   \
+    X(cuGetErrorName, CUresult, const char **)                                                     \
+    X(cuGetErrorString, CUresult, const char **)                                                   \
+    X(cuDeviceGetCount, int *)                                                                     \
+    X(cuDeviceGet, CUdevice *, int)                                                                \
+    X(cuDeviceGetName, char *, int, CUdevice)                                                      \
+    X(cuDeviceGetAttribute, int *, CUdevice_attribute, CUdevice)                                   \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                                             \
+    X(cuCtxGetCurrent, CUcontext *)                                                                \
+    X(cuCtxSetCurrent, CUcontext)                                                                  \
+    X(cuCtxGetDevice, CUdevice *)                                                                  \
+    X(cuCtxSynchronize, void)                                                                      \
+    X(cuModuleLoadData, CUmodule *, const void *)                                                  \
+    X(cuModuleUnload, CUmodule)                                                                    \
+    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                   \
+    X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *)                       \
+    X(cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction)                                 \
+    X(cuFuncSetAttribute, CUfunction, CUfunction_attribute, int)                                   \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, CUfunction, int, size_t)                 \
+    X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,      \
+      unsigned, CUstream, void **, void **)                                                        \
+    X(cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **)                      \
+    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                        \
+    X(cuMemFree_v2, CUdeviceptr)                                                                   \
+    X(cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                   \
+    X(cuPointerGetAttributes, unsigned, CUpointer_attribute *, void **, CUdeviceptr)               \
+    X(cuStreamSynchronize, CUstream)                                                               \
+    X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *)                                      \
+    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                              \
+    X(cuEventCreate, CUevent *, unsigned)                                                          \
+    X(cuEventRecord, CUevent, CUstream)                                                            \
+    X(cuEventQuery, CUevent)                                                                       \
+    X(cuEventDestroy_v2, CUevent)
+// clang-format on
+
+#endif

@@ -1,0 +1,46 @@
+/* Opening a toolkit's NVRTC. A test compares these declarations with the real nvrtc.h. */
+#ifndef KL_TOOLKIT_NVRTC_H
+#define KL_TOOLKIT_NVRTC_H
+
+#include "toolkit/toolkit.h"
+
+#ifndef __NVRTC_H__
+typedef int nvrtcResult;
+typedef struct _nvrtcProgram *nvrtcProgram;
+#endif
+
+enum { KL_NVRTC_ERROR_OUT_OF_MEMORY = 1, KL_NVRTC_ERROR_INVALID_OPTION = 5 };
+
+/* Each returns an nvrtcResult. */
+#define KL_NVRTC_FUNCTIONS(X)                                                                      \
+    X(nvrtcGetNumSupportedArchs, int *)                                                            \
+    X(nvrtcGetSupportedArchs, int *)                                                               \
+    X(nvrtcCreateProgram, nvrtcProgram *, const char *, const char *, int, const char *const *,    \
+      const char *const *)                                                                         \
+    X(nvrtcDestroyProgram, nvrtcProgram *)                                                         \
+    X(nvrtcAddNameExpression, nvrtcProgram, const char *)                                          \
+    X(nvrtcCompileProgram, nvrtcProgram, int, const char *const *)                                 \
+    X(nvrtcGetLoweredName, nvrtcProgram, const char *, const char **)                              \
+    X(nvrtcGetProgramLogSize, nvrtcProgram, size_t *)                                              \
+    X(nvrtcGetProgramLog, nvrtcProgram, char *)                                                    \
+    X(nvrtcGetCUBINSize, nvrtcProgram, size_t *)                                                   \
+    X(nvrtcGetCUBIN, nvrtcProgram, char *)
+
+#define KL_DECLARE_NVRTC_FUNCTION(name, ...) nvrtcResult (*name)(__VA_ARGS__);
+
+/* Lives as long as the process. */
+typedef struct kl_nvrtc {
+    KL_NVRTC_FUNCTIONS(KL_DECLARE_NVRTC_FUNCTION)
+    _Atomic unsigned refused; /* for the caller: which optional flags this version lacks */
+    char *path;
+    bool loaded_by_us;
+    struct kl_nvrtc *next;
+} kl_nvrtc;
+
+/* KL_ERROR_SYSTEM means that the file cannot be loaded, or is no usable NVRTC. */
+kl_error *kl_nvrtc_open(const kl_toolkit *toolkit, kl_nvrtc **out);
+
+/* Whether the library at this real path is in the process only because kernlink opened it. */
+bool kl_nvrtc_is_ours(const char *path);
+
+#endif

@@ -1,0 +1,381 @@
+/* The search goes in stages. Each stage lists places, which are folders that may hold libnvrtc,
+ * and each libnvrtc found is paired with the headers that its layout puts near it:
+ *
+ *     pip, CUDA 13     nvidia/cu13/lib          nvidia/cu13/include[/cccl]
+ *     pip, CUDA 12     nvidia/cuda_nvrtc/lib    nvidia/<component>/include
+ *     conda            lib                      targets/<machine>/include[/cccl]
+ *     NVIDIA's own     lib64                    include[/cccl]
+ *     Debian           /usr/lib/<triplet>       /usr/include                     */
+#include "toolkit/toolkit.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/trace.h"
+#include "toolkit/nvrtc.h"
+
+#include <link.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#if defined(__aarch64__)
+#define TRIPLET "aarch64-linux-gnu"
+static const char *const targets[] = {"targets/sbsa-linux", "targets/aarch64-linux"};
+#else
+#define TRIPLET "x86_64-linux-gnu"
+static const char *const targets[] = {"targets/x86_64-linux"};
+#endif
+
+#define NVRTC_PREFIX "libnvrtc.so."
+#define BUILTINS_PREFIX "libnvrtc-builtins.so."
+
+typedef struct kl_toolkit_place {
+    const char *origin;
+    char *path; /* a folder, or one libnvrtc */
+} place;
+
+/* Set once, and never freed. */
+static _Atomic(kl_strings *) package_dirs;
+
+void kl_toolkit_set_package_dirs(kl_strings *dirs) {
+    kl_strings *copy = kl_malloc(sizeof *copy), *unset = NULL;
+    if (copy)
+        *copy = *dirs;
+    if (!copy || !atomic_compare_exchange_strong(&package_dirs, &unset, copy)) {
+        kl_strings_free(dirs);
+        kl_free(copy);
+    }
+    *dirs = (kl_strings){0};
+}
+
+static void note(kl_toolkit_search *search, const char *origin, const char *text) {
+    kl_trace("toolkit: %s: %s", origin, text);
+    kl_strings_addf(&search->trail, "%s: %s", origin, text);
+}
+
+/* Takes over text, which is NULL without memory. */
+static void note_made(kl_toolkit_search *search, const char *origin, char *text) {
+    search->failed |= !text;
+    note(search, origin, text ? text : "");
+    kl_free(text);
+}
+
+/* Takes over path, which is NULL without memory. */
+static void add_place(kl_toolkit_search *search, const char *origin, char *path) {
+    place *added = path ? KL_PUSH(search->places, search->place_count) : NULL;
+    if (added)
+        *added = (place){origin, path};
+    else
+        kl_free(path);
+    search->failed |= !added;
+}
+
+/* Adds dir/name if it is a folder. */
+static bool add_below(kl_toolkit_search *search, const char *origin, const char *dir,
+                      const char *name) {
+    char *path = kl_path_join(dir, name);
+    bool exists = !path || kl_is_dir(path);
+    if (exists)
+        add_place(search, origin, path);
+    else
+        kl_free(path);
+    return exists;
+}
+
+/* A root is the top of an installation. */
+static void add_root(kl_toolkit_search *search, const char *origin, const char *root) {
+    static const char *const lib_dirs[] = {"lib64", "lib", "lib/" TRIPLET, "cu13/lib",
+                                           "cuda_nvrtc/lib"};
+    bool any = false;
+    for (size_t i = 0; i < KL_COUNT(lib_dirs); i++)
+        any |= add_below(search, origin, root, lib_dirs[i]);
+    if (!any)
+        note_made(search, origin, kl_format("%s has no library folder", root));
+}
+
+static void add_root_variable(kl_toolkit_search *search, const char *variable) {
+    if (kl_env(variable))
+        add_root(search, variable, kl_env(variable));
+    else
+        note(search, variable, "not set");
+}
+
+/* The paths in dir whose names start with prefix, in ascending order. */
+static void list_matches(kl_toolkit_search *search, const char *dir, const char *prefix,
+                         kl_strings *out) {
+    kl_strings names = {0};
+    kl_error_free(kl_dir_list(dir, &names));
+    for (size_t i = 0; i < names.count; i++)
+        if (kl_starts_with(names.items[i], prefix))
+            kl_strings_adopt(out, kl_path_join(dir, names.items[i]));
+    search->failed |= names.failed || out->failed;
+    kl_strings_free(&names);
+}
+
+static int add_if_nvrtc(struct dl_phdr_info *object, size_t size, void *found) {
+    (void)size;
+    if (object->dlpi_name && kl_starts_with(kl_path_base(object->dlpi_name), NVRTC_PREFIX))
+        kl_strings_add(found, object->dlpi_name);
+    return 0;
+}
+
+/* What kernlink itself loaded does not count, so one compile does not change the next's choice. */
+static void list_loaded(kl_toolkit_search *search) {
+    kl_strings found = {0};
+    size_t before = search->place_count;
+    dl_iterate_phdr(add_if_nvrtc, &found);
+    for (size_t i = 0; i < found.count; i++) {
+        char *real = kl_path_real(found.items[i]);
+        if (real && !kl_nvrtc_is_ours(real))
+            add_place(search, "already loaded", kl_strdup(found.items[i]));
+        kl_free(real);
+    }
+    if (search->place_count == before)
+        note(search, "already loaded", "no libnvrtc");
+    search->failed |= found.failed;
+    kl_strings_free(&found);
+}
+
+static void guess_package_dirs(kl_toolkit_search *search, kl_strings *out) {
+    char *program = kl_path_real("/proc/self/exe");
+    char *bin = program ? kl_path_dir(program) : NULL;
+    char *installed_in = bin ? kl_path_dir(bin) : NULL;
+    const char *prefixes[] = {installed_in, kl_env("VIRTUAL_ENV"), kl_env("CONDA_PREFIX")};
+    for (size_t i = 0; i < KL_COUNT(prefixes); i++) {
+        char *lib = prefixes[i] ? kl_path_join(prefixes[i], "lib") : NULL;
+        kl_strings pythons = {0};
+        if (lib)
+            list_matches(search, lib, "python3.", &pythons);
+        for (size_t j = 0; j < pythons.count; j++) {
+            kl_strings_adopt(out, kl_path_join(pythons.items[j], "site-packages"));
+            kl_strings_adopt(out, kl_path_join(pythons.items[j], "dist-packages"));
+        }
+        kl_strings_free(&pythons);
+        kl_free(lib);
+    }
+    search->failed |= out->failed;
+    kl_free(installed_in);
+    kl_free(bin);
+    kl_free(program);
+}
+
+static void list_pip(kl_toolkit_search *search) {
+    kl_strings guessed = {0};
+    const kl_strings *dirs = atomic_load(&package_dirs);
+    if (!dirs) {
+        guess_package_dirs(search, &guessed);
+        dirs = &guessed;
+    }
+    size_t before = search->place_count;
+    for (size_t i = 0; i < dirs->count; i++) {
+        add_below(search, "pip", dirs->items[i], "nvidia/cu13/lib");
+        add_below(search, "pip", dirs->items[i], "nvidia/cuda_nvrtc/lib");
+    }
+    if (search->place_count == before)
+        note(search, "pip", "no NVIDIA wheel with libnvrtc is installed");
+    kl_strings_free(&guessed);
+}
+
+/* An environment's Python can run without the environment being active. */
+static void list_conda(kl_toolkit_search *search) {
+    const kl_strings *dirs = atomic_load(&package_dirs);
+    for (size_t i = 0; dirs && i < dirs->count; i++) {
+        char *marker = kl_path_join(dirs->items[i], "../../../conda-meta");
+        if (marker && kl_ends_with(dirs->items[i], "site-packages") && kl_is_dir(marker))
+            add_below(search, "conda", dirs->items[i], "../..");
+        kl_free(marker);
+    }
+    add_root_variable(search, "CONDA_PREFIX");
+}
+
+static void list_variables(kl_toolkit_search *search) {
+    add_root_variable(search, "CUDA_HOME");
+    add_root_variable(search, "CUDA_PATH");
+}
+
+static void list_system(kl_toolkit_search *search) {
+    kl_strings dirs = {0}, versions = {0};
+    if (kl_env("LD_LIBRARY_PATH"))
+        kl_strings_split(&dirs, kl_env("LD_LIBRARY_PATH"), ':');
+    for (size_t i = 0; i < dirs.count; i++)
+        if (dirs.items[i][0] == '/' && !kl_ends_with(dirs.items[i], "/stubs"))
+            add_place(search, "LD_LIBRARY_PATH", kl_strdup(dirs.items[i]));
+
+    char *nvcc = kl_program_find("nvcc");
+    char *real = nvcc ? kl_path_real(nvcc) : NULL;
+    char *bin = real ? kl_path_dir(real) : NULL;
+    char *root = bin ? kl_path_dir(bin) : NULL;
+    if (root)
+        add_root(search, "nvcc on PATH", root);
+
+    add_root(search, "system", "/usr/local/cuda");
+    list_matches(search, "/usr/local", "cuda-", &versions);
+    for (size_t i = versions.count; i-- > 0;)
+        add_root(search, "system", versions.items[i]);
+    add_root(search, "system", "/opt/cuda");
+    add_root(search, "system", "/usr");
+
+    search->failed |= dirs.failed;
+    kl_free(root);
+    kl_free(bin);
+    kl_free(real);
+    kl_free(nvcc);
+    kl_strings_free(&versions);
+    kl_strings_free(&dirs);
+}
+
+static bool holds(const char *dir, const char *name) {
+    char *path = kl_path_join(dir, name);
+    bool exists = path && (kl_is_file(path) || kl_is_dir(path));
+    kl_free(path);
+    return exists;
+}
+
+/* Adds lib_dir/relative/include if it holds CUDA's headers. */
+static void add_headers(kl_toolkit *toolkit, const char *lib_dir, const char *up,
+                        const char *relative) {
+    char *path = kl_format("%s/%s/%s/include", lib_dir, up, relative);
+    char *dir = path ? kl_path_real(path) : NULL;
+    toolkit->include_dirs.failed |= !path;
+    if (dir && (holds(dir, "cuda_fp16.h") || holds(dir, "cccl") || holds(dir, "cub") ||
+                holds(dir, "crt") || holds(dir, "curand_kernel.h"))) {
+        kl_strings_add(&toolkit->include_dirs, dir);
+        if (holds(dir, "cccl"))
+            kl_strings_adopt(&toolkit->include_dirs, kl_path_join(dir, "cccl"));
+    }
+    kl_free(dir);
+    kl_free(path);
+}
+
+static void find_headers(kl_toolkit *toolkit, const char *lib_dir) {
+    static const char *const components[] = {"cuda_runtime", "cuda_cccl", "cuda_nvcc", "curand"};
+    if (kl_ends_with(lib_dir, "/cuda_nvrtc/lib"))
+        for (size_t i = 0; i < KL_COUNT(components); i++)
+            add_headers(toolkit, lib_dir, "../..", components[i]);
+    for (size_t i = 0; i < KL_COUNT(targets) && !toolkit->include_dirs.count; i++)
+        add_headers(toolkit, lib_dir, "..", targets[i]);
+    if (!toolkit->include_dirs.count)
+        add_headers(toolkit, lib_dir, "..", ".");
+    if (!toolkit->include_dirs.count && kl_ends_with(lib_dir, "/" TRIPLET))
+        add_headers(toolkit, lib_dir, "../..", ".");
+}
+
+/* Reads "13.0" from "<prefix>13.0.88". What is not there is -1. */
+static void read_version(const char *path, const char *prefix, int *major, int *minor) {
+    const char *name = kl_path_base(path);
+    char *end = NULL;
+    *major = *minor = -1;
+    if (kl_starts_with(name, prefix) && kl_is_digit(name[strlen(prefix)]))
+        *major = (int)strtol(name + strlen(prefix), &end, 10);
+    if (end && end[0] == '.' && kl_is_digit(end[1]))
+        *minor = (int)strtol(end + 1, NULL, 10);
+}
+
+static void find_builtins(kl_toolkit_search *search, kl_toolkit *toolkit, const char *lib_dir) {
+    kl_strings paths = {0};
+    list_matches(search, lib_dir, BUILTINS_PREFIX, &paths);
+    for (size_t i = paths.count; i-- > 0 && !toolkit->builtins;) {
+        int major, minor;
+        read_version(paths.items[i], BUILTINS_PREFIX, &major, &minor);
+        if (major == toolkit->major && (toolkit->minor < 0 || minor == toolkit->minor)) {
+            toolkit->builtins = kl_path_real(paths.items[i]);
+            toolkit->minor = minor;
+        }
+    }
+    kl_strings_free(&paths);
+}
+
+static void toolkit_free(kl_toolkit *toolkit) {
+    if (!toolkit)
+        return;
+    kl_free(toolkit->nvrtc);
+    kl_free(toolkit->builtins);
+    kl_strings_free(&toolkit->include_dirs);
+    kl_free(toolkit);
+}
+
+/* The folder that a link sits in comes first: some installers link each file to its own store. */
+static void describe(kl_toolkit_search *search, kl_toolkit *toolkit, const char *path) {
+    read_version(toolkit->nvrtc, NVRTC_PREFIX, &toolkit->major, &toolkit->minor);
+    if (toolkit->major < 0)
+        read_version(path, NVRTC_PREFIX, &toolkit->major, &toolkit->minor);
+    const char *files[] = {path, toolkit->nvrtc};
+    for (size_t i = 0; i < KL_COUNT(files); i++) {
+        char *dir = kl_path_dir(files[i]);
+        if (dir && !toolkit->builtins)
+            find_builtins(search, toolkit, dir);
+        if (dir && !toolkit->include_dirs.count)
+            find_headers(toolkit, dir);
+        search->failed |= !dir || toolkit->include_dirs.failed;
+        kl_free(dir);
+    }
+}
+
+static void add_toolkit(kl_toolkit_search *search, const char *origin, const char *path) {
+    char *real = kl_path_real(path);
+    bool is_new = real != NULL;
+    for (size_t i = 0; is_new && i < search->found_count; i++)
+        is_new = !kl_equal(search->found[i]->nvrtc, real);
+    kl_toolkit *toolkit = is_new ? kl_calloc(1, sizeof *toolkit) : NULL;
+    kl_toolkit **slot = toolkit ? KL_PUSH(search->found, search->found_count) : NULL;
+    if (!slot) {
+        search->failed |= is_new;
+        kl_free(toolkit);
+        kl_free(real);
+        return;
+    }
+    *toolkit = (kl_toolkit){.origin = origin, .nvrtc = real};
+    *slot = toolkit;
+    describe(search, toolkit, path);
+    note_made(search, origin, kl_format("found %s", real));
+}
+
+static void examine(kl_toolkit_search *search, const place *where) {
+    kl_strings paths = {0};
+    if (kl_is_file(where->path))
+        kl_strings_add(&paths, where->path);
+    else
+        list_matches(search, where->path, NVRTC_PREFIX, &paths);
+    for (size_t i = paths.count; i-- > 0;)
+        add_toolkit(search, where->origin, paths.items[i]);
+    if (!paths.count)
+        note_made(search, where->origin, kl_format("no libnvrtc in %s", where->path));
+    search->failed |= paths.failed;
+    kl_strings_free(&paths);
+}
+
+static bool list_next_stage(kl_toolkit_search *search) {
+    static void (*const stages[])(kl_toolkit_search *) = {list_loaded, list_pip, list_conda,
+                                                          list_variables, list_system};
+    if (search->stage == KL_COUNT(stages))
+        return false;
+    if (kl_env("KERNLINK_CUDA_HOME")) {
+        add_root_variable(search, "KERNLINK_CUDA_HOME");
+        search->stage = KL_COUNT(stages);
+    } else {
+        stages[search->stage++](search);
+    }
+    return true;
+}
+
+const kl_toolkit *kl_toolkit_next(kl_toolkit_search *search) {
+    while (!search->failed && search->next_found == search->found_count) {
+        if (search->next_place < search->place_count)
+            examine(search, &search->places[search->next_place++]);
+        else if (!list_next_stage(search))
+            return NULL;
+    }
+    search->failed |= search->trail.failed;
+    return search->failed ? NULL : search->found[search->next_found++];
+}
+
+void kl_toolkit_search_free(kl_toolkit_search *search) {
+    for (size_t i = 0; i < search->place_count; i++)
+        kl_free(search->places[i].path);
+    for (size_t i = 0; i < search->found_count; i++)
+        toolkit_free(search->found[i]);
+    kl_free(search->places);
+    kl_free(search->found);
+    kl_strings_free(&search->trail);
+    *search = (kl_toolkit_search){0};
+}
