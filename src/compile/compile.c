@@ -1,0 +1,164 @@
+/* Chooses the compiler. For a GPU that is the NVRTC of the first toolkit that is no newer than the
+ * driver, supports the architecture and has the headers. The cache remembers each toolkit's
+ * refusal too, so a hit loads none of them. */
+#include "compile/compile.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/trace.h"
+#include "compile/nvrtc.h"
+#include "toolkit/driver.h"
+
+enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13 };
+
+typedef struct choice {
+    const kl_request *request;
+    int driver_major; /* 0 without a driver */
+    kl_toolkit_search search;
+    kl_strings refusals;       /* a line for each toolkit passed over */
+    const kl_toolkit *too_new; /* the first that only the driver ruled out */
+    kl_program lacking;        /* the first result that lacked a header */
+    char *header;              /* that header */
+    bool header_is_cudas;      /* one of the toolkit's own headers asked for it */
+    bool compiler_ran;
+} choice;
+
+static void refuse(choice *c, const kl_toolkit *toolkit, const char *reason) {
+    kl_trace("toolkit: passing over %s, which %s", toolkit->nvrtc, reason);
+    kl_strings_addf(&c->refusals, "%s %s", toolkit->nvrtc, reason);
+}
+
+static bool has_header(const kl_toolkit *toolkit, const char *name) {
+    bool found = false;
+    for (size_t i = 0; !found && i < toolkit->include_dirs.count; i++) {
+        char *path = kl_path_join(toolkit->include_dirs.items[i], name);
+        found = path && kl_is_file(path);
+        kl_free(path);
+    }
+    return found;
+}
+
+static void note_lacking(choice *c, const kl_toolkit *toolkit, kl_program *program) {
+    if (!c->header && (c->header = kl_nvrtc_missing_header(program->log))) {
+        for (size_t i = 0; i < toolkit->include_dirs.count; i++)
+            c->header_is_cudas |= strstr(program->log, toolkit->include_dirs.items[i]) != NULL;
+        c->lacking = *program;
+        *program = (kl_program){0};
+    }
+    kl_program_free(program);
+}
+
+/* Sets *done unless the next toolkit should be tried. */
+static kl_error *try_toolkit(choice *c, const kl_toolkit *toolkit, bool *done, kl_program *out) {
+    if (c->header && !c->header_is_cudas && !has_header(toolkit, c->header)) {
+        refuse(c, toolkit, "does not have it either");
+        return NULL;
+    }
+    kl_program program = {0};
+    kl_error *err = kl_compile_nvrtc(c->request, toolkit, &program);
+    c->compiler_ran |= !err && !program.from_cache;
+    if (kl_error_code(err) == KL_ERROR_SYSTEM) {
+        refuse(c, toolkit, kl_error_message(err));
+        kl_error_free(err);
+        return NULL;
+    }
+    if (program.unsuitable) {
+        refuse(c, toolkit, program.unsuitable);
+        note_lacking(c, toolkit, &program);
+        return NULL;
+    }
+    *done = true;
+    program.from_cache = !c->compiler_ran;
+    if (!err)
+        *out = program;
+    return err;
+}
+
+static bool is_cuda_header(const char *name) {
+    static const char *const prefixes[] = {"cuda",      "cub/",        "thrust/", "nv/",
+                                           "crt/",      "curand",      "mma.",    "vector_",
+                                           "cuComplex", "cooperative_"};
+    for (size_t i = 0; i < KL_COUNT(prefixes); i++)
+        if (kl_starts_with(name, prefixes[i]))
+            return true;
+    return false;
+}
+
+static void add_search_report(const choice *c, kl_buf *out) {
+    for (size_t i = 0; i < c->refusals.count; i++)
+        kl_buf_printf(out, "  %s\n", c->refusals.items[i]);
+    kl_buf_puts(out, "  looked in:\n");
+    for (size_t i = 0; i < c->search.trail.count; i++)
+        kl_buf_printf(out, "    %s\n", c->search.trail.items[i]);
+    int major = c->driver_major == OLDEST_MAJOR ? OLDEST_MAJOR : NEWEST_MAJOR;
+    if (kl_env("KERNLINK_CUDA_HOME"))
+        kl_buf_puts(out, "  fix: unset KERNLINK_CUDA_HOME, or point it at a whole CUDA toolkit");
+    else
+        kl_buf_printf(out,
+                      "  fix: pip install 'kernlink[cuda%d]', or set KERNLINK_CUDA_HOME to a CUDA "
+                      "toolkit%s",
+                      major,
+                      c->refusals.count && !c->header ? " that suits this GPU and driver" : "");
+}
+
+static kl_error *explain(const choice *c) {
+    const kl_request *request = c->request;
+    kl_buf text = {0};
+    if (!c->header) {
+        kl_buf_printf(&text, "cannot compile %s for %s: found no %sCUDA compiler (libnvrtc)\n",
+                      request->path, request->arch, c->refusals.count ? "suitable " : "");
+        add_search_report(c, &text);
+        return kl_error_from_buf(KL_ERROR_COMPILE, &text);
+    }
+    if (c->header_is_cudas || is_cuda_header(c->header))
+        add_search_report(c, &text);
+    else
+        kl_buf_puts(&text,
+                    "  fix: if it is your header, add its folder to include_dirs. If it is a "
+                    "C or C++ library header, remove it: NVRTC has none, builds in printf, "
+                    "assert and the math functions, and offers <cuda/std/...>");
+    kl_error *err =
+        text.failed
+            ? kl_error_no_memory()
+            : kl_error_compile(c->lacking.log, "cannot compile %s for %s: header %s is missing\n%s",
+                               request->path, request->arch, c->header, text.data);
+    kl_buf_free(&text);
+    return err;
+}
+
+static int find_driver_major(void) {
+    const kl_driver *driver = NULL;
+    kl_error_free(kl_driver_open(&driver));
+    return driver ? driver->version / 1000 : 0;
+}
+
+static kl_error *compile_for_gpu(const kl_request *request, kl_program *out) {
+    choice c = {.request = request, .driver_major = find_driver_major()};
+    kl_error *err = NULL;
+    bool done = false;
+    for (const kl_toolkit *toolkit; !done && (toolkit = kl_toolkit_next(&c.search));) {
+        if (toolkit->major < OLDEST_MAJOR) {
+            refuse(&c, toolkit, "is older than CUDA 12");
+        } else if (c.driver_major && toolkit->major > c.driver_major) {
+            refuse(&c, toolkit, "is of a newer major version than the driver");
+            c.too_new = c.too_new ? c.too_new : toolkit;
+        } else {
+            err = try_toolkit(&c, toolkit, &done, out);
+        }
+    }
+    if (!done && c.too_new && request->any_driver)
+        err = try_toolkit(&c, c.too_new, &done, out);
+    if (!done)
+        err = c.search.failed || c.refusals.failed ? kl_error_no_memory() : explain(&c);
+    kl_free(c.header);
+    kl_program_free(&c.lacking);
+    kl_strings_free(&c.refusals);
+    kl_toolkit_search_free(&c.search);
+    return err;
+}
+
+kl_error *kl_compile(const kl_request *request, kl_program *out) {
+    if (kl_equal(request->arch, KL_ARCH_CPU)) /* CPU DEVICE: wire kl_compile_host in here */
+        return kl_error_new(KL_ERROR_DEVICE, "this build has no cpu device");
+    return compile_for_gpu(request, out);
+}

@@ -1,0 +1,160 @@
+/* Launching on a GPU, in order with other streams. */
+#include "device/gpu.h"
+
+/* A kernel must opt in to more shared memory than this, static and dynamic together. */
+enum { DEFAULT_SHARED = 48 * 1024, PORTABLE_CLUSTER = 8 };
+
+/* The allowance only grows, so a launch on another thread never loses its own. */
+static CUresult allow_shared(kl_gpu *gpu, kl_function *function, uint32_t bytes) {
+    CUresult result = 0;
+    pthread_mutex_lock(&gpu->lock);
+    if (bytes > function->shared_allowed)
+        result = gpu->cu->cuFuncSetAttribute(
+            function->handle, KL_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes);
+    if (!result && bytes > function->shared_allowed)
+        function->shared_allowed = bytes;
+    pthread_mutex_unlock(&gpu->lock);
+    return result;
+}
+
+/* A wait keeps the event's state of that moment, so one event serves every call. */
+static CUresult order(kl_gpu *gpu, CUstream first, CUstream then) {
+    pthread_mutex_lock(&gpu->lock);
+    CUresult result =
+        gpu->event ? 0 : gpu->cu->cuEventCreate(&gpu->event, KL_CU_EVENT_DISABLE_TIMING);
+    if (!result)
+        result = gpu->cu->cuEventRecord(gpu->event, first);
+    if (!result)
+        result = gpu->cu->cuStreamWaitEvent(then, gpu->event, 0);
+    pthread_mutex_unlock(&gpu->lock);
+    return result;
+}
+
+static CUresult launch_with_attributes(kl_gpu *gpu, CUfunction function, const kl_launch *l) {
+    kl_launch_attribute attributes[2];
+    kl_launch_config config = {{l->grid[0], l->grid[1], l->grid[2]},
+                               {l->block[0], l->block[1], l->block[2]},
+                               l->shared,
+                               l->stream,
+                               attributes,
+                               0};
+    if (l->cooperative)
+        attributes[config.attribute_count++] =
+            (kl_launch_attribute){KL_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {.cooperative = 1}};
+    if (l->cluster[0])
+        attributes[config.attribute_count++] =
+            (kl_launch_attribute){KL_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                  {.cluster = {l->cluster[0], l->cluster[1], l->cluster[2]}}};
+    if (l->cluster[0] * l->cluster[1] * l->cluster[2] > PORTABLE_CLUSTER)
+        gpu->cu->cuFuncSetAttribute(function,
+                                    KL_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    return gpu->cu->cuLaunchKernelEx(&config, function, l->params, NULL);
+}
+
+static int attribute(const kl_gpu *gpu, int which) {
+    int value = 0;
+    gpu->cu->cuDeviceGetAttribute(&value, which, gpu->handle);
+    return value;
+}
+
+static kl_error *explain(kl_gpu *gpu, const kl_function *function, const kl_launch *l,
+                         CUresult result) {
+    if (result == KL_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+        int per_processor = 0;
+        gpu->cu->cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            &per_processor, function->handle, (int)(l->block[0] * l->block[1] * l->block[2]),
+            l->shared);
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot launch %s: the blocks of a cooperative grid all run at once, "
+                            "and the limit for this kernel and block on %s is %d blocks",
+                            function->name, gpu->device.name,
+                            per_processor *
+                                attribute(gpu, KL_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    }
+    if (l->cluster[0] && !attribute(gpu, KL_CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH))
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot launch %s: clusters need sm_90 or later, and %s is %s",
+                            function->name, gpu->device.name, gpu->device.arch);
+    if (result == KL_CUDA_ERROR_INVALID_CLUSTER_SIZE)
+        return kl_error_new(
+            KL_ERROR_ARGUMENT,
+            "cannot launch %s: %s refuses the cluster. Every GPU with clusters takes "
+            "%d blocks, and a kernel with __cluster_dims__ takes only that shape, "
+            "in a grid that it divides",
+            function->name, gpu->device.name, PORTABLE_CLUSTER);
+    if (result == KL_CUDA_ERROR_INVALID_HANDLE)
+        return kl_gpu_check(gpu, result, "cannot launch %s: the stream is not a live stream",
+                            function->name);
+    return kl_gpu_check(gpu, result, "cannot launch %s", function->name);
+}
+
+/* Racing threads can at worst repeat or drop a name. */
+static void remember(kl_gpu *gpu, const char *name) {
+    const char *moved = name;
+    for (size_t i = 0; i < KL_RECENT_KERNELS && moved; i++) {
+        const char *held = atomic_load_explicit(&gpu->recent[i], memory_order_relaxed);
+        if (held != moved)
+            atomic_store_explicit(&gpu->recent[i], moved, memory_order_release);
+        moved = held == name ? NULL : held;
+    }
+}
+
+kl_error *kl_gpu_launch(kl_device *device, kl_function *function, const kl_launch *l) {
+    kl_gpu *gpu = (kl_gpu *)device;
+    CUcontext previous;
+    kl_error *err = kl_gpu_enter(gpu, &previous);
+    if (err)
+        return err;
+    CUresult result = 0;
+    if (l->shared + function->static_shared > DEFAULT_SHARED &&
+        l->shared > function->shared_allowed)
+        result = allow_shared(gpu, function, l->shared);
+    for (size_t i = 0; !result && i < l->other_stream_count; i++)
+        result = order(gpu, l->other_streams[i], l->stream);
+    if (!result)
+        result = l->cooperative || l->cluster[0]
+                     ? launch_with_attributes(gpu, function->handle, l)
+                     : gpu->cu->cuLaunchKernel(function->handle, l->grid[0], l->grid[1], l->grid[2],
+                                               l->block[0], l->block[1], l->block[2], l->shared,
+                                               l->stream, l->params, NULL);
+    if (!result)
+        remember(gpu, function->name);
+    for (size_t i = 0; !result && i < l->other_stream_count; i++)
+        result = order(gpu, l->stream, l->other_streams[i]);
+    if (result)
+        err = explain(gpu, function, l, result);
+    kl_gpu_leave(gpu, previous);
+    return err;
+}
+
+void *kl_cuda_marker_new(kl_device *device, void *stream) {
+    kl_gpu *gpu = (kl_gpu *)device;
+    CUcontext previous;
+    CUevent event = NULL;
+    kl_error *err = kl_gpu_enter(gpu, &previous);
+    if (err) {
+        kl_error_free(err);
+        return NULL;
+    }
+    /* An event recorded into a graph cannot be asked about. */
+    CUstreamCaptureStatus capturing = 0;
+    if (!gpu->cu->cuStreamIsCapturing(stream, &capturing) && !capturing &&
+        !gpu->cu->cuEventCreate(&event, KL_CU_EVENT_DISABLE_TIMING) &&
+        gpu->cu->cuEventRecord(event, stream)) {
+        gpu->cu->cuEventDestroy_v2(event);
+        event = NULL;
+    }
+    kl_gpu_leave(gpu, previous);
+    return event;
+}
+
+bool kl_cuda_marker_end(void *marker) {
+    const kl_driver *cu = NULL;
+    kl_error_free(kl_driver_open(&cu));
+    if (!cu || kl_driver_is_forked())
+        return true;
+    if (cu->cuEventQuery(marker) == KL_CUDA_ERROR_NOT_READY)
+        return false;
+    cu->cuEventDestroy_v2(marker);
+    return true;
+}

@@ -1,0 +1,107 @@
+/* Launching on a GPU with arrays that are in host memory. All their copies share one allocation. */
+#include "device/gpu.h"
+
+#include <stdlib.h>
+
+/* Each copy starts at the same offset from this as its original, so alignment carries over. */
+enum { ALIGNMENT = 256 };
+
+static int by_address(const void *left, const void *right) {
+    uintptr_t a = ((const kl_host_array *)left)->extent.start;
+    uintptr_t b = ((const kl_host_array *)right)->extent.start;
+    return (a > b) - (a < b);
+}
+
+/* A run of sorted arrays that overlap, and where its copy goes in the allocation. */
+typedef struct group {
+    size_t first, end;
+    kl_extent extent;
+    size_t offset;
+} group;
+
+/* Steps from one group, or from a zeroed one, to the next. */
+static bool next_group(const kl_host_array *arrays, size_t count, group *g) {
+    if (g->end == count)
+        return false;
+    size_t used = (g->offset + g->extent.size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    g->first = g->end++;
+    g->extent = arrays[g->first].extent;
+    g->offset = used + g->extent.start % ALIGNMENT;
+    for (; g->end < count && arrays[g->end].extent.start < g->extent.start + g->extent.size;
+         g->end++) {
+        size_t reach = arrays[g->end].extent.start + arrays[g->end].extent.size - g->extent.start;
+        g->extent.size = reach > g->extent.size ? reach : g->extent.size;
+    }
+    return true;
+}
+
+static CUresult copy_in(kl_gpu *gpu, CUdeviceptr base, kl_host_array *arrays, size_t count,
+                        CUstream stream) {
+    CUresult result = 0;
+    for (group g = {0}; !result && next_group(arrays, count, &g);) {
+        if (g.extent.size)
+            result = gpu->cu->cuMemcpyAsync(base + g.offset, g.extent.start, g.extent.size, stream);
+        for (size_t i = g.first; i < g.end; i++)
+            *arrays[i].pointer += base + g.offset - g.extent.start;
+    }
+    return result;
+}
+
+static CUresult copy_back(kl_gpu *gpu, CUdeviceptr base, const kl_host_array *arrays, size_t count,
+                          CUstream stream) {
+    CUresult result = 0;
+    for (group g = {0}; next_group(arrays, count, &g);) {
+        for (size_t i = g.first; !result && i < g.end; i++) {
+            kl_extent own = arrays[i].extent;
+            if (arrays[i].is_written && own.size)
+                result = gpu->cu->cuMemcpyAsync(
+                    own.start, base + g.offset + (own.start - g.extent.start), own.size, stream);
+        }
+    }
+    return result ? result : gpu->cu->cuStreamSynchronize(stream);
+}
+
+static kl_error *run(kl_gpu *gpu, kl_function *function, const kl_launch *launch,
+                     kl_host_array *arrays, size_t count) {
+    CUstreamCaptureStatus capturing = 0;
+    if (gpu->cu->cuStreamIsCapturing(launch->stream, &capturing) == 0 && capturing)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot launch %s: a launch on host arrays waits, so it cannot be "
+                            "captured in a graph\n  fix: move the arrays to the GPU",
+                            function->name);
+    group last = {0};
+    while (next_group(arrays, count, &last)) {
+    }
+    size_t size = last.offset + last.extent.size + 1;
+    CUdeviceptr base = 0;
+    kl_error *err = kl_gpu_check(gpu, gpu->cu->cuMemAlloc_v2(&base, size),
+                                 "cannot launch %s: no room for %zu bytes of host arrays",
+                                 function->name, size - 1);
+    if (err)
+        return err;
+    err = kl_gpu_check(gpu, copy_in(gpu, base, arrays, count, launch->stream),
+                       "cannot copy the arrays of %s", function->name);
+    if (!err)
+        err = kl_gpu_launch(&gpu->device, function, launch);
+    /* Waiting first leaves the arrays untouched if the kernel fails. */
+    CUresult result = gpu->cu->cuStreamSynchronize(launch->stream);
+    if (!err && !result)
+        result = copy_back(gpu, base, arrays, count, launch->stream);
+    if (!err)
+        err = kl_gpu_check(gpu, result, "cannot copy back the arrays of %s", function->name);
+    gpu->cu->cuMemFree_v2(base);
+    return err;
+}
+
+kl_error *kl_cuda_launch_staged(kl_device *device, kl_function *function, const kl_launch *launch,
+                                kl_host_array *arrays, size_t count) {
+    kl_gpu *gpu = (kl_gpu *)device;
+    CUcontext previous;
+    kl_error *err = kl_gpu_enter(gpu, &previous);
+    if (err)
+        return err;
+    qsort(arrays, count, sizeof *arrays, by_address);
+    err = run(gpu, function, launch, arrays, count);
+    kl_gpu_leave(gpu, previous);
+    return err;
+}

@@ -1,0 +1,39 @@
+/* What the files of the cuda device share. */
+#ifndef KL_DEVICE_GPU_H
+#define KL_DEVICE_GPU_H
+
+#include "device/cuda.h"
+#include "toolkit/driver.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { KL_RECENT_KERNELS = 4 };
+
+typedef struct kl_gpu {
+    kl_device device; /* first, so that one pointer is both */
+    const kl_driver *cu;
+    CUdevice handle;
+    _Atomic(CUcontext) context; /* NULL until there is work for this GPU */
+    /* The kernels launched since the GPU was last seen healthy, latest first. */
+    _Atomic(const char *) recent[KL_RECENT_KERNELS];
+
+    pthread_mutex_t lock; /* for the rest */
+    CUevent event;        /* orders one stream after another */
+    CUmodule *closed;     /* modules whose kernels may still be running */
+    size_t closed_count;
+} kl_gpu;
+
+/* Makes the GPU's context current. After a success, pass *previous to kl_gpu_leave. */
+kl_error *kl_gpu_enter(kl_gpu *gpu, CUcontext *previous);
+void kl_gpu_leave(kl_gpu *gpu, CUcontext previous);
+
+/* NULL for success. A kernel's fault is reported as that, whichever call met it. */
+kl_error *kl_gpu_check(kl_gpu *gpu, CUresult result, const char *format, ...) KL_PRINTF(3, 4);
+/* Call after a wait that succeeded. */
+void kl_gpu_forget_kernels(kl_gpu *gpu);
+
+/* The launch of kl_device_ops. */
+kl_error *kl_gpu_launch(kl_device *device, kl_function *function, const kl_launch *launch);
+
+#endif

@@ -1,0 +1,163 @@
+#include "tensor/dtype.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+typedef struct named_dtype {
+    const char *name;
+    kl_dtype dtype;
+} named_dtype;
+
+static const named_dtype dtypes[] = {
+    {"bool", {KL_DTYPE_BOOL, 8, 1}},
+    {"int8", {KL_DTYPE_INT, 8, 1}},
+    {"int16", {KL_DTYPE_INT, 16, 1}},
+    {"int32", {KL_DTYPE_INT, 32, 1}},
+    {"int64", {KL_DTYPE_INT, 64, 1}},
+    {"uint8", {KL_DTYPE_UINT, 8, 1}},
+    {"uint16", {KL_DTYPE_UINT, 16, 1}},
+    {"uint32", {KL_DTYPE_UINT, 32, 1}},
+    {"uint64", {KL_DTYPE_UINT, 64, 1}},
+    {"float16", {KL_DTYPE_FLOAT, 16, 1}},
+    {"float32", {KL_DTYPE_FLOAT, 32, 1}},
+    {"float64", {KL_DTYPE_FLOAT, 64, 1}},
+    {"bfloat16", {KL_DTYPE_BFLOAT, 16, 1}},
+    {"complex32", {KL_DTYPE_COMPLEX, 32, 1}},
+    {"complex64", {KL_DTYPE_COMPLEX, 64, 1}},
+    {"complex128", {KL_DTYPE_COMPLEX, 128, 1}},
+    {"float8_e4m3fn", {KL_DTYPE_FLOAT8_E4M3FN, 8, 1}},
+    {"float8_e4m3fnuz", {KL_DTYPE_FLOAT8_E4M3FN + 1, 8, 1}},
+    {"float8_e5m2", {KL_DTYPE_FLOAT8_E5M2, 8, 1}},
+    {"float8_e5m2fnuz", {KL_DTYPE_FLOAT8_E5M2 + 1, 8, 1}},
+    {"float8_e8m0fnu", {KL_DTYPE_FLOAT8_E8M0FNU, 8, 1}},
+};
+
+bool kl_dtype_record(size_t size, kl_dtype *out) {
+    for (size_t unit = 1; unit <= 16 && size % unit == 0; unit *= 2) {
+        if (size && size / unit <= UINT16_MAX) {
+            *out = (kl_dtype){KL_DTYPE_RECORD, (uint8_t)(unit * 8), (uint16_t)(size / unit)};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find(const named_dtype *table, size_t count, const char *name, kl_dtype *out) {
+    for (size_t i = 0; i < count; i++) {
+        if (kl_equal(table[i].name, name)) {
+            *out = table[i].dtype;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool kl_dtype_parse(const char *name, kl_dtype *out) {
+    return find(dtypes, KL_COUNT(dtypes), name, out);
+}
+
+void kl_dtype_add_name(kl_buf *out, kl_dtype dtype) {
+    if (dtype.code == KL_DTYPE_RECORD) {
+        kl_buf_printf(out, "%zu-byte record", kl_dtype_size(dtype));
+        return;
+    }
+    size_t i = 0;
+    while (i < KL_COUNT(dtypes) &&
+           (dtypes[i].dtype.code != dtype.code || dtypes[i].dtype.bits != dtype.bits))
+        i++;
+    if (i < KL_COUNT(dtypes))
+        kl_buf_puts(out, dtypes[i].name);
+    else
+        kl_buf_printf(out, "%u-bit DLPack type %u", dtype.bits, dtype.code);
+    if (dtype.lanes != 1)
+        kl_buf_printf(out, "x%u", dtype.lanes);
+}
+
+/* "float4", and "double4_16a" as CUDA 13 spells the wide ones. */
+static bool find_vector(const char *name, kl_dtype *out) {
+    static const named_dtype components[] = {
+        {"char", {KL_DTYPE_INT, 8, 1}},      {"uchar", {KL_DTYPE_UINT, 8, 1}},
+        {"short", {KL_DTYPE_INT, 16, 1}},    {"ushort", {KL_DTYPE_UINT, 16, 1}},
+        {"int", {KL_DTYPE_INT, 32, 1}},      {"uint", {KL_DTYPE_UINT, 32, 1}},
+        {"long", {KL_DTYPE_INT, 64, 1}},     {"ulong", {KL_DTYPE_UINT, 64, 1}},
+        {"longlong", {KL_DTYPE_INT, 64, 1}}, {"ulonglong", {KL_DTYPE_UINT, 64, 1}},
+        {"float", {KL_DTYPE_FLOAT, 32, 1}},  {"double", {KL_DTYPE_FLOAT, 64, 1}},
+    };
+    for (size_t i = 0; i < KL_COUNT(components); i++) {
+        if (!kl_starts_with(name, components[i].name))
+            continue;
+        const char *lanes = name + strlen(components[i].name);
+        if (*lanes >= '1' && *lanes <= '4' &&
+            (!lanes[1] || kl_equal(lanes, "4_16a") || kl_equal(lanes, "4_32a"))) {
+            *out = components[i].dtype;
+            out->lanes = (uint16_t)(*lanes - '0');
+            return true;
+        }
+    }
+    return false;
+}
+
+bool kl_dtype_of_cuda_type(const char *name, kl_dtype *out) {
+    /* Without the leading underscores, which the usual aliases drop. */
+    static const named_dtype types[] = {
+        {"half", {KL_DTYPE_FLOAT, 16, 1}},
+        {"half_raw", {KL_DTYPE_FLOAT, 16, 1}},
+        {"half2", {KL_DTYPE_FLOAT, 16, 2}},
+        {"nv_bfloat16", {KL_DTYPE_BFLOAT, 16, 1}},
+        {"nv_bfloat16_raw", {KL_DTYPE_BFLOAT, 16, 1}},
+        {"nv_bfloat162", {KL_DTYPE_BFLOAT, 16, 2}},
+        {"nv_fp8_e4m3", {KL_DTYPE_FLOAT8_E4M3FN, 8, 1}},
+        {"nv_fp8x2_e4m3", {KL_DTYPE_FLOAT8_E4M3FN, 8, 2}},
+        {"nv_fp8x4_e4m3", {KL_DTYPE_FLOAT8_E4M3FN, 8, 4}},
+        {"nv_fp8_e5m2", {KL_DTYPE_FLOAT8_E5M2, 8, 1}},
+        {"nv_fp8x2_e5m2", {KL_DTYPE_FLOAT8_E5M2, 8, 2}},
+        {"nv_fp8x4_e5m2", {KL_DTYPE_FLOAT8_E5M2, 8, 4}},
+        {"nv_fp8_e8m0", {KL_DTYPE_FLOAT8_E8M0FNU, 8, 1}},
+        {"nv_fp8x2_e8m0", {KL_DTYPE_FLOAT8_E8M0FNU, 8, 2}},
+        {"nv_fp8x4_e8m0", {KL_DTYPE_FLOAT8_E8M0FNU, 8, 4}},
+        {"dim3", {KL_DTYPE_UINT, 32, 3}},
+        {"cuComplex", {KL_DTYPE_FLOAT, 32, 2}},
+        {"cuFloatComplex", {KL_DTYPE_FLOAT, 32, 2}},
+        {"cuDoubleComplex", {KL_DTYPE_FLOAT, 64, 2}},
+    };
+    /* In any namespace: libcu++, Thrust and the standard library each have theirs. */
+    static const named_dtype complex_types[] = {
+        {"complex<__half>", {KL_DTYPE_COMPLEX, 32, 1}},
+        {"complex<float>", {KL_DTYPE_COMPLEX, 64, 1}},
+        {"complex<double>", {KL_DTYPE_COMPLEX, 128, 1}},
+    };
+    const char *last = strrchr(name, ':');
+    return find(types, KL_COUNT(types), name + strspn(name, "_"), out) || find_vector(name, out) ||
+           find(complex_types, KL_COUNT(complex_types), last ? last + 1 : name, out);
+}
+
+bool kl_dtype_narrow(kl_dtype dtype, double value, uint16_t *out) {
+    static const struct {
+        kl_dtype dtype;
+        int fraction_bits, bias;
+        uint16_t overflow, not_a_number;
+    } formats[] = {
+        {{KL_DTYPE_FLOAT, 16, 1}, 10, 15, 0x7c00, 0x7fff},
+        {{KL_DTYPE_BFLOAT, 16, 1}, 7, 127, 0x7f80, 0x7fff},
+        {{KL_DTYPE_FLOAT8_E4M3FN, 8, 1}, 3, 7, 0x7e, 0x7f},
+        {{KL_DTYPE_FLOAT8_E5M2, 8, 1}, 2, 15, 0x7b, 0x7f},
+    };
+    size_t i = 0;
+    while (i < KL_COUNT(formats) && !kl_dtype_equal(formats[i].dtype, dtype))
+        i++;
+    if (i == KL_COUNT(formats))
+        return false;
+    /* Counted in steps of its own exponent, a magnitude is its fraction with the hidden bit. Adding
+     * that to the exponent field handles subnormals and a carry from rounding alike. */
+    int least = 1 - formats[i].bias, fraction_bits = formats[i].fraction_bits;
+    int exponent = isfinite(value) && value != 0 && ilogb(value) > least ? ilogb(value) : least;
+    double bits = nearbyint(ldexp(fabs(value), fraction_bits - exponent)) +
+                  ldexp(exponent - least, fraction_bits);
+    if (isnan(value))
+        *out = formats[i].not_a_number;
+    else
+        *out = (uint16_t)((bits < formats[i].overflow ? (unsigned)bits : formats[i].overflow) |
+                          (signbit(value) ? 1U << (dtype.bits - 1) : 0));
+    return true;
+}

@@ -1,0 +1,32 @@
+/* Element types: their names, and the C++ types that stand for them. */
+#ifndef KL_TENSOR_DTYPE_H
+#define KL_TENSOR_DTYPE_H
+
+#include "base/buf.h"
+#include "kernlink.h"
+
+static inline bool kl_dtype_equal(kl_dtype a, kl_dtype b) {
+    return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+/* In bytes, rounded up. */
+static inline size_t kl_dtype_size(kl_dtype dtype) {
+    return ((size_t)dtype.bits * dtype.lanes + 7) / 8;
+}
+
+/* False if a record of that many bytes cannot be described. */
+bool kl_dtype_record(size_t size, kl_dtype *out);
+
+/* Reads a name as NumPy and ml_dtypes spell it: "float32", "bfloat16", "float8_e5m2". */
+bool kl_dtype_parse(const char *name, kl_dtype *out);
+void kl_dtype_add_name(kl_buf *out, kl_dtype dtype);
+
+/* The dtype of one of CUDA's own number types, which the language takes for structs: "__half",
+ * "cuda::std::complex<float>", or "float4", which has four lanes. */
+bool kl_dtype_of_cuda_type(const char *name, kl_dtype *out);
+
+/* The bits of value in a floating-point dtype narrower than float, rounded to nearest even. The
+ * 8-bit types saturate, as CUDA's do. False for any other dtype. */
+bool kl_dtype_narrow(kl_dtype dtype, double value, uint16_t *out);
+
+#endif

@@ -1,0 +1,21 @@
+/* Where a tensor's elements lie. */
+#ifndef KL_TENSOR_TENSOR_H
+#define KL_TENSOR_TENSOR_H
+
+#include "tensor/dtype.h"
+
+typedef struct kl_layout {
+    uintptr_t first; /* the element whose indices are all zero */
+    uintptr_t start; /* the lowest address, which a negative stride puts before the first */
+    size_t size;     /* bytes from there to the end of the highest element */
+    size_t count;    /* of elements */
+    bool is_contiguous;
+} kl_layout;
+
+/* False if the tensor describes no possible memory: a negative size, an overflow, no data. */
+bool kl_tensor_layout(const kl_tensor *tensor, kl_layout *out);
+
+/* Appends "float32 array of shape (4, 8) on cuda:0", and its strides if it is not contiguous. */
+void kl_tensor_add_text(kl_buf *out, const kl_tensor *tensor);
+
+#endif
