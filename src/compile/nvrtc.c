@@ -5,12 +5,12 @@
 #include "compile/nvrtc.h"
 
 #include "base/text.h"
+#include "compile/built.h"
 #include "compile/cached.h"
 #include "compile/nvrtc_run.h"
 #include "compile/probe.h"
 #include "compile/scan.h"
-#include "image/cubin.h"
-#include "symbol/demangle.h"
+#include "symbol/spelling.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,6 @@ enum { NAMES_PER_PROBE = 3 };
 typedef struct job {
     kl_nvrtc_run blank; /* what every run starts from */
     kl_program *program;
-    kl_cubin cubin;
     bool *is_probed; /* for each of the program's kernels */
 } job;
 
@@ -52,16 +51,16 @@ static void add_probe(kl_nvrtc_run *run, const char *kernel) {
     run->with_probe = true;
 }
 
-static bool has_sizes(const kl_signature *signature, const kl_cubin_kernel *kernel) {
-    bool same = signature->count == kernel->param_count;
+static bool has_sizes(const kl_signature *signature, const kl_signature *known) {
+    bool same = signature->count == known->count;
     for (size_t i = 0; same && i < signature->count; i++)
-        same = signature->params[i].size == kernel->param_sizes[i];
+        same = signature->params[i].size == known->params[i].size;
     return same;
 }
 
 static size_t find_kernel(const job *j, const char *symbol) {
     size_t i = 0;
-    while (i < j->cubin.kernel_count && !kl_equal(j->cubin.kernels[i].symbol, symbol))
+    while (i < j->program->kernel_count && !kl_symbol_same(j->program->kernels[i].symbol, symbol))
         i++;
     return i;
 }
@@ -71,9 +70,9 @@ static void read_probes(job *j, const kl_nvrtc_run *run) {
     for (size_t i = 0; run->with_probe && i < run->lowered.count; i += NAMES_PER_PROBE) {
         size_t index = find_kernel(j, lowered[i]);
         kl_signature signature;
-        if (index < j->cubin.kernel_count &&
+        if (index < j->program->kernel_count &&
             kl_probe_read(&j->program->arena, lowered[i + 1], lowered[i + 2], &signature) &&
-            has_sizes(&signature, &j->cubin.kernels[index])) {
+            has_sizes(&signature, &j->program->kernels[index].signature)) {
             j->program->kernels[index].signature = signature;
             j->is_probed[index] = true;
         }
@@ -82,13 +81,8 @@ static void read_probes(job *j, const kl_nvrtc_run *run) {
 
 /* Appends C++ that names the kernel with this symbol, whatever overloads it has. */
 static void add_expression(kl_buf *out, const char *symbol) {
-    static const char anonymous[] = "(anonymous namespace)::";
-    char *text = kl_demangle(symbol);
-    for (char *at; text && (at = strstr(text, anonymous));)
-        memmove(at, at + strlen(anonymous), strlen(at + strlen(anonymous)) + 1);
     kl_buf name = {0}, params = {0};
-    kl_split_function(text ? text : symbol, &name, &params);
-    if (!text || kl_ends_with(kl_buf_text(&name), ">"))
+    if (!kl_symbol_add_name(&name, symbol, &params) || kl_ends_with(kl_buf_text(&name), ">"))
         kl_buf_puts(out, kl_buf_text(&name));
     else
         kl_buf_printf(out, "static_cast<void (*)(%s)>(%s)", kl_buf_text(&params),
@@ -96,7 +90,6 @@ static void add_expression(kl_buf *out, const char *symbol) {
     out->failed |= name.failed || params.failed;
     kl_buf_free(&name);
     kl_buf_free(&params);
-    kl_free(text);
 }
 
 /* One expression that does not compile spoils the run, so a failed list is halved. Each run reads
@@ -120,30 +113,11 @@ static kl_error *probe_later(job *j, char *const *kernels, size_t count, int *ru
     return err;
 }
 
-/* The last resort: the mangled name's types where they fit the cubin's sizes, else sizes alone. */
-static void guess_signature(kl_arena *arena, const kl_cubin_kernel *kernel, kl_signature *out) {
-    char *text = kl_demangle(kernel->symbol);
-    kl_buf name = {0}, params = {0};
-    kl_split_function(text ? text : "", &name, &params);
-    kl_signature named = {0};
-    kl_signature_parse(arena, kl_buf_text(&params), &named);
-    out->params = kl_arena_alloc(arena, kernel->param_count, sizeof *out->params);
-    out->count = out->params ? kernel->param_count : 0;
-    for (size_t i = 0; i < out->count; i++) {
-        if (named.count == out->count && named.params[i].size == kernel->param_sizes[i])
-            out->params[i] = named.params[i];
-        out->params[i].size = kernel->param_sizes[i];
-    }
-    kl_buf_free(&name);
-    kl_buf_free(&params);
-    kl_free(text);
-}
-
 static kl_error *complete_signatures(job *j) {
     kl_program *program = j->program;
     kl_strings kernels = {0};
     for (size_t i = 0; i < program->kernel_count; i++) {
-        if (j->is_probed[i] || j->cubin.kernels[i].param_count == 0)
+        if (j->is_probed[i] || program->kernels[i].signature.count == 0)
             continue;
         kl_buf expression = {0};
         size_t asked = 0;
@@ -159,9 +133,6 @@ static kl_error *complete_signatures(job *j) {
     int runs_left = 16;
     kl_error *err = kernels.failed ? kl_error_no_memory()
                                    : probe_later(j, kernels.items, kernels.count, &runs_left);
-    for (size_t i = 0; !err && i < program->kernel_count; i++)
-        if (!j->is_probed[i])
-            guess_signature(&program->arena, &j->cubin.kernels[i], &program->kernels[i].signature);
     kl_strings_free(&kernels);
     return err;
 }
@@ -175,30 +146,14 @@ static kl_error *read_program(job *j, const kl_nvrtc_run *run) {
                                 "cannot compile %s: with these options NVRTC makes no cubin; "
                                 "leave out those that ask for PTX or LTO",
                                 request->path);
-    program->log = kl_arena_strdup(arena, kl_buf_text(&run->log));
-    program->code = kl_arena_copy(arena, run->cubin.data, run->cubin.size);
-    program->code_size = run->cubin.size;
-    kl_error *err = arena->failed
-                        ? kl_error_no_memory()
-                        : kl_cubin_read(arena, program->code, program->code_size, &j->cubin);
+    kl_error *err = kl_program_from_cubin(run->cubin.data, run->cubin.size, program, NULL);
     if (err)
         return err;
-    program->kernel_count = j->cubin.kernel_count;
-    program->kernels = kl_arena_alloc(arena, program->kernel_count, sizeof *program->kernels);
-    program->variables = kl_arena_alloc(arena, j->cubin.variable_count, sizeof(kl_variable_info));
+    program->log = kl_arena_strdup(arena, kl_buf_text(&run->log));
     program->resolved = kl_arena_alloc(arena, request->names.count, sizeof *program->resolved);
     j->is_probed = kl_arena_alloc(arena, program->kernel_count, sizeof *j->is_probed);
     if (arena->failed)
         return kl_error_no_memory();
-
-    for (size_t i = 0; i < program->kernel_count; i++)
-        program->kernels[i].symbol = j->cubin.kernels[i].symbol;
-    for (size_t i = 0; i < j->cubin.variable_count; i++) {
-        kl_cubin_variable variable = j->cubin.variables[i];
-        if (!kl_probe_identify(variable.symbol, NULL, NULL))
-            program->variables[program->variable_count++] =
-                (kl_variable_info){variable.symbol, variable.size};
-    }
     for (size_t i = 0; i < request->names.count; i++) {
         size_t index =
             find_kernel(j, run->lowered.items[run->with_probe ? i * NAMES_PER_PROBE : i]);

@@ -70,16 +70,38 @@ static bool holds_variables(const kl_elf *elf, size_t index) {
             kl_starts_with(section.name, ".nv.constant"));
 }
 
+bool kl_is_cubin(const void *data, size_t size) {
+    kl_reader file = kl_reader_over(data, size);
+    Elf64_Ehdr header;
+    return kl_read_into(&file, &header, sizeof header) &&
+           memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine == MACHINE_CUDA;
+}
+
+/* The driver is told no size, so nothing may point past the end. Sections of NVIDIA's own types
+ * may take no room in the file. */
+static bool is_whole(const kl_elf *elf) {
+    kl_elf_section section;
+    for (size_t i = 0; kl_elf_section_at(elf, i, &section); i++)
+        if (section.data.failed && section.header.sh_type != SHT_NOBITS &&
+            section.header.sh_type <= INFO_SECTION)
+            return false;
+    uint64_t table_size = (uint64_t)elf->header.e_phnum * sizeof(Elf64_Phdr);
+    return elf->section_count &&
+           !kl_reader_slice(&elf->file, elf->header.e_phoff, table_size).failed;
+}
+
 kl_error *kl_cubin_read(kl_arena *arena, const void *data, size_t size, kl_cubin *out) {
     kl_elf elf;
     kl_error *err = kl_elf_open(data, size, &elf);
     if (err)
         return err;
-    if (elf.header.e_machine != MACHINE_CUDA || !elf.section_count)
-        return kl_error_new(KL_ERROR_FORMAT, "the file is not a whole cubin");
+    if (elf.header.e_machine != MACHINE_CUDA || !is_whole(&elf))
+        return kl_error_new(KL_ERROR_FORMAT, "it is not a whole cubin");
 
     kl_elf_symbols symbols = kl_elf_symbol_table(&elf, SHT_SYMTAB);
-    kl_cubin cubin = {.kernels = kl_arena_alloc(arena, symbols.count, sizeof *cubin.kernels),
+    unsigned flags = elf.header.e_flags;
+    kl_cubin cubin = {.sm = (elf.header.e_ident[EI_ABIVERSION] >= 8 ? flags >> 8 : flags) & 0xff,
+                      .kernels = kl_arena_alloc(arena, symbols.count, sizeof *cubin.kernels),
                       .variables = kl_arena_alloc(arena, symbols.count, sizeof *cubin.variables)};
     kl_reader *info_of = kl_calloc(elf.section_count, sizeof *info_of); /* by code section */
     if (!cubin.kernels || !cubin.variables || !info_of) {

@@ -16,11 +16,15 @@ typedef struct kl_cubin_variable {
 } kl_cubin_variable;
 
 typedef struct kl_cubin {
+    unsigned sm; /* 90 for sm_90 */
     kl_cubin_kernel *kernels;
     size_t kernel_count;
     kl_cubin_variable *variables; /* without the compiler's own, such as string literals */
     size_t variable_count;
 } kl_cubin;
+
+/* Whether data starts as a cubin does. */
+bool kl_is_cubin(const void *data, size_t size);
 
 /* The lists live in arena, and the symbols point into data. */
 kl_error *kl_cubin_read(kl_arena *arena, const void *data, size_t size, kl_cubin *out);

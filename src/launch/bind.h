@@ -1,0 +1,52 @@
+/* Checks one argument against its parameter, and gives it the parameter's representation. */
+#ifndef KL_LAUNCH_BIND_H
+#define KL_LAUNCH_BIND_H
+
+#include "launch/module.h"
+#include "tensor/tensor.h"
+
+/* For a language binding. A foreign argument is one that it could not convert: as.pointer is a
+ * kl_foreign. A wide one is a KL_ARG_FLOAT that stands for an integer beyond 64 bits. */
+enum { KL_ARG_FOREIGN = 0x100, KL_ARG_WIDE = 0x100 };
+
+typedef struct kl_foreign {
+    const char *problem;  /* "is not an array"; NULL for "has the wrong type" */
+    const char *received; /* "a str" */
+    const char *fix;      /* or NULL */
+} kl_foreign;
+
+typedef enum kl_fault {
+    KL_FAULT_NONE,
+    KL_FAULT_KIND, /* a number for a pointer, an array for a number, and so on */
+    KL_FAULT_RANGE,
+    KL_FAULT_SIZE,
+    KL_FAULT_INVALID,
+    KL_FAULT_DTYPE,
+    KL_FAULT_PARTIAL, /* not a whole number of vectors */
+    KL_FAULT_STRIDES,
+    KL_FAULT_ALIGNMENT,
+    KL_FAULT_READ_ONLY,
+} kl_fault;
+
+typedef union kl_value {
+    uintptr_t address;
+    uint64_t words[2];
+    uint16_t narrow[2];
+    float floats[2];
+    double doubles[2];
+} kl_value;
+
+/* Points *param at the bytes to pass, which are in *value or the argument's own. *extent is the
+ * memory of an array. */
+kl_fault kl_bind(const kl_slot *slot, const kl_arg *arg, kl_value *value, void **param,
+                 kl_extent *extent);
+
+/* refusal.c */
+KL_MAKES_ERROR kl_error *kl_refuse_count(const kl_kernel *kernel, size_t count);
+KL_MAKES_ERROR kl_error *kl_refuse_argument(const kl_kernel *kernel, size_t index,
+                                            const kl_arg *arg, kl_fault fault);
+/* For an array that is in the wrong memory. */
+KL_MAKES_ERROR kl_error *kl_refuse_place(const kl_kernel *kernel, size_t index, const kl_arg *arg,
+                                         const char *expected, const char *fix);
+
+#endif

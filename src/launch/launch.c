@@ -1,0 +1,233 @@
+/* A launch: bind the arguments, find the device that holds the arrays, check the sizes, and go.
+ * Whatever can be refused without a device is refused first. */
+#include "launch/launch.h"
+
+#include "launch/geometry.h"
+
+#include <stdio.h>
+
+/* One entry of each for each argument. */
+typedef struct frame {
+    kl_kernel *kernel;
+    const kl_arg *args;
+    size_t count;
+    kl_value *values;
+    void **params;
+    kl_extent *extents;
+    kl_host_array *staged;
+    size_t staged_count;
+    int ordinal; /* of the GPU that holds the arrays, or KL_CURRENT_GPU */
+} frame;
+
+static bool is_array(const frame *f, size_t i) {
+    return f->args[i].kind == KL_ARG_TENSOR && f->kernel->slots[i].kind != KL_SLOT_STRUCT;
+}
+
+static bool is_host(int type) {
+    return type == KL_MEMORY_HOST || type == KL_MEMORY_PINNED;
+}
+
+static kl_error *check_cpu_arrays(const frame *f) {
+    for (size_t i = 0; i < f->count; i++)
+        if (is_array(f, i) && !is_host(f->args[i].as.tensor->device.type))
+            return kl_refuse_place(f->kernel, i, &f->args[i],
+                                   "an array in host memory, since the module is on the cpu device",
+                                   "move the array to the host, or compile with device=\"cuda\"");
+    return NULL;
+}
+
+static void stage(frame *f, size_t i) {
+    f->staged[f->staged_count++] =
+        (kl_host_array){f->extents[i], &f->values[i].address, f->kernel->slots[i].is_written};
+}
+
+/* because is the argument that chose the GPU, or the count if the module did. */
+static kl_error *refuse_place(const frame *f, size_t index, size_t because) {
+    char expected[96];
+    if (because < f->count)
+        snprintf(expected, sizeof expected, "an array on cuda:%d, where argument %zu is",
+                 f->ordinal, because + 1);
+    else
+        snprintf(expected, sizeof expected, "an array on cuda:%d, the module's device", f->ordinal);
+    return kl_refuse_place(f->kernel, index, &f->args[index], expected,
+                           "move the array there; only a call whose arrays are all in host memory "
+                           "is copied for you");
+}
+
+/* Libraries call pinned memory host memory, and managed memory a GPU's, so the driver decides when
+ * the arrays seem to be in several places. An empty array may have no address to ask about. */
+static kl_error *locate(const frame *f, size_t i, kl_place *out) {
+    const kl_tensor *tensor = f->args[i].as.tensor;
+    *out = (kl_place){tensor->device.type, tensor->device.id, f->values[i].address};
+    kl_place asked = {.type = KL_MEMORY_HOST};
+    kl_error *err = f->extents[i].size ? kl_cuda_locate(f->values[i].address, &asked) : NULL;
+    if (kl_error_code(err) == KL_ERROR_NOT_FOUND) { /* the launch will say that there is no GPU */
+        kl_error_free(err);
+        return NULL;
+    }
+    if (!err && f->extents[i].size && (asked.type != KL_MEMORY_HOST || out->ordinal < 0))
+        *out = asked;
+    return err;
+}
+
+static kl_error *place_mixed_arrays(frame *f) {
+    size_t on_gpu = f->count, pageable = f->count, chooser = f->count;
+    int managed_on = KL_CURRENT_GPU;
+    for (size_t i = 0; i < f->count; i++) {
+        kl_place place;
+        kl_error *err = is_array(f, i) ? locate(f, i, &place) : NULL;
+        if (err)
+            return err;
+        if (!is_array(f, i))
+            continue;
+        if (place.type == KL_MEMORY_HOST) {
+            pageable = pageable < i ? pageable : i;
+            stage(f, i);
+        } else if (place.type == KL_MEMORY_PINNED) {
+            f->values[i].address = place.address;
+        } else if (place.type == KL_MEMORY_MANAGED) {
+            managed_on = managed_on < 0 ? place.ordinal : managed_on;
+        } else if (place.ordinal >= 0) {
+            if (f->ordinal == KL_CURRENT_GPU) {
+                f->ordinal = place.ordinal;
+                chooser = i;
+            }
+            if (place.ordinal != f->ordinal)
+                return refuse_place(f, i, chooser);
+            on_gpu = on_gpu < i ? on_gpu : i;
+        }
+    }
+    if (f->ordinal == KL_CURRENT_GPU && managed_on >= 0)
+        f->ordinal = managed_on;
+    return on_gpu < f->count && pageable < f->count ? refuse_place(f, pageable, on_gpu) : NULL;
+}
+
+static kl_error *place_gpu_arrays(frame *f) {
+    int fixed = f->kernel->module->placement.ordinal;
+    bool any_host = false, any_device = false, one_gpu = true;
+    f->ordinal = fixed;
+    for (size_t i = 0; i < f->count; i++) {
+        if (!is_array(f, i))
+            continue;
+        int type = f->args[i].as.tensor->device.type, id = f->args[i].as.tensor->device.id;
+        if (is_host(type)) {
+            any_host = true;
+            continue;
+        }
+        if (type != KL_MEMORY_CUDA && type != KL_MEMORY_MANAGED)
+            return kl_refuse_place(f->kernel, i, &f->args[i], "an array on a GPU or in host memory",
+                                   "move the array to an NVIDIA GPU or to the host");
+        any_device = true;
+        f->ordinal = f->ordinal == KL_CURRENT_GPU ? id : f->ordinal;
+        one_gpu = one_gpu && type == KL_MEMORY_CUDA && id >= 0 && id == f->ordinal;
+    }
+    if (any_device && (any_host || !one_gpu)) {
+        f->ordinal = fixed;
+        return place_mixed_arrays(f);
+    }
+    for (size_t i = 0; any_host && i < f->count; i++)
+        if (is_array(f, i))
+            stage(f, i);
+    return NULL;
+}
+
+/* On success a kernel with variables holds their lock, so that they cannot move under the launch.
+ */
+static kl_error *take_function(kl_kernel *base, kl_device *device, kl_function **out) {
+    _Atomic(kl_function *) *ready = &base->functions[kl_device_index(device)];
+    for (;;) {
+        *out = atomic_load_explicit(ready, memory_order_acquire);
+        kl_error *err = *out ? NULL : kl_kernel_prepare(base, device, out);
+        if (err || !base->is_stateful)
+            return err;
+        pthread_rwlock_rdlock(&base->module->variables_lock);
+        if (atomic_load(ready) == *out)
+            return NULL;
+        pthread_rwlock_unlock(&base->module->variables_lock);
+    }
+}
+
+static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) {
+    kl_kernel *kernel = f->kernel;
+    const kl_placement *placement = &kernel->module->placement;
+    for (size_t i = 0; i < f->count; i++) {
+        kl_fault fault =
+            kl_bind(&kernel->slots[i], &f->args[i], &f->values[i], &f->params[i], &f->extents[i]);
+        if (fault)
+            return kl_refuse_argument(kernel, i, &f->args[i], fault);
+    }
+    kl_launch launch = {.cooperative = opts->flags & KL_LAUNCH_COOPERATIVE,
+                        .stream = opts->stream,
+                        .other_streams = opts->other_streams,
+                        .other_stream_count = opts->other_streams ? opts->other_stream_count : 0,
+                        .params = f->params,
+                        .param_count = f->count,
+                        .extents = placement->is_cpu ? f->extents : NULL};
+    kl_error *err = placement->is_cpu ? check_cpu_arrays(f) : place_gpu_arrays(f);
+    if (err || (err = kl_geometry_plan(kernel, opts, &launch)) || launch.grid[0] == 0)
+        return err;
+
+    kl_device *device = NULL;
+    kl_function *function = NULL;
+    if ((err = kl_placement_device(placement, f->ordinal, &device)) ||
+        (err = take_function(kernel->base, device, &function)))
+        return kl_error_wrap(err, "cannot launch %s", kernel->title);
+    err = kl_geometry_fit(kernel, opts, device, function, &launch);
+    if (!err && f->staged_count)
+        err = kl_cuda_launch_staged(device, function, &launch, f->staged, f->staged_count);
+    else if (!err && !(err = device->ops->launch(device, function, &launch)) && !placement->is_cpu)
+        *running = device;
+    if (kernel->base->is_stateful)
+        pthread_rwlock_unlock(&kernel->module->variables_lock);
+    return err;
+}
+
+static kl_error *run_on_heap(frame *f, const kl_launch_opts *opts, kl_device **running) {
+    kl_arena arena = {0};
+    f->values = kl_arena_alloc(&arena, f->count, sizeof *f->values);
+    f->params = kl_arena_alloc(&arena, f->count, sizeof *f->params);
+    f->extents = kl_arena_alloc(&arena, f->count, sizeof *f->extents);
+    f->staged = kl_arena_alloc(&arena, f->count, sizeof *f->staged);
+    kl_error *err = arena.failed ? kl_error_no_memory() : run(f, opts, running);
+    kl_arena_free(&arena);
+    return err;
+}
+
+kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
+                        size_t count, kl_device **running) {
+    *running = NULL;
+    if (count != kernel->signature.count)
+        return kl_refuse_count(kernel, count);
+    kl_value values[KL_STACK_ARGS];
+    void *params[KL_STACK_ARGS];
+    kl_extent extents[KL_STACK_ARGS];
+    kl_host_array staged[KL_STACK_ARGS];
+    frame f = {kernel, args, count, values, params, extents, staged, 0, KL_CURRENT_GPU};
+    return count <= KL_STACK_ARGS ? run(&f, opts, running) : run_on_heap(&f, opts, running);
+}
+
+kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
+                           size_t count) {
+    if (!kernel || !opts || (count && !args))
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "kl_kernel_launch needs a kernel, options and its arguments");
+    kl_launch_opts copy;
+    if (opts->size != sizeof copy) {
+        kl_error *err = kl_opts_copy(opts, "kl_launch_opts", sizeof copy, &copy);
+        if (err)
+            return err;
+        opts = &copy;
+    }
+    if (opts->flags & ~(uint64_t)(KL_LAUNCH_OVER | KL_LAUNCH_COOPERATIVE))
+        return kl_error_new(KL_ERROR_ARGUMENT, "kl_launch_opts.flags has an unknown flag");
+    for (size_t i = 0; i < count; i++)
+        if (args[i].kind < KL_ARG_TENSOR || args[i].kind > KL_ARG_BYTES ||
+            args[i].flags & ~(uint32_t)(KL_ARG_READ_ONLY | KL_ARG_STRIDED))
+            return kl_error_new(
+                KL_ERROR_ARGUMENT,
+                "cannot launch %s: argument %zu has an unknown kind or flag; make it "
+                "with one of the kl_arg_ functions",
+                kernel->title, i + 1);
+    kl_device *running;
+    return kl_launch_run(kernel, opts, args, count, &running);
+}

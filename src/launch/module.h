@@ -1,0 +1,127 @@
+/* Inside a module.
+ *
+ * A module's code is in parts. The first comes from the first compile, and a template that is
+ * instantiated later adds one. Each part is built once for each architecture that runs it, and
+ * loaded once on each device.
+ *
+ * Every load has its own variables, yet a module must have one set. So at most one part in use has
+ * variables, and a later instantiation replaces that part with one that holds all its names too. */
+#ifndef KL_LAUNCH_MODULE_H
+#define KL_LAUNCH_MODULE_H
+
+#include "compile/compile.h"
+#include "device/cuda.h"
+#include "launch/slot.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Tables by device have the cpu first, then each GPU. */
+enum { KL_MAX_DEVICES = KL_MAX_GPUS + 1 };
+
+static inline size_t kl_device_index(const kl_device *device) {
+    int index = device->ordinal + 1;
+    return (size_t)index;
+}
+
+typedef struct kl_build {
+    kl_program program;
+    const char *arch;
+    struct kl_build *next;
+} kl_build;
+
+typedef struct kl_load {
+    kl_device *device; /* NULL until loaded */
+    void *code;
+    const kl_program *program;
+} kl_load;
+
+typedef struct kl_part {
+    kl_strings names;
+    kl_build first; /* where the part's kernels were learnt; the rest of the builds follow it */
+    kl_load loads[KL_MAX_DEVICES];
+    struct kl_part *next;
+} kl_part;
+
+/* Where a module runs. */
+typedef struct kl_placement {
+    bool is_cpu;
+    int ordinal;          /* or KL_CURRENT_GPU, for the GPU that holds the arrays */
+    const char *name;     /* for kl_module_device */
+    const char *fallback; /* for kl_module_fallback */
+    const char *arch;     /* of the first compile */
+    bool arch_is_fixed;
+} kl_placement;
+
+/* A spelling that has been looked up before. */
+typedef struct kl_alias {
+    const char *name, *signature; /* the signature may be NULL */
+    kl_kernel *kernel;
+} kl_alias;
+
+struct kl_module {
+    kl_request request; /* without names or an architecture; a built module has no source */
+    kl_placement placement;
+    /* Held to read while a kernel with variables launches, and to write while they move. */
+    pthread_rwlock_t variables_lock;
+
+    pthread_mutex_t lock; /* for the rest, and for the parts */
+    kl_arena arena;
+    kl_part *parts;
+    kl_part *stateful; /* the part in use that has variables, or NULL */
+    kl_kernel **kernels;
+    size_t kernel_count;
+    kl_alias *aliases;
+    size_t alias_count;
+    kl_variable *variables; /* those that were asked for */
+    const char *log;
+    bool compiler_ran;
+};
+
+struct kl_kernel {
+    kl_module *module;
+    const char *name, *symbol;
+    const char *title; /* name(parameters), which outlives the module */
+    kl_signature signature;
+    const kl_slot *slots;
+    kl_kernel *base; /* itself, or the kernel to which this one gives other types */
+
+    /* Only a base has these. */
+    bool is_stateful;
+    kl_part *part;
+    _Atomic(kl_function *) functions[KL_MAX_DEVICES];
+};
+
+/* request.c. Fills in the options, folders, defines and flags, and lists the names. */
+kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names);
+void kl_request_free(kl_request *request);
+/* Refuses text that could do more than name a kernel when pasted into source. */
+kl_error *kl_name_check(const char *name);
+
+/* placement.c */
+kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool is_built,
+                              kl_placement *out);
+/* ordinal is the GPU that holds the arrays, or KL_CURRENT_GPU. */
+kl_error *kl_placement_device(const kl_placement *placement, int ordinal, kl_device **out);
+
+/* The functions below need the module's lock. */
+
+/* part.c. Compiles a part with these names, and makes its kernels and the names known. */
+kl_error *kl_part_add(kl_module *module, const kl_strings *names);
+kl_error *kl_part_add_cubin(kl_module *module, const void *data, size_t size);
+/* Builds for the device and loads, unless that has been done. */
+kl_error *kl_part_load(kl_module *module, kl_part *part, kl_device *device, const kl_load **out);
+void kl_part_free(kl_part *part);
+/* Compiles with the module's settings, and notes that a compiler ran. */
+kl_error *kl_module_run_compiler(kl_module *module, const char *source, const kl_strings *names,
+                                 const char *arch, kl_program *out);
+
+/* carry.c. Loads `to` wherever `from` is loaded, with the values that its variables have there. */
+kl_error *kl_part_carry(kl_module *module, kl_part *from, kl_part *to);
+
+/* kernel.c */
+kl_kernel *kl_kernel_new(kl_module *module, const char *symbol, const kl_signature *signature);
+/* Makes the kernel ready to run on the device. This one takes the lock itself. */
+kl_error *kl_kernel_prepare(kl_kernel *kernel, kl_device *device, kl_function **out);
+
+#endif

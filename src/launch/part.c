@@ -1,0 +1,203 @@
+/* Compiling a module's parts, and loading them on devices. module.h says what a part is. */
+#include "base/text.h"
+#include "compile/built.h"
+#include "launch/module.h"
+#include "symbol/spelling.h"
+
+#include <stdlib.h>
+
+kl_error *kl_module_run_compiler(kl_module *module, const char *source, const kl_strings *names,
+                                 const char *arch, kl_program *out) {
+    kl_request request = module->request;
+    request.source = source;
+    request.names = *names;
+    request.arch = arch;
+    kl_error *err = names->failed ? kl_error_no_memory() : kl_compile(&request, out);
+    module->compiler_ran |= !err && !out->from_cache;
+    return err;
+}
+
+/* Every compile of the source repeats its warnings, so only new paragraphs are kept. */
+static void add_to_log(kl_module *module, const char *log) {
+    kl_buf joined = {0};
+    kl_buf_puts(&joined, module->log);
+    size_t before = joined.size;
+    while (*log) {
+        const char *gap = strstr(log, "\n\n");
+        size_t length = gap ? (size_t)(gap - log) + 1 : strlen(log);
+        if (!memmem(module->log, before, log, length)) {
+            kl_buf_puts(&joined, joined.size ? "\n" : "");
+            kl_buf_add(&joined, log, length);
+        }
+        log += length + (gap != NULL);
+    }
+    const char *kept = joined.size > before ? kl_arena_strdup(&module->arena, joined.data) : NULL;
+    module->log = kept ? kept : module->log;
+    kl_buf_free(&joined);
+}
+
+static kl_error *build(kl_module *module, const kl_part *part, const char *arch, kl_build *out) {
+    out->arch = arch;
+    kl_error *err =
+        kl_module_run_compiler(module, module->request.source, &part->names, arch, &out->program);
+    if (!err)
+        add_to_log(module, out->program.log);
+    return err;
+}
+
+static kl_kernel *known_kernel(const kl_module *module, size_t count, const char *symbol) {
+    for (size_t i = 0; i < count; i++)
+        if (kl_symbol_same(module->kernels[i]->symbol, symbol))
+            return module->kernels[i];
+    return NULL;
+}
+
+static bool add_alias(kl_module *module, const char *name, kl_kernel *kernel) {
+    const char *copy = kl_arena_strdup(&module->arena, name);
+    kl_alias *alias = copy && kernel ? KL_PUSH(module->aliases, module->alias_count) : NULL;
+    if (alias)
+        *alias = (kl_alias){copy, NULL, kernel};
+    return alias != NULL;
+}
+
+/* A compiler lists kernels in no useful order, so each part's are sorted. */
+static int by_title(const void *left, const void *right) {
+    return strcmp((*(kl_kernel *const *)left)->title, (*(kl_kernel *const *)right)->title);
+}
+
+static kl_error *adopt_kernels(kl_module *module, kl_part *part) {
+    const kl_program *program = &part->first.program;
+    size_t before = module->kernel_count;
+    for (size_t i = 0; i < program->kernel_count; i++) {
+        const kl_kernel_info *info = &program->kernels[i];
+        if (known_kernel(module, before, info->symbol))
+            continue;
+        kl_kernel *kernel = kl_kernel_new(module, info->symbol, &info->signature);
+        kl_kernel **slot = kernel ? KL_PUSH(module->kernels, module->kernel_count) : NULL;
+        if (!slot)
+            return kl_error_no_memory();
+        kernel->part = part;
+        kernel->is_stateful = part == module->stateful;
+        *slot = kernel;
+    }
+    if (module->kernel_count > before)
+        qsort(module->kernels + before, module->kernel_count - before, sizeof(kl_kernel *),
+              by_title);
+    for (size_t i = 0; i < part->names.count; i++)
+        if (!add_alias(module, part->names.items[i],
+                       known_kernel(module, module->kernel_count, program->resolved[i])))
+            return kl_error_no_memory();
+    return NULL;
+}
+
+/* The old part stays loaded, since a captured graph may still hold its kernels. */
+static kl_error *replace_stateful(kl_module *module, kl_part *part) {
+    pthread_rwlock_wrlock(&module->variables_lock);
+    kl_error *err = kl_part_carry(module, module->stateful, part);
+    for (size_t i = 0; !err && i < module->kernel_count; i++) {
+        kl_kernel *kernel = module->kernels[i];
+        for (size_t device = 0; kernel->is_stateful && device < KL_MAX_DEVICES; device++)
+            atomic_store(&kernel->functions[device], NULL);
+        if (kernel->is_stateful)
+            kernel->part = part;
+    }
+    pthread_rwlock_unlock(&module->variables_lock);
+    return err;
+}
+
+static kl_error *adopt(kl_module *module, kl_part *part) {
+    if (module->stateful || part->first.program.variable_count)
+        module->stateful = part;
+    part->next = module->parts;
+    module->parts = part;
+    return adopt_kernels(module, part);
+}
+
+kl_error *kl_part_add(kl_module *module, const kl_strings *names) {
+    kl_part *part = kl_calloc(1, sizeof *part);
+    if (!part)
+        return kl_error_no_memory();
+    if (module->stateful)
+        kl_strings_add_all(&part->names, kl_strings_argv(&module->stateful->names));
+    kl_strings_add_all(&part->names, kl_strings_argv(names));
+    part->names.failed |= names->failed;
+    kl_error *err = build(module, part, module->placement.arch, &part->first);
+    if (!err && module->stateful)
+        err = replace_stateful(module, part);
+    if (err) {
+        kl_part_free(part);
+        return err;
+    }
+    return adopt(module, part);
+}
+
+kl_error *kl_part_add_cubin(kl_module *module, const void *data, size_t size) {
+    kl_part *part = kl_calloc(1, sizeof *part);
+    if (!part)
+        return kl_error_no_memory();
+    unsigned sm = 0;
+    kl_error *err = kl_program_from_cubin(data, size, &part->first.program, &sm);
+    const char *wanted = module->placement.arch;
+    part->first.arch = kl_arena_format(&module->arena, "sm_%u", sm);
+    if (!err && !part->first.arch)
+        err = kl_error_no_memory();
+    /* A cubin runs on later GPUs of its own major version. */
+    unsigned long gpu = wanted ? strtoul(wanted + strlen("sm_"), NULL, 10) : sm;
+    if (!err && (gpu / 10 != sm / 10 || gpu < sm))
+        err = kl_error_new(KL_ERROR_FORMAT, "it holds code for sm_%u, not for %s", sm, wanted);
+    if (err) {
+        kl_part_free(part);
+        return kl_error_wrap(err, "cannot load %s", module->request.path);
+    }
+    return adopt(module, part);
+}
+
+static kl_error *find_build(kl_module *module, kl_part *part, const char *arch, kl_build **out) {
+    kl_build *found = &part->first;
+    while (found && !module->placement.arch_is_fixed && !kl_equal(found->arch, arch))
+        found = found->next;
+    if (!found) {
+        found = kl_calloc(1, sizeof *found);
+        kl_error *err = found ? build(module, part, arch, found) : kl_error_no_memory();
+        if (err) {
+            kl_free(found);
+            return err;
+        }
+        found->next = part->first.next;
+        part->first.next = found;
+    }
+    *out = found;
+    return NULL;
+}
+
+kl_error *kl_part_load(kl_module *module, kl_part *part, kl_device *device, const kl_load **out) {
+    kl_load *load = &part->loads[kl_device_index(device)];
+    if (!load->device) {
+        kl_build *found = NULL;
+        kl_error *err = find_build(module, part, device->arch, &found);
+        if (err)
+            return err;
+        load->program = &found->program;
+        err = device->ops->load(device, load->program->code, load->program->code_size, &load->code);
+        if (err)
+            return kl_error_wrap(err, "cannot load %s, built for %s", module->request.path,
+                                 found->arch);
+        load->device = device;
+    }
+    *out = load;
+    return NULL;
+}
+
+void kl_part_free(kl_part *part) {
+    for (size_t i = 0; i < KL_MAX_DEVICES; i++)
+        if (part->loads[i].device)
+            part->loads[i].device->ops->unload(part->loads[i].device, part->loads[i].code);
+    for (kl_build *other = part->first.next, *next; other; other = next) {
+        next = other->next;
+        kl_program_free(&other->program);
+        kl_free(other);
+    }
+    kl_program_free(&part->first.program);
+    kl_strings_free(&part->names);
+    kl_free(part);
+}

@@ -1,0 +1,100 @@
+/* Turns the caller's options into a compile request, and refuses those that make no sense. */
+#include "base/file.h"
+#include "base/text.h"
+#include "launch/module.h"
+
+kl_error *kl_name_check(const char *name) {
+    int depth = 0;
+    bool ok = name[strspn(name, " ")] && !strstr(name, "//") && !strstr(name, "/*");
+    for (const char *c = name; ok && *c; c++) {
+        depth += (*c == '(') - (*c == ')');
+        ok = depth >= 0 && (unsigned char)*c >= ' ' && !strchr(";#\"\\", *c);
+    }
+    if (ok && depth == 0)
+        return NULL;
+    return kl_error_new(KL_ERROR_NOT_FOUND,
+                        "'%s' is not a C++ name; expected one such as ns::scale<float, 4>", name);
+}
+
+/* The value of the option at *at, if it is spelled "-Xvalue", "-X value", "--long=value" or
+ * "--long value". Steps over a value that stands alone. */
+static const char *value_of(const char *const **at, const char *brief, const char *full) {
+    const char *option = **at;
+    if ((kl_equal(option, brief) || kl_equal(option, full)) && (*at)[1])
+        return *++*at;
+    if (kl_starts_with(option, full) && option[strlen(full)] == '=')
+        return option + strlen(full) + 1;
+    if (!kl_starts_with(option, brief) || kl_equal(option, brief))
+        return NULL;
+    option += strlen(brief);
+    return option + strspn(option, "= ");
+}
+
+static void add_include_dir(kl_request *request, const char *dir) {
+    kl_strings_adopt(&request->include_dirs, kl_path_absolute(dir));
+}
+
+static kl_error *add_define(kl_request *request, const char *define) {
+    size_t length = 0;
+    while (kl_is_word(define[length]))
+        length++;
+    if (!length || kl_is_digit(*define) || !strchr("=(", define[length]) || strpbrk(define, "\r\n"))
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot define '%s'; expected a macro's name, and a value on one line",
+                            define);
+    kl_strings_add(&request->defines, define);
+    return NULL;
+}
+
+static kl_error *add_options(kl_request *request, const char *const *options) {
+    kl_error *err = NULL;
+    for (const char *const *at = options; !err && at && *at; at++) {
+        const char *value;
+        if ((value = value_of(&at, "-I", "--include-path")))
+            add_include_dir(request, value);
+        else if ((value = value_of(&at, "-D", "--define-macro")))
+            err = add_define(request, value);
+        else if ((value = value_of(&at, "-arch", "--gpu-architecture")))
+            err = kl_error_new(KL_ERROR_ARGUMENT,
+                               "the architecture is not an option; give it as arch=\"%s\"", value);
+        else if (kl_starts_with(*at + strspn(*at, "-"), "pch") || strstr(*at, "use-pch"))
+            err = kl_error_new(KL_ERROR_ARGUMENT,
+                               "%s is not supported: a precompiled header hides edits to the "
+                               "headers in it. The cache already skips repeated compiles",
+                               *at);
+        else
+            kl_strings_add(&request->options, *at);
+    }
+    return err;
+}
+
+kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names) {
+    if (opts->flags & ~(uint64_t)KL_COMPILE_CHECK)
+        return kl_error_new(KL_ERROR_ARGUMENT, "kl_compile_opts.flags has an unknown flag");
+    if (opts->compiler && !kl_equal(opts->compiler, "auto") && !kl_equal(opts->compiler, "nvrtc"))
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot compile with '%s'; expected the compiler \"auto\" or \"nvrtc\"",
+                            opts->compiler);
+    request->check = opts->flags & KL_COMPILE_CHECK;
+    request->any_driver = opts->arch != NULL;
+    kl_error *err = NULL;
+    for (const char *const *dir = opts->include_dirs; dir && *dir; dir++)
+        add_include_dir(request, *dir);
+    for (const char *const *define = opts->defines; !err && define && *define; define++)
+        err = add_define(request, *define);
+    for (const char *const *name = opts->names; !err && name && *name; name++)
+        if (!(err = kl_name_check(*name)) && !kl_strings_has(names, *name))
+            kl_strings_add(names, *name);
+    if (!err)
+        err = add_options(request, opts->options);
+    if (!err && (request->options.failed || request->include_dirs.failed ||
+                 request->defines.failed || names->failed))
+        err = kl_error_no_memory();
+    return err;
+}
+
+void kl_request_free(kl_request *request) {
+    kl_strings_free(&request->options);
+    kl_strings_free(&request->include_dirs);
+    kl_strings_free(&request->defines);
+}

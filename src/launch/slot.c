@@ -1,0 +1,68 @@
+#include "launch/slot.h"
+
+#include <limits.h>
+
+static kl_dtype plain_dtype(const kl_param *param) {
+    static const uint8_t codes[] = {
+        [KL_CLASS_BOOL] = KL_DTYPE_BOOL,
+        [KL_CLASS_CHAR] = CHAR_MIN < 0 ? KL_DTYPE_INT : KL_DTYPE_UINT,
+        [KL_CLASS_INT] = KL_DTYPE_INT,
+        [KL_CLASS_UINT] = KL_DTYPE_UINT,
+        [KL_CLASS_FLOAT] = KL_DTYPE_FLOAT,
+        [KL_CLASS_POINTER] = KL_DTYPE_UINT,
+    };
+    return (kl_dtype){codes[param->element], (uint8_t)(param->element_size * 8), 1};
+}
+
+static void plan_plain(const kl_param *param, kl_slot *slot) {
+    slot->dtype = plain_dtype(param);
+    bool any_sign = param->element == KL_CLASS_CHAR || param->element == KL_CLASS_POINTER;
+    slot->target = any_sign ? KL_TARGET_INTEGER : KL_TARGET_EXACT;
+    slot->kind = param->element == KL_CLASS_FLOAT ? KL_SLOT_REAL : KL_SLOT_INTEGER;
+    unsigned bits = slot->dtype.bits;
+    bool is_signed = slot->dtype.code == KL_DTYPE_INT;
+    unsigned value_bits = param->element == KL_CLASS_BOOL ? 1 : bits - is_signed;
+    slot->max = value_bits >= 64 ? UINT64_MAX : ((uint64_t)1 << value_bits) - 1;
+    slot->min = !is_signed ? 0 : bits >= 64 ? INT64_MIN : -(int64_t)slot->max - 1;
+}
+
+static void plan_cuda_type(kl_dtype dtype, kl_slot *slot) {
+    slot->is_complex = dtype.code == KL_DTYPE_COMPLEX;
+    if (slot->is_complex)
+        dtype = (kl_dtype){KL_DTYPE_FLOAT, dtype.bits / 2, 2};
+    slot->dtype = (kl_dtype){dtype.code, dtype.bits, 1};
+    slot->lanes = dtype.lanes;
+    bool is_integer = dtype.code == KL_DTYPE_INT || dtype.code == KL_DTYPE_UINT;
+    slot->target = dtype.lanes > 1 ? KL_TARGET_GROUP : KL_TARGET_EXACT;
+    if (slot->is_complex)
+        slot->kind = KL_SLOT_COMPLEX;
+    else if (dtype.lanes == 1 && !is_integer && dtype.code != KL_DTYPE_FLOAT8_E8M0FNU)
+        slot->kind = KL_SLOT_REAL;
+}
+
+bool kl_slot_plan(const kl_param *param, kl_slot *out) {
+    kl_slot slot = {.kind = KL_SLOT_UNKNOWN,
+                    .lanes = 1,
+                    .is_written = !param->is_const,
+                    .size = param->size,
+                    .element_size = param->element_size,
+                    .element_align = param->element_align ? param->element_align : 1};
+    kl_buf name = {0};
+    kl_dtype dtype;
+    if (param->element == KL_CLASS_RECORD) {
+        slot.kind = KL_SLOT_STRUCT;
+        slot.target = KL_TARGET_RECORD;
+        kl_type_add_element(&name, param->type ? param->type : "");
+        if (kl_dtype_of_cuda_type(kl_buf_text(&name), &dtype) &&
+            kl_dtype_size(dtype) == param->element_size)
+            plan_cuda_type(dtype, &slot);
+    } else if (param->element != KL_CLASS_UNKNOWN && param->element != KL_CLASS_VOID) {
+        plan_plain(param, &slot);
+    }
+    if (param->is_pointer)
+        slot.kind = KL_SLOT_POINTER;
+    *out = slot;
+    bool ok = !name.failed;
+    kl_buf_free(&name);
+    return ok;
+}
