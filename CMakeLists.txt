@@ -70,6 +70,16 @@ if(KERNLINK_PYTHON)
   Python_add_library(_core MODULE WITH_SOABI ${python_sources})
   target_link_libraries(_core PRIVATE kernlink_core)
   target_link_options(_core PRIVATE "LINKER:--exclude-libs,ALL")
+
+  # The package can be imported from the build folder, with PYTHONPATH=<build>/python.
+  set(package ${PROJECT_BINARY_DIR}/python/kernlink)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB package_files CONFIGURE_DEPENDS python/kernlink/*.py)
+  foreach(file ${package_files})
+    get_filename_component(name ${file} NAME)
+    file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
+  endforeach()
 endif()
 
 if(SKBUILD)

@@ -167,6 +167,12 @@ static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) 
     if (err || (err = kl_geometry_plan(kernel, opts, &launch)) || launch.grid[0] == 0)
         return err;
 
+    /* The driver would follow the handle. 1 and 2 are its names for the default streams. */
+    if ((uintptr_t)opts->stream - 3 < 65536 && !placement->is_cpu)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot launch %s: %zu is not a stream\n  fix: pass the stream's "
+                            "handle, or 0 for the default stream",
+                            kernel->title, (size_t)(uintptr_t)opts->stream);
     kl_device *device = NULL;
     kl_function *function = NULL;
     if ((err = kl_placement_device(placement, f->ordinal, &device)) ||

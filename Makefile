@@ -1,0 +1,82 @@
+# Each target sets up what it needs in $(VENV) and build/.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+PIP := $(VENV)/bin/python -m pip --quiet --disable-pip-version-check
+PYTEST := $(VENV)/bin/python -m pytest
+
+SOURCES := CMakeLists.txt pyproject.toml \
+	$(shell find $(wildcard cmake) include src python -type f -not -name '*.pyc')
+FORMATTED = $(shell find include src tests examples bench -regex '.*\.\(c\|h\|cpp\|cu\|cuh\)')
+
+.PHONY: demo test test-frameworks sanitize lint format clean
+
+# The convolution example, on a GPU if there is one.
+demo: $(VENV)/has-kernlink
+	$(VENV)/bin/python tools/ensure_compiler.py --only-with-gpu
+	$(VENV)/bin/python examples/convolution.py
+
+# The C and Python tests. Those that need a GPU run if there is one.
+test: $(VENV)/has-compiler
+	$(call c_tests,build/test,)
+	$(PYTEST) -m 'not frameworks'
+
+# The tests that need PyTorch or JAX, which are several GB.
+test-frameworks: $(VENV)/has-frameworks $(VENV)/has-compiler
+	$(PYTEST) -m frameworks
+
+# The C tests under AddressSanitizer and UndefinedBehaviorSanitizer.
+sanitize: $(VENV)/has-compiler
+	$(call c_tests,build/sanitize,-DKERNLINK_SANITIZE=ON -DKERNLINK_WERROR=ON -DCMAKE_BUILD_TYPE=Debug)
+
+# Needs clang-format and clang-tidy 14.
+lint: $(VENV)/has-linters $(VENV)/has-compiler
+	clang-format --dry-run --Werror $(FORMATTED)
+	ruff check .
+	ruff format --check .
+	mypy
+	cmake -S . -B build/lint -G Ninja -DKERNLINK_WERROR=ON -DKERNLINK_TESTS=ON -DKERNLINK_PYTHON=ON \
+		-DPython_EXECUTABLE=$(abspath $(VENV))/bin/python --log-level=WARNING
+	cmake --build build/lint --parallel $(JOBS)
+	find src tests examples bench -name '*.c' | xargs -P $(JOBS) -n 4 clang-tidy --quiet -p build/lint
+
+format: $(VENV)/has-linters
+	clang-format -i $(FORMATTED)
+	ruff format .
+
+clean:
+	rm -rf build .venv
+
+define c_tests
+	cmake -S . -B $(1) -G Ninja -DKERNLINK_TESTS=ON $(2) --log-level=WARNING
+	cmake --build $(1) --parallel $(JOBS)
+	cd $(1) && VIRTUAL_ENV=$(abspath $(VENV)) ctest --output-on-failure --parallel $(JOBS)
+endef
+
+$(VENV)/has-tools:
+	@command -v g++ >/dev/null && $(PYTHON) -c 'import ensurepip, os, sys, sysconfig; \
+		sys.exit(sys.version_info < (3, 10) or \
+		not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null || { \
+		echo "kernlink needs gcc, g++, and Python 3.10 or later with its headers and venv."; \
+		echo "On Debian or Ubuntu: sudo apt install g++ python3-dev python3-venv"; exit 1; }
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(PIP) install cmake ninja numpy ml_dtypes pytest
+	touch $@
+
+$(VENV)/has-kernlink: $(VENV)/has-tools $(SOURCES)
+	$(PIP) install --force-reinstall --no-deps .
+	touch $@
+
+$(VENV)/has-compiler: $(VENV)/has-kernlink
+	$(VENV)/bin/python tools/ensure_compiler.py
+	touch $@
+
+$(VENV)/has-frameworks: $(VENV)/has-tools
+	$(PIP) install 'torch==2.11.*' jax scipy
+	touch $@
+
+$(VENV)/has-linters: $(VENV)/has-tools
+	$(PIP) install 'ruff==0.17.*' 'mypy==2.5.*'
+	touch $@

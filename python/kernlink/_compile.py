@@ -1,0 +1,127 @@
+"""`compile` and `load`: Python's strings, paths and dicts become the library's lists of bytes."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from kernlink._core import ArgumentError, Module, open_module
+
+TYPE_CHECKING = False  # importing typing would cost more than all the rest of kernlink
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+    StrPath = str | os.PathLike[str]
+
+
+def compile(
+    source: str,
+    *,
+    compiler: str = "auto",
+    options: Iterable[str] = (),
+    include_dirs: Iterable[StrPath] = (),
+    defines: Mapping[str, object] | None = None,
+    names: Iterable[str] = (),
+    arch: str | None = None,
+    device: str | None = None,
+    check: bool = False,
+) -> Module:
+    """Compile CUDA C++ text, or take it from the cache.
+
+    options: flags for the compiler, such as "--use_fast_math".
+    include_dirs: folders to search for headers, before CUDA's own.
+    defines: macros. A value is written with str(); None defines the name alone.
+    names: template kernels to instantiate now, in one compile.
+    arch: such as "sm_90". With it, no GPU or driver is needed until a launch.
+    device: "cuda", "cuda:N" or "cpu". By default, a GPU if there is one.
+    check: check memory accesses. It needs the cpu device.
+    """
+    if not isinstance(source, str):
+        raise ArgumentError(
+            f"source must be a str of CUDA C++, not {type(source).__name__}; kl.load takes a file"
+        )
+    text = _encode("source", source)
+    return _open(text, False, compiler, options, include_dirs, defines, names, arch, device, check)
+
+
+def load(
+    path: StrPath,
+    /,
+    *,
+    compiler: str = "auto",
+    options: Iterable[str] = (),
+    include_dirs: Iterable[StrPath] = (),
+    defines: Mapping[str, object] | None = None,
+    names: Iterable[str] = (),
+    arch: str | None = None,
+    device: str | None = None,
+    check: bool = False,
+) -> Module:
+    """Compile a file of CUDA C++, or load a cubin. The keywords are those of `compile`."""
+    name = _encode("the path", path)
+    return _open(name, True, compiler, options, include_dirs, defines, names, arch, device, check)
+
+
+def _open(
+    data: bytes,
+    is_path: bool,
+    compiler: str,
+    options: Iterable[str],
+    include_dirs: Iterable[StrPath],
+    defines: Mapping[str, object] | None,
+    names: Iterable[str],
+    arch: str | None,
+    device: str | None,
+    check: bool,
+) -> Module:
+    return open_module(
+        data,
+        is_path,
+        _word("compiler", compiler),
+        _word("arch", arch),
+        _word("device", str(device) if type(device).__name__ == "device" else device),  # torch's
+        _encode_each("options", options),
+        _encode_each("include_dirs", include_dirs),
+        _encode_each("defines", _spell_defines(defines)),
+        _encode_each("names", names),
+        check,
+        [os.fsencode(entry) for entry in sys.path if isinstance(entry, str) and entry],
+    )
+
+
+def _encode(what: str, value: object) -> bytes:
+    try:
+        if isinstance(value, os.PathLike) or (what == "the path" and isinstance(value, str)):
+            data = os.fsencode(value)
+        elif isinstance(value, str):
+            data = value.encode("utf-8", "surrogateescape")
+        else:
+            raise ArgumentError(f"{what} must be a str, not {type(value).__name__}")
+    except UnicodeEncodeError as error:
+        raise ArgumentError(f"{what} is not valid text: {error}") from None
+    if b"\0" in data:
+        raise ArgumentError(f"{what} holds a NUL character; remove it")
+    return data
+
+
+def _word(what: str, value: object) -> str | None:
+    return None if value is None else _encode(what, value).decode("utf-8", "replace")
+
+
+def _encode_each(what: str, values: Iterable[object] | None) -> list[bytes]:
+    if values is None:
+        return []
+    if isinstance(values, (str, bytes)) or not hasattr(values, "__iter__"):
+        raise ArgumentError(f"{what} must be a list, such as [{values!r}]")
+    return [_encode(f"each of {what}", value) for value in values]
+
+
+def _spell_defines(defines: Mapping[str, object] | None) -> list[str]:
+    if defines is None:
+        return []
+    if not hasattr(defines, "items"):
+        raise ArgumentError(f"defines must be a dict, such as {{'N': 4}}, not {defines!r}")
+    return [
+        f"{name}" if value is None else f"{name}={int(value) if isinstance(value, bool) else value}"
+        for name, value in defines.items()
+    ]

@@ -1,0 +1,50 @@
+/* Turns a Python object into a kl_arg. The library then decides whether the parameter takes it, so
+ * what cannot be converted becomes a foreign argument, and gets the library's usual message. */
+#ifndef KL_PYTHON_ARGUMENT_H
+#define KL_PYTHON_ARGUMENT_H
+
+#include "python/route.h"
+
+#include "launch/bind.h"
+
+enum { KL_INLINE_DIMS = 8 };
+
+/* What a kl_arg points into. */
+typedef struct kl_py_argument {
+    kl_arg *arg;
+    const kl_slot *slot;
+    bool needs_shape; /* for a message; otherwise a contiguous array may be described as flat */
+
+    /* A device array whose library has a current stream, or else one that named its stream. */
+    const void *library;
+    const kl_exchange_api *api;
+    bool has_stream;
+    void *stream;
+
+    PyObject *deferred; /* borrowed: a DLPack array, which must be told the stream first */
+    PyObject *capsule;  /* an export, which keeps the array's memory alive */
+    PyObject *held;     /* what else the kl_arg points into */
+    bool has_view;
+    Py_buffer view;
+    kl_tensor tensor;
+    int64_t dims[2 * KL_INLINE_DIMS];
+    kl_foreign foreign;
+} kl_py_argument;
+
+/* Each returns 0, or -1 with an exception set. Release the argument either way. */
+int kl_py_convert(PyObject *object, const kl_slot *slot, bool needs_shape, kl_arg *arg,
+                  kl_py_argument *out);
+/* Finishes an argument that is `deferred`, for a kernel that will run on this stream. */
+int kl_py_convert_deferred(kl_py_argument *a, void *stream);
+void kl_py_release(kl_py_argument *a);
+
+/* For array.c. Makes the argument foreign. received is a new reference to a str, or NULL with an
+ * exception set. problem and fix may be NULL. */
+int kl_py_make_foreign(kl_py_argument *a, const char *problem, PyObject *received, const char *fix);
+/* Makes the argument foreign because of the exception that is set, unless that must go on. */
+int kl_py_blame_exception(kl_py_argument *a, PyObject *object);
+
+/* array.c. Returns 1 if the object is no array. */
+int kl_py_convert_array(PyObject *object, const kl_route *route, kl_py_argument *a);
+
+#endif

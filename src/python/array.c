@@ -1,0 +1,316 @@
+/* Reads another library's array as a kl_tensor, by the cheapest way that it offers. Nothing is
+ * copied. Each function returns 0, or -1 with an exception set. */
+#include "python/argument.h"
+
+#include "python/element.h"
+
+static int finish(kl_py_argument *a, const kl_tensor *tensor, bool is_read_only) {
+    a->arg->kind = KL_ARG_TENSOR;
+    a->arg->as.tensor = tensor;
+    a->arg->flags |= is_read_only ? KL_ARG_READ_ONLY : 0;
+    return 0;
+}
+
+static bool is_on_gpu(const kl_tensor *tensor) {
+    return tensor->device.type == KL_MEMORY_CUDA || tensor->device.type == KL_MEMORY_MANAGED;
+}
+
+/* Only void* takes elements that have no C++ type. */
+static bool is_usable(const kl_py_argument *a, kl_element element) {
+    return element == KL_ELEMENT_KNOWN ||
+           (element == KL_ELEMENT_OPAQUE && a->slot->target == KL_TARGET_ANY);
+}
+
+/* Takes over name, which says what the elements are. */
+static int refuse_element(kl_py_argument *a, kl_element element, PyObject *name) {
+    int status = element == KL_ELEMENT_FAILED || !name
+                     ? -1
+                     : kl_py_make_foreign(a, "has the wrong element type",
+                                          PyUnicode_FromFormat("an array of %.100S", name),
+                                          "convert the array to the expected dtype, in this "
+                                          "machine's byte order");
+    Py_XDECREF(name);
+    return status;
+}
+
+/* Room for the shape, and after it the strides. */
+static int64_t *make_dims(kl_py_argument *a, Py_ssize_t ndim) {
+    a->tensor.ndim = (int32_t)ndim;
+    if (ndim <= KL_INLINE_DIMS)
+        return a->dims;
+    Py_XSETREF(a->held,
+               PyByteArray_FromStringAndSize(NULL, 2 * ndim * (Py_ssize_t)sizeof(int64_t)));
+    return a->held ? (int64_t *)PyByteArray_AS_STRING(a->held) : NULL;
+}
+
+/* dims holds the shape and, if has_strides, the strides in bytes. */
+static int finish_with_dims(kl_py_argument *a, int64_t *dims, bool has_strides, bool is_read_only) {
+    kl_tensor *tensor = &a->tensor;
+    int64_t size = (int64_t)kl_dtype_size(tensor->dtype), *strides = dims + tensor->ndim;
+    tensor->shape = dims;
+    tensor->strides = has_strides ? strides : NULL;
+    for (int32_t i = 0; has_strides && i < tensor->ndim; i++) {
+        if (strides[i] % size && dims[i] > 1)
+            return kl_py_make_foreign(
+                a, "is not contiguous",
+                PyUnicode_FromString("an array whose strides are not whole elements"),
+                "pass a contiguous copy");
+        strides[i] /= size;
+    }
+    return finish(a, tensor, is_read_only);
+}
+
+/* strides may be NULL or None. */
+static int finish_with_tuples(kl_py_argument *a, PyObject *shape, PyObject *strides,
+                              bool is_read_only) {
+    bool has_strides = strides && strides != Py_None;
+    Py_ssize_t ndim = PySequence_Size(shape);
+    int64_t *dims = ndim < 0 ? NULL : make_dims(a, ndim);
+    for (Py_ssize_t i = 0; dims && i < (has_strides ? 2 : 1) * ndim; i++) {
+        PyObject *item = PySequence_GetItem(i < ndim ? shape : strides, i % ndim);
+        dims[i] = item ? PyLong_AsLongLong(item) : -1;
+        Py_XDECREF(item);
+        if (PyErr_Occurred())
+            return -1;
+    }
+    return dims ? finish_with_dims(a, dims, has_strides, is_read_only) : -1;
+}
+
+/* NumPy cannot put bfloat16 and its kin in a format, so its arrays are asked for their dtype. */
+static int from_buffer(PyObject *object, bool is_numpy, kl_py_argument *a) {
+    Py_buffer *view = &a->view;
+    a->tensor = (kl_tensor){.device = {KL_MEMORY_HOST, 0}};
+    if (is_numpy) {
+        static PyObject *name;
+        name = name ? name : PyUnicode_InternFromString("dtype");
+        PyObject *dtype = name ? PyObject_GetAttr(object, name) : NULL;
+        kl_element element =
+            dtype ? kl_py_element_of_dtype(dtype, &a->tensor.dtype) : KL_ELEMENT_FAILED;
+        if (!is_usable(a, element))
+            return refuse_element(a, element, dtype);
+        Py_XDECREF(dtype);
+    }
+    if (PyObject_GetBuffer(object, view, is_numpy ? PyBUF_STRIDES : PyBUF_RECORDS_RO) != 0)
+        return -1;
+    a->has_view = true;
+    if (!is_numpy) {
+        kl_element element =
+            kl_py_element_of_format(view->format, (size_t)view->itemsize, &a->tensor.dtype);
+        if (!is_usable(a, element))
+            return refuse_element(
+                a, element, PyUnicode_FromFormat("format '%s'", view->format ? view->format : "B"));
+    }
+    a->tensor.data = view->buf;
+    int64_t *dims = make_dims(a, view->ndim);
+    for (int i = 0; dims && i < view->ndim; i++) {
+        dims[i] = view->shape ? view->shape[i] : view->len / view->itemsize;
+        dims[view->ndim + i] = view->strides ? view->strides[i] : 0;
+    }
+    return dims ? finish_with_dims(a, dims, view->strides != NULL, view->readonly) : -1;
+}
+
+/* torch leaves a negation or conjugation pending in a flag, which no export shows. */
+static int check_lazy_flags(PyObject *object, const kl_route *route, kl_py_argument *a) {
+    size_t count = a->arg->as.tensor->dtype.code == KL_DTYPE_COMPLEX ? 2 : 1;
+    for (size_t i = 0; i < count; i++) {
+        PyObject *flag = PyObject_Vectorcall(route->members[i], &object, 1, NULL);
+        if (!flag)
+            return -1;
+        bool is_set = flag == Py_True;
+        Py_DECREF(flag);
+        if (is_set)
+            return kl_py_make_foreign(
+                a, "does not hold the values that it shows",
+                PyUnicode_FromFormat("a lazily %s tensor", i ? "conjugated" : "negated"),
+                i ? "pass tensor.resolve_conj()" : "pass tensor.resolve_neg()");
+    }
+    return 0;
+}
+
+static int note_library(PyObject *object, const kl_route *route, kl_py_argument *a) {
+    if (is_on_gpu(a->arg->as.tensor)) {
+        a->library = route->library;
+        a->api = route->api;
+    }
+    return route->library == kl_py_torch ? check_lazy_flags(object, route, a) : 0;
+}
+
+static int from_exchange(PyObject *object, const kl_route *route, kl_py_argument *a) {
+    if (route->api->view(object, &a->tensor) != 0)
+        return -1;
+    finish(a, &a->tensor, false);
+    return note_library(object, route, a);
+}
+
+/* The capsule is never marked as used, so its own destructor releases the export, exactly once. */
+static int from_capsule(kl_py_argument *a, bool is_read_only) {
+    if (!PyCapsule_IsValid(a->capsule, "dltensor_versioned")) {
+        const kl_tensor *tensor = PyCapsule_GetPointer(a->capsule, "dltensor");
+        return tensor ? finish(a, tensor, is_read_only) : -1;
+    }
+    const kl_versioned_tensor *export = PyCapsule_GetPointer(a->capsule, "dltensor_versioned");
+    if (export->major != KL_DLPACK_MAJOR) {
+        PyErr_Format(PyExc_BufferError, "its DLPack version is %u, not 1", export->major);
+        return -1;
+    }
+    /* Writes to a copy would be lost. */
+    return finish(a, &export->tensor,
+                  is_read_only || export->flags & (KL_DLPACK_READ_ONLY | KL_DLPACK_IS_COPIED));
+}
+
+/* Unlike __dlpack__, this takes a tensor that requires grad or is not on the current GPU. */
+static int from_old_torch(PyObject *object, const kl_route *route, kl_py_argument *a) {
+    PyObject *module = PyImport_ImportModule("torch._C");
+    a->capsule = module ? PyObject_CallMethod(module, "_to_dlpack", "(O)", object) : NULL;
+    Py_XDECREF(module);
+    if (!a->capsule || from_capsule(a, false) != 0)
+        return -1;
+    return note_library(object, route, a);
+}
+
+static PyObject *get_member(PyObject *descriptor, PyObject *object) {
+    return Py_TYPE(descriptor)->tp_descr_get(descriptor, object, (PyObject *)Py_TYPE(object));
+}
+
+/* Takes over number, which may be NULL. */
+static bool take_integer(PyObject *number, int64_t *out) {
+    *out = number ? PyLong_AsLongLong(number) : -1;
+    Py_XDECREF(number);
+    return *out != -1 || !PyErr_Occurred();
+}
+
+static bool read_cupy_memory(PyObject *memory, kl_tensor *tensor) {
+    static PyObject *ptr, *device_id;
+    if (!device_id && (ptr = PyUnicode_InternFromString("ptr")))
+        device_id = PyUnicode_InternFromString("device_id");
+    int64_t address = 0, ordinal = 0;
+    bool ok = memory && device_id && take_integer(PyObject_GetAttr(memory, ptr), &address) &&
+              take_integer(PyObject_GetAttr(memory, device_id), &ordinal);
+    Py_XDECREF(memory);
+    *tensor = (kl_tensor){.data = (void *)(uintptr_t)address,
+                          .device = {KL_MEMORY_CUDA, (int32_t)ordinal}};
+    return ok;
+}
+
+/* CuPy's attributes cost a fraction of either of its exports. */
+static int from_cupy(PyObject *object, const kl_route *route, kl_py_argument *a) {
+    if (!read_cupy_memory(get_member(route->members[0], object), &a->tensor))
+        return -1;
+    PyObject *dtype = get_member(route->members[1], object);
+    kl_element element =
+        dtype ? kl_py_element_of_dtype(dtype, &a->tensor.dtype) : KL_ELEMENT_FAILED;
+    if (!is_usable(a, element))
+        return refuse_element(a, element, dtype);
+    Py_XDECREF(dtype);
+    a->library = a->tensor.device.id >= 0 ? kl_py_cupy : NULL;
+    a->api = NULL;
+    int64_t is_contiguous;
+    if (!take_integer(get_member(route->members[2], object), &a->dims[0]) ||
+        !take_integer(get_member(route->members[3], object), &is_contiguous))
+        return -1;
+    if (is_contiguous && !a->needs_shape) {
+        a->tensor.ndim = 1;
+        a->tensor.shape = a->dims;
+        return finish(a, &a->tensor, false);
+    }
+    PyObject *shape = PyObject_GetAttrString(object, "shape");
+    PyObject *strides = shape ? PyObject_GetAttrString(object, "strides") : NULL;
+    int status = strides ? finish_with_tuples(a, shape, strides, false) : -1;
+    Py_XDECREF(shape);
+    Py_XDECREF(strides);
+    return status;
+}
+
+/* The interface does not say which GPU, so the library asks the driver. */
+static int from_interface(PyObject *interface, kl_py_argument *a) {
+    bool is_dict = PyDict_Check(interface);
+    PyObject *shape = is_dict ? PyDict_GetItemString(interface, "shape") : NULL;
+    PyObject *typestr = is_dict ? PyDict_GetItemString(interface, "typestr") : NULL;
+    PyObject *data = is_dict ? PyDict_GetItemString(interface, "data") : NULL;
+    PyObject *mask = is_dict ? PyDict_GetItemString(interface, "mask") : NULL;
+    if (!shape || !typestr || !data || !PyTuple_Check(data) || (mask && mask != Py_None)) {
+        PyErr_SetString(PyExc_ValueError,
+                        "its __cuda_array_interface__ needs shape, typestr and data, and no mask");
+        return -1;
+    }
+    PyObject *address, *stream = PyDict_GetItemString(interface, "stream");
+    int is_read_only;
+    const char *text = PyUnicode_AsUTF8(typestr);
+    if (!text || !PyArg_ParseTuple(data, "Op", &address, &is_read_only))
+        return -1;
+    a->tensor = (kl_tensor){.data = address == Py_None ? NULL : PyLong_AsVoidPtr(address),
+                            .device = {KL_MEMORY_CUDA, -1}};
+    if (PyErr_Occurred())
+        return -1;
+    a->has_stream = stream && stream != Py_None;
+    a->stream = a->has_stream ? PyLong_AsVoidPtr(stream) : NULL;
+    if (PyErr_Occurred())
+        return -1;
+    kl_element element = kl_py_element_of_typestr(text, &a->tensor.dtype);
+    if (!is_usable(a, element))
+        return refuse_element(a, element, Py_NewRef(typestr));
+    return finish_with_tuples(a, shape, PyDict_GetItemString(interface, "strides"), is_read_only);
+}
+
+static PyObject *export_dlpack(PyObject *object, void *stream) {
+    PyObject *where = PyObject_CallMethod(object, "__dlpack_device__", NULL);
+    kl_tensor probe = {0};
+    bool ok = where && PyArg_Parse(where, "(ii)", &probe.device.type, &probe.device.id);
+    Py_XDECREF(where);
+    PyObject *method = ok ? PyObject_GetAttrString(object, "__dlpack__") : NULL;
+    /* To DLPack the default stream is 1. */
+    PyObject *keywords =
+        !method ? NULL
+        : is_on_gpu(&probe)
+            ? Py_BuildValue("{s(ii)sK}", "max_version", KL_DLPACK_MAJOR, 1, "stream",
+                            stream ? (unsigned long long)(uintptr_t)stream : 1ULL)
+            : Py_BuildValue("{s(ii)}", "max_version", KL_DLPACK_MAJOR, 1);
+    PyObject *capsule = keywords ? PyObject_VectorcallDict(method, NULL, 0, keywords) : NULL;
+    if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) { /* from before 1.0 */
+        PyErr_Clear();
+        if (PyDict_DelItemString(keywords, "max_version") == 0)
+            capsule = PyObject_VectorcallDict(method, NULL, 0, keywords);
+    }
+    Py_XDECREF(keywords);
+    Py_XDECREF(method);
+    return capsule;
+}
+
+/* JAX's arrays never change, though its export does not say so. */
+int kl_py_convert_deferred(kl_py_argument *a, void *stream) {
+    bool is_jax = kl_py_route(Py_TYPE(a->deferred))->library == kl_py_jax;
+    a->capsule = export_dlpack(a->deferred, stream);
+    if (a->capsule && from_capsule(a, is_jax) == 0)
+        return 0;
+    return kl_py_blame_exception(a, a->deferred);
+}
+
+static int from_protocol(PyObject *object, kl_py_argument *a) {
+    PyObject *member = kl_py_optional(object, "__dlpack__");
+    int status = 0;
+    if (member)
+        a->deferred = object;
+    else if (!PyErr_Occurred() && (member = kl_py_optional(object, "__cuda_array_interface__")))
+        status = from_interface(member, a);
+    else if (PyErr_Occurred())
+        status = -1;
+    else
+        status = PyObject_CheckBuffer(object) ? from_buffer(object, false, a) : 1;
+    Py_XDECREF(member);
+    return status;
+}
+
+int kl_py_convert_array(PyObject *object, const kl_route *route, kl_py_argument *a) {
+    switch (route->kind) {
+    case KL_ROUTE_EXCHANGE:
+        return from_exchange(object, route, a);
+    case KL_ROUTE_OLD_TORCH:
+        return from_old_torch(object, route, a);
+    case KL_ROUTE_CUPY:
+        return from_cupy(object, route, a);
+    case KL_ROUTE_NUMPY:
+        return from_buffer(object, true, a);
+    default:
+        return from_protocol(object, a);
+    }
+}

@@ -1,0 +1,24 @@
+/* A configured launch, which is called with the kernel's arguments. */
+#ifndef KL_PYTHON_CALL_H
+#define KL_PYTHON_CALL_H
+
+#include "python/core.h"
+
+typedef struct kl_py_launch {
+    PyObject ob_base;
+    vectorcallfunc call;
+    kl_py_kernel *kernel;
+    kl_launch_opts opts;
+    PyObject *stream;           /* the object that was given, or NULL */
+    const void *stream_library; /* whose stream that is, or NULL if it does not say */
+} kl_py_launch;
+
+extern PyTypeObject kl_py_launch_type;
+
+/* Its options are empty. */
+kl_py_launch *kl_py_launch_new(kl_py_kernel *kernel);
+
+/* Lets go of the arrays that were held for kernels which have now finished. */
+void kl_py_release_finished(void);
+
+#endif

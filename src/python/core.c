@@ -1,0 +1,40 @@
+/* The extension module kernlink._core. */
+#include "python/core.h"
+
+#include "python/call.h"
+
+static PyObject *synchronize(PyObject *self, PyObject *unused) {
+    (void)self, (void)unused;
+    PyThreadState *thread = PyEval_SaveThread();
+    kl_error *err = kl_synchronize();
+    PyEval_RestoreThread(thread);
+    kl_py_release_finished();
+    if (err)
+        return kl_py_raise(err);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"open_module", kl_py_open_module, METH_VARARGS, NULL},
+    {"synchronize", synchronize, METH_NOARGS,
+     "synchronize()\n--\n\nWait for every GPU used, and raise what a kernel did wrong."},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "kernlink._core", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (kl_py_add_errors(module) || kl_py_add_kernel_types(module) ||
+                   PyModule_AddType(module, &kl_py_module_type) ||
+                   PyModule_AddType(module, &kl_py_launch_type) ||
+                   PyModule_AddType(module, &kl_py_variable_type) ||
+                   PyModule_AddType(module, &kl_py_pointer_type) ||
+                   PyModule_AddType(module, &kl_py_strided_type) ||
+                   PyModule_AddStringConstant(module, "__version__", kl_version())))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,48 @@
+/* What the files of the Python extension share. Everything here needs the GIL. */
+#ifndef KL_PYTHON_CORE_H
+#define KL_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "base/error.h"
+
+/* For a method table, whose entries all claim one type. */
+#define KL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* errors.c */
+extern PyObject *kl_py_argument_error, *kl_py_compile_warning, *kl_py_device_warning;
+int kl_py_add_errors(PyObject *module);
+/* Raises the exception for an error, frees the error, and returns NULL. */
+PyObject *kl_py_raise(kl_error *error);
+/* A str of any bytes; NULL gives None. */
+PyObject *kl_py_text(const char *text);
+
+/* module.c. A handle is a capsule that closes its kl_module once nothing refers to it. */
+extern PyTypeObject kl_py_module_type;
+PyObject *kl_py_open_module(PyObject *self, PyObject *args);
+
+/* kernel.c */
+typedef struct kl_py_kernel {
+    PyObject ob_base;
+    PyObject *handle;
+    kl_kernel *kernel;
+} kl_py_kernel;
+
+int kl_py_add_kernel_types(PyObject *module);
+PyObject *kl_py_kernel_new(PyObject *handle, kl_kernel *kernel);
+
+/* variable.c */
+extern PyTypeObject kl_py_variable_type;
+PyObject *kl_py_variable_new(PyObject *handle, kl_variable *variable);
+
+/* markers.c: what kl.pointer and kl.strided return. */
+typedef struct kl_py_marker {
+    PyObject ob_base;
+    PyObject *value;
+    void *address;
+} kl_py_marker;
+
+extern PyTypeObject kl_py_pointer_type, kl_py_strided_type;
+
+#endif

@@ -1,0 +1,220 @@
+/* kernlink.Kernel, and the three ways to configure a launch. */
+#include "python/call.h"
+
+#include "launch/module.h"
+#include "python/stream.h"
+
+static PyTypeObject kernel_type, *param_type;
+
+/* A size too large for 64 bits becomes the largest, and is refused with the limit's name. */
+static bool read_size(PyObject *object, uint64_t *out) {
+    int overflow = 0;
+    long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    *out = overflow > 0 ? UINT64_MAX : (uint64_t)value;
+    return overflow > 0 || value >= 0;
+}
+
+static int refuse(const kl_py_launch *launch, const char *what, const char *expected,
+                  PyObject *received) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
+        return -1;
+    PyErr_Clear();
+    PyErr_Format(kl_py_argument_error,
+                 "cannot launch %s: %s is wrong\n  expected: %s\n  received: %.80R%s",
+                 launch->kernel->kernel->title, what, expected, received,
+                 PyFloat_Check(received) ? "\n  fix: divide with //, which gives an integer" : "");
+    return -1;
+}
+
+/* If any size is zero, x becomes zero, which is how C says that the whole is empty. */
+static int read_sizes(const kl_py_launch *launch, const char *what, PyObject *object,
+                      uint64_t out[3]) {
+    static const char expected[] = "a count, or a tuple of up to three counts for x, y and z";
+    if (PyLong_CheckExact(object) || !(PyTuple_Check(object) || PyList_Check(object)))
+        return read_size(object, out) ? 0 : refuse(launch, what, expected, object);
+    PyObject *tuple = PyTuple_Check(object) ? Py_NewRef(object) : PyList_AsTuple(object);
+    Py_ssize_t count = tuple ? PyTuple_GET_SIZE(tuple) : 0;
+    bool ok = count >= 1 && count <= 3, is_empty = false;
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        ok = read_size(PyTuple_GET_ITEM(tuple, i), &out[i]);
+        is_empty = is_empty || out[i] == 0;
+    }
+    Py_XDECREF(tuple);
+    if (is_empty)
+        out[0] = 0;
+    return ok ? 0 : refuse(launch, what, expected, object);
+}
+
+/* For sizes that are optional, where C would take zeros to mean that they were left out. */
+static int read_optional_sizes(const kl_py_launch *launch, const char *what, PyObject *object,
+                               uint64_t out[3]) {
+    if (!object || object == Py_None)
+        return 0;
+    if (read_sizes(launch, what, object, out) != 0)
+        return -1;
+    return out[0] ? 0 : refuse(launch, what, "sizes of at least 1", object);
+}
+
+/* Either may be NULL. */
+static int read_shared_and_stream(kl_py_launch *launch, PyObject *shared, PyObject *stream) {
+    if (shared && !read_size(shared, &launch->opts.shared))
+        return refuse(launch, "the shared memory", "a count of bytes", shared);
+    if (!stream || stream == Py_None)
+        return 0;
+    if (!kl_py_read_stream(stream, &launch->opts.stream, &launch->stream_library))
+        return refuse(launch, "the stream",
+                      "an int, a torch or CuPy stream, or an object with __cuda_stream__", stream);
+    launch->stream = Py_NewRef(stream);
+    return 0;
+}
+
+static PyObject *kernel_subscript(PyObject *self, PyObject *key) {
+    kl_py_launch *launch = kl_py_launch_new((kl_py_kernel *)self);
+    if (!launch)
+        return NULL;
+    Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 0;
+    if (count < 2 || count > 4
+            ? refuse(launch, "the configuration",
+                     "[grid, block], then optionally shared bytes and a stream", key)
+            : read_sizes(launch, "the grid", PyTuple_GET_ITEM(key, 0), launch->opts.grid) ||
+                  read_sizes(launch, "the block", PyTuple_GET_ITEM(key, 1), launch->opts.block) ||
+                  read_shared_and_stream(launch, count > 2 ? PyTuple_GET_ITEM(key, 2) : NULL,
+                                         count > 3 ? PyTuple_GET_ITEM(key, 3) : NULL))
+        Py_CLEAR(launch);
+    return (PyObject *)launch;
+}
+
+static PyObject *kernel_over(kl_py_kernel *self, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"", "block", "shared", "stream", NULL};
+    PyObject *threads, *block = NULL, *shared = NULL, *stream = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OOO:over", names, &threads, &block, &shared,
+                                     &stream))
+        return NULL;
+    kl_py_launch *launch = kl_py_launch_new(self);
+    if (!launch)
+        return NULL;
+    launch->opts.flags = KL_LAUNCH_OVER;
+    if (read_sizes(launch, "the number of threads", threads, launch->opts.grid) ||
+        read_optional_sizes(launch, "the block", block, launch->opts.block) ||
+        read_shared_and_stream(launch, shared, stream))
+        Py_CLEAR(launch);
+    return (PyObject *)launch;
+}
+
+static PyObject *kernel_configure(kl_py_kernel *self, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"grid", "block", "shared", "stream", "cluster", "cooperative", NULL};
+    PyObject *grid, *block, *shared = NULL, *stream = NULL, *cluster = NULL;
+    int cooperative = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|OOOp:configure", names, &grid, &block,
+                                     &shared, &stream, &cluster, &cooperative))
+        return NULL;
+    kl_py_launch *launch = kl_py_launch_new(self);
+    if (!launch)
+        return NULL;
+    launch->opts.flags = cooperative ? KL_LAUNCH_COOPERATIVE : 0;
+    if (read_sizes(launch, "the grid", grid, launch->opts.grid) ||
+        read_sizes(launch, "the block", block, launch->opts.block) ||
+        read_optional_sizes(launch, "the cluster", cluster, launch->opts.cluster) ||
+        read_shared_and_stream(launch, shared, stream))
+        Py_CLEAR(launch);
+    return (PyObject *)launch;
+}
+
+static kl_kernel *kernel_of(PyObject *self) {
+    return ((kl_py_kernel *)self)->kernel;
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *args, PyObject *keywords) {
+    (void)args, (void)keywords;
+    return PyErr_Format(kl_py_argument_error,
+                        "cannot launch %s: it has no grid\n  fix: call kernel[grid, block](...) or "
+                        "kernel.over(n)(...)",
+                        kernel_of(self)->title);
+}
+
+static PyObject *get_name(PyObject *self, void *unused) {
+    (void)unused;
+    return kl_py_text(kl_kernel_name(kernel_of(self)));
+}
+
+static PyObject *get_symbol(PyObject *self, void *unused) {
+    (void)unused;
+    return kl_py_text(kl_kernel_symbol(kernel_of(self)));
+}
+
+static PyObject *get_params(PyObject *self, void *unused) {
+    (void)unused;
+    const kl_kernel *kernel = kernel_of(self);
+    PyObject *params = PyList_New(0);
+    for (size_t i = 0; params && i < kl_kernel_param_count(kernel); i++) {
+        PyObject *param = PyObject_CallFunction((PyObject *)param_type, "((Nn))",
+                                                kl_py_text(kl_kernel_param_type(kernel, i)),
+                                                (Py_ssize_t)kl_kernel_param_size(kernel, i));
+        if (!param || PyList_Append(params, param) != 0)
+            Py_CLEAR(params);
+        Py_XDECREF(param);
+    }
+    return params;
+}
+
+static PyObject *kernel_repr(PyObject *self) {
+    return PyUnicode_FromFormat("<kernlink.Kernel %s>", kernel_of(self)->title);
+}
+
+static void kernel_free(PyObject *self) {
+    Py_DECREF(((kl_py_kernel *)self)->handle);
+    PyObject_Free(self);
+}
+
+PyObject *kl_py_kernel_new(PyObject *handle, kl_kernel *kernel) {
+    kl_py_kernel *self = PyObject_New(kl_py_kernel, &kernel_type);
+    if (self) {
+        self->handle = Py_NewRef(handle);
+        self->kernel = kernel;
+    }
+    return (PyObject *)self;
+}
+
+static PyMethodDef methods[] = {
+    {"over", KL_METHOD(kernel_over), METH_VARARGS | METH_KEYWORDS,
+     "over($self, threads, /, block=None, shared=0, stream=None)\n--\n\nA launch of at least this "
+     "many threads: a count, or counts for (x, y, z)."},
+    {"configure", KL_METHOD(kernel_configure), METH_VARARGS | METH_KEYWORDS,
+     "configure($self, grid, block, shared=0, stream=None, cluster=None, cooperative=False)\n--\n\n"
+     "A launch with every setting by name."},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyGetSetDef attributes[] = {
+    {"name", get_name, NULL, "The C++ name, such as 'ns::scale<float, 4>'.", NULL},
+    {"symbol", get_symbol, NULL, "The mangled name.", NULL},
+    {"params", get_params, NULL, "The type and size of each parameter.", NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyMappingMethods mapping = {.mp_subscript = kernel_subscript};
+
+static PyTypeObject kernel_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "kernlink.Kernel",
+    .tp_doc = "A __global__ function. kernel[grid, block, shared, stream](*args) launches it.",
+    .tp_basicsize = sizeof(kl_py_kernel),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = kernel_free,
+    .tp_repr = kernel_repr,
+    .tp_call = kernel_call,
+    .tp_as_mapping = &mapping,
+    .tp_methods = methods,
+    .tp_getset = attributes,
+};
+
+int kl_py_add_kernel_types(PyObject *module) {
+    static PyStructSequence_Field fields[] = {
+        {"type", "C++ text, or None if it is unknown."}, {"size", "In bytes."}, {NULL, NULL}};
+    static PyStructSequence_Desc description = {"kernlink.Param", "A kernel's parameter.", fields,
+                                                2};
+    param_type = PyStructSequence_NewType(&description);
+    if (!param_type || PyModule_AddType(module, param_type) != 0)
+        return -1;
+    return PyModule_AddType(module, &kernel_type);
+}

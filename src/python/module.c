@@ -1,0 +1,251 @@
+/* kernlink.Module. */
+#include "python/core.h"
+
+#include "toolkit/toolkit.h"
+
+/* Kernels refer to the handle and not to this object, so there is no cycle to collect. */
+typedef struct py_module {
+    PyObject ob_base;
+    PyObject *handle;
+    kl_module *module;
+    PyObject *kernels; /* by the name that found each, and by the address of its kl_kernel */
+    size_t warned;     /* how much of the log has been passed on */
+} py_module;
+
+static void close_handle(PyObject *handle) {
+    kl_module_close(PyCapsule_GetPointer(handle, NULL));
+}
+
+static void module_free(PyObject *object) {
+    py_module *self = (py_module *)object;
+    Py_XDECREF(self->kernels);
+    Py_XDECREF(self->handle);
+    PyObject_Free(self);
+}
+
+static int warn_of_log(py_module *self, int stack_level) {
+    const char *log = kl_module_log(self->module), *news = log + self->warned;
+    self->warned = strlen(log);
+    news += strspn(news, "\n");
+    if (!*news)
+        return 0;
+    PyObject *text = PyUnicode_DecodeUTF8(news, (Py_ssize_t)strlen(news) - 1, "replace");
+    int status = text ? PyErr_WarnFormat(kl_py_compile_warning, stack_level, "%U", text) : -1;
+    Py_XDECREF(text);
+    return status;
+}
+
+static int warn_of_fallback(const kl_module *module, int stack_level) {
+    static bool has_warned;
+    const char *reason = kl_module_fallback(module);
+    if (!reason || has_warned)
+        return 0;
+    int status =
+        PyErr_WarnFormat(kl_py_device_warning, stack_level,
+                         "kernels will run on the CPU, because %s. Pass device=\"cpu\" or "
+                         "set KERNLINK_DEVICE=cpu to choose that, or \"cuda\" to forbid it",
+                         reason);
+    has_warned = status == 0;
+    return status;
+}
+
+/* A converter from a list of bytes. */
+static int to_strings(PyObject *list, void *out) {
+    for (Py_ssize_t i = 0; i < PyList_Size(list); i++) {
+        char *text;
+        if (PyBytes_AsStringAndSize(PyList_GET_ITEM(list, i), &text, NULL) != 0)
+            return 0;
+        kl_strings_add(out, text);
+    }
+    if (((kl_strings *)out)->failed)
+        PyErr_NoMemory();
+    return !PyErr_Occurred();
+}
+
+static PyObject *wrap_module(kl_module *module) {
+    enum { CALLER_OF_COMPILE = 3 };
+    PyObject *handle = PyCapsule_New(module, NULL, close_handle);
+    if (!handle) {
+        kl_module_close(module);
+        return NULL;
+    }
+    py_module *self = PyObject_New(py_module, &kl_py_module_type);
+    if (!self) {
+        Py_DECREF(handle);
+        return NULL;
+    }
+    *self = (py_module){self->ob_base, handle, module, PyDict_New(), 0};
+    if (!self->kernels || warn_of_fallback(module, CALLER_OF_COMPILE) ||
+        warn_of_log(self, CALLER_OF_COMPILE))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+PyObject *kl_py_open_module(PyObject *self, PyObject *args) {
+    (void)self;
+    const char *input;
+    int is_path, check;
+    kl_compile_opts opts = {.size = sizeof opts};
+    kl_strings options = {0}, dirs = {0}, defines = {0}, names = {0}, packages = {0};
+    PyObject *result = NULL;
+    if (PyArg_ParseTuple(args, "ypzzzO&O&O&O&pO&", &input, &is_path, &opts.compiler, &opts.arch,
+                         &opts.device, to_strings, &options, to_strings, &dirs, to_strings,
+                         &defines, to_strings, &names, &check, to_strings, &packages)) {
+        opts.options = kl_strings_argv(&options);
+        opts.include_dirs = kl_strings_argv(&dirs);
+        opts.defines = kl_strings_argv(&defines);
+        opts.names = kl_strings_argv(&names);
+        opts.flags = check ? KL_COMPILE_CHECK : 0;
+        kl_toolkit_set_package_dirs(&packages);
+        kl_module *module = NULL;
+        PyThreadState *thread = PyEval_SaveThread();
+        kl_error *err = (is_path ? kl_module_load : kl_module_compile)(input, &opts, &module);
+        PyEval_RestoreThread(thread);
+        result = err ? kl_py_raise(err) : wrap_module(module);
+    }
+    kl_strings_free(&options);
+    kl_strings_free(&dirs);
+    kl_strings_free(&defines);
+    kl_strings_free(&names);
+    kl_strings_free(&packages);
+    return result;
+}
+
+/* The one Kernel for a kl_kernel. */
+static PyObject *wrap_kernel(py_module *self, kl_kernel *kernel) {
+    PyObject *key = PyLong_FromVoidPtr(kernel);
+    PyObject *fresh = key ? kl_py_kernel_new(self->handle, kernel) : NULL;
+    PyObject *kept = fresh ? Py_XNewRef(PyDict_SetDefault(self->kernels, key, fresh)) : NULL;
+    Py_XDECREF(fresh);
+    Py_XDECREF(key);
+    return kept;
+}
+
+static const char *text_of(PyObject *object, const char *what) {
+    Py_ssize_t size = 0;
+    const char *text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &size) : NULL;
+    if (text && strlen(text) == (size_t)size)
+        return text;
+    PyErr_Clear();
+    PyErr_Format(kl_py_argument_error, "%s must be a str of C++ text; received %.80R", what,
+                 object);
+    return NULL;
+}
+
+static PyObject *find_kernel(py_module *self, PyObject *name, PyObject *signature) {
+    const char *name_text = text_of(name, "a kernel's name"), *types = NULL;
+    if (!name_text || (signature != Py_None && !(types = text_of(signature, "signature"))))
+        return NULL;
+    kl_kernel *kernel = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    kl_error *err = kl_module_kernel_typed(self->module, name_text, types, &kernel);
+    PyEval_RestoreThread(thread);
+    if (err)
+        return kl_py_raise(err);
+    return warn_of_log(self, 1) ? NULL : wrap_kernel(self, kernel);
+}
+
+static PyObject *module_subscript(PyObject *object, PyObject *name) {
+    py_module *self = (py_module *)object;
+    bool is_plain = PyUnicode_CheckExact(name);
+    PyObject *kernel = is_plain ? Py_XNewRef(PyDict_GetItem(self->kernels, name)) : NULL;
+    if (kernel)
+        return kernel;
+    kernel = find_kernel(self, name, Py_None);
+    if (kernel && is_plain && PyDict_SetItem(self->kernels, name, kernel) != 0)
+        Py_CLEAR(kernel);
+    return kernel;
+}
+
+static PyObject *module_kernel(py_module *self, PyObject *args, PyObject *keywords) {
+    PyObject *name, *signature = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|O:kernel",
+                                     (char *[]){"name", "signature", NULL}, &name, &signature))
+        return NULL;
+    return find_kernel(self, name, signature);
+}
+
+static PyObject *module_variable(py_module *self, PyObject *args, PyObject *keywords) {
+    PyObject *name;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O:variable", (char *[]){"name", NULL}, &name))
+        return NULL;
+    const char *text = text_of(name, "a variable's name");
+    if (!text)
+        return NULL;
+    kl_variable *variable = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    kl_error *err = kl_module_variable(self->module, text, &variable);
+    PyEval_RestoreThread(thread);
+    return err ? kl_py_raise(err) : kl_py_variable_new(self->handle, variable);
+}
+
+static PyObject *get_kernels(PyObject *object, void *unused) {
+    (void)unused;
+    py_module *self = (py_module *)object;
+    PyObject *list = PyList_New(0);
+    kl_kernel *kernel;
+    for (size_t i = 0; list && (kernel = kl_module_kernel_at(self->module, i)); i++) {
+        PyObject *item = wrap_kernel(self, kernel);
+        if (!item || PyList_Append(list, item) != 0)
+            Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list;
+}
+
+static PyObject *get_device(PyObject *self, void *unused) {
+    (void)unused;
+    return kl_py_text(kl_module_device(((py_module *)self)->module));
+}
+
+static PyObject *get_from_cache(PyObject *self, void *unused) {
+    (void)unused;
+    return PyBool_FromLong(kl_module_from_cache(((py_module *)self)->module));
+}
+
+static PyObject *get_log(PyObject *self, void *unused) {
+    (void)unused;
+    return kl_py_text(kl_module_log(((py_module *)self)->module));
+}
+
+static PyObject *module_repr(PyObject *object) {
+    kl_module *module = ((py_module *)object)->module;
+    size_t count = 0;
+    while (kl_module_kernel_at(module, count))
+        count++;
+    return PyUnicode_FromFormat("<kernlink.Module on %s with %zu kernel%s>",
+                                kl_module_device(module), count, count == 1 ? "" : "s");
+}
+
+static PyMethodDef methods[] = {
+    {"kernel", KL_METHOD(module_kernel), METH_VARARGS | METH_KEYWORDS,
+     "kernel($self, name, signature=None)\n--\n\nThe kernel of this name. A signature such as "
+     "\"float, const float*, int\"\nchooses among overloads, and gives types that the file lacks."},
+    {"variable", KL_METHOD(module_variable), METH_VARARGS | METH_KEYWORDS,
+     "variable($self, name)\n--\n\nThe __device__ or __constant__ variable of this name."},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyGetSetDef attributes[] = {
+    {"kernels", get_kernels, NULL, "The kernels instantiated so far.", NULL},
+    {"device", get_device, NULL, "'cpu', 'cuda:N', or 'cuda' for the GPU that holds the arrays.",
+     NULL},
+    {"from_cache", get_from_cache, NULL, "Whether no compiler has run for this module.", NULL},
+    {"log", get_log, NULL, "The compiler's output.", NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyMappingMethods mapping = {.mp_subscript = module_subscript};
+
+PyTypeObject kl_py_module_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "kernlink.Module",
+    .tp_doc = "Compiled kernels. module[name] finds one by its C++, plain or mangled name.",
+    .tp_basicsize = sizeof(py_module),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = module_free,
+    .tp_repr = module_repr,
+    .tp_as_mapping = &mapping,
+    .tp_methods = methods,
+    .tp_getset = attributes,
+};

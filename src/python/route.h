@@ -1,0 +1,43 @@
+/* How to read objects of one Python type. It is decided the first time that the type is seen, by
+ * the names of its classes, so that no library is imported to ask. */
+#ifndef KL_PYTHON_ROUTE_H
+#define KL_PYTHON_ROUTE_H
+
+#include "python/dlpack.h"
+
+typedef enum kl_route_kind {
+    KL_ROUTE_OTHER, /* ask each object what it can do */
+    KL_ROUTE_EXCHANGE,
+    KL_ROUTE_OLD_TORCH, /* before it had DLPack's C table */
+    KL_ROUTE_CUPY,
+    KL_ROUTE_NUMPY,
+    KL_ROUTE_NUMPY_INTEGER,
+    KL_ROUTE_NUMPY_REAL,
+    KL_ROUTE_NUMPY_COMPLEX,
+    KL_ROUTE_NUMPY_RECORD,
+    KL_ROUTE_CTYPES_SCALAR,
+    KL_ROUTE_BYTES, /* bytes, bytearray and ctypes structures: a value or an array, as needed */
+} kl_route_kind;
+
+/* Libraries are told apart by address. One that has a DLPack table is known by that of its table.
+ */
+extern const char kl_py_torch[], kl_py_cupy[], kl_py_jax[];
+
+enum { KL_ROUTE_MEMBERS = 4 };
+
+typedef struct kl_route {
+    PyTypeObject *type;
+    kl_route_kind kind;
+    const void *library; /* or NULL */
+    const kl_exchange_api *api;
+    /* For torch, is_neg and is_conj. For CuPy, data, dtype, size and _c_contiguous. */
+    PyObject *members[KL_ROUTE_MEMBERS];
+} kl_route;
+
+/* Valid until Python code next runs, so copy it before that. */
+const kl_route *kl_py_route(PyTypeObject *type);
+
+/* An attribute that may be missing: NULL with no exception set if it is. */
+PyObject *kl_py_optional(PyObject *object, const char *name);
+
+#endif

@@ -1,0 +1,89 @@
+#include "python/stream.h"
+
+/* Takes over number, which may be NULL. */
+static bool read_handle(PyObject *number, void **out) {
+    bool ok = number && PyLong_Check(number) && !PyBool_Check(number);
+    unsigned long long handle = ok ? PyLong_AsUnsignedLongLong(number) : 0;
+    Py_XDECREF(number);
+    *out = (void *)(uintptr_t)handle;
+    return ok && !(handle == ULLONG_MAX && PyErr_Occurred());
+}
+
+/* __cuda_stream__ gives (version, handle). Its first definition was an attribute, not a method. */
+static PyObject *ask_protocol(PyObject *object) {
+    PyObject *member = kl_py_optional(object, "__cuda_stream__");
+    PyObject *pair =
+        member && PyCallable_Check(member) ? PyObject_CallNoArgs(member) : Py_XNewRef(member);
+    bool ok = pair && PyTuple_Check(pair) && PyTuple_GET_SIZE(pair) == 2 &&
+              PyObject_Not(PyTuple_GET_ITEM(pair, 0)) == 1;
+    PyObject *handle = ok ? Py_NewRef(PyTuple_GET_ITEM(pair, 1)) : NULL;
+    Py_XDECREF(pair);
+    Py_XDECREF(member);
+    return handle;
+}
+
+static PyObject *get_interned(PyObject *object, PyObject **name, const char *text) {
+    if (!*name)
+        *name = PyUnicode_InternFromString(text);
+    return *name ? PyObject_GetAttr(object, *name) : NULL;
+}
+
+static PyObject *cupy_handle(PyObject *stream) {
+    static PyObject *name;
+    return get_interned(stream, &name, "ptr");
+}
+
+bool kl_py_read_stream(PyObject *object, void **stream, const void **library) {
+    static PyObject *torch_name;
+    if (PyLong_Check(object))
+        return read_handle(Py_NewRef(object), stream);
+    const kl_route *route = kl_py_route(Py_TYPE(object));
+    if (route->kind == KL_ROUTE_NUMPY_INTEGER)
+        return read_handle(PyNumber_Index(object), stream);
+    *library = route->library;
+    const char *name = Py_TYPE(object)->tp_name;
+    PyObject *handle = NULL;
+    if (*library == kl_py_torch)
+        handle = get_interned(object, &torch_name, "cuda_stream");
+    else if (*library == kl_py_cupy && strstr(name, "Stream")) /* its events have a ptr too */
+        handle = cupy_handle(object);
+    if (!handle) {
+        PyErr_Clear();
+        handle = ask_protocol(object);
+    }
+    return read_handle(handle, stream);
+}
+
+/* The library is imported already, since one of its arrays is at hand. */
+static PyObject *call_with_ordinal(PyObject **function, const char *module_name, const char *name,
+                                   int ordinal) {
+    if (!*function) {
+        PyObject *module = PyImport_ImportModule(module_name);
+        *function = module ? PyObject_GetAttrString(module, name) : NULL;
+        Py_XDECREF(module);
+    }
+    PyObject *number = *function ? PyLong_FromLong(ordinal) : NULL;
+    PyObject *result = number ? PyObject_CallOneArg(*function, number) : NULL;
+    Py_XDECREF(number);
+    return result;
+}
+
+bool kl_py_current_stream(const void *library, const kl_exchange_api *api, int ordinal,
+                          void **out) {
+    static PyObject *of_torch, *of_cupy;
+    if (api)
+        return api->current_stream(KL_MEMORY_CUDA, ordinal, out) == 0;
+    PyObject *handle;
+    if (library == kl_py_torch) {
+        handle = call_with_ordinal(&of_torch, "torch._C", "_cuda_getCurrentRawStream", ordinal);
+    } else {
+        PyObject *stream = call_with_ordinal(&of_cupy, "cupy.cuda", "get_current_stream", ordinal);
+        handle = stream ? cupy_handle(stream) : NULL;
+        Py_XDECREF(stream);
+    }
+    bool ok = read_handle(handle, out);
+    if (!ok && !PyErr_Occurred())
+        PyErr_Format(kl_py_argument_error, "the current stream of %s is not an int",
+                     (const char *)library);
+    return ok;
+}

@@ -1,0 +1,14 @@
+/* Other libraries' streams. */
+#ifndef KL_PYTHON_STREAM_H
+#define KL_PYTHON_STREAM_H
+
+#include "python/route.h"
+
+/* Reads a stream that the user gave. False if it is none, with or without an exception set. */
+bool kl_py_read_stream(PyObject *object, void **stream, const void **library);
+
+/* A library's current stream on a GPU. api is NULL for CuPy and for a torch that has none. False
+ * with an exception set if it fails. */
+bool kl_py_current_stream(const void *library, const kl_exchange_api *api, int ordinal, void **out);
+
+#endif

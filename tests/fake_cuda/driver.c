@@ -1,0 +1,292 @@
+/* A stand-in for libcuda.so.1 that runs no kernel, and logs what it is asked to do. It lets tests
+ * with no GPU, or with one, watch contexts, streams and several GPUs.
+ *
+ *     FAKE_CUDA_GPUS     the architecture of each GPU; "90,80" unless set
+ *     FAKE_CUDA_VERSION  what cuDriverGetVersion gives; 13000 unless set
+ *     FAKE_CUDA_INIT     what cuInit returns                                  */
+#include "toolkit/driver_api.h"
+
+#include <elf.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DECLARE(name, ...) CUresult name(__VA_ARGS__);
+KL_DRIVER_FUNCTIONS(DECLARE)
+
+enum { NO_CONTEXT = 201, MAX_BLOCKS = 256, MANAGED = 4 };
+
+struct CUctx_st {
+    int ordinal;
+};
+
+struct CUevent_st {
+    CUstream stream;
+};
+
+static struct CUctx_st contexts[] = {{0}, {1}, {2}, {3}};
+static _Thread_local CUcontext current;
+static pid_t initialised_in;
+static CUresult fault;
+static int is_busy;
+
+static struct {
+    uintptr_t start;
+    size_t size;
+    int ordinal, type;
+} blocks[MAX_BLOCKS];
+static size_t block_count;
+
+static char text[1 << 16];
+static size_t text_size;
+
+__attribute__((format(printf, 1, 2))) static CUresult note(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    if (text_size < sizeof text - 512) {
+        text_size += (size_t)vsnprintf(text + text_size, 256, format, args);
+        text[text_size++] = '\n';
+    }
+    va_end(args);
+    return fault;
+}
+
+/* For the tests. */
+
+const char *fake_take_log(void) {
+    text[text_size] = '\0';
+    text_size = 0;
+    return text;
+}
+
+/* type is a CU_MEMORYTYPE, or MANAGED. */
+void *fake_allocate(size_t size, int ordinal, int type) {
+    void *memory = aligned_alloc(256, (size + 255) / 256 * 256);
+    size_t i = block_count++ % MAX_BLOCKS;
+    blocks[i].start = (uintptr_t)memory;
+    blocks[i].size = size;
+    blocks[i].ordinal = ordinal;
+    blocks[i].type = type;
+    return memory;
+}
+
+void fake_set_fault(int result) {
+    fault = result;
+}
+
+void fake_set_busy(int busy) {
+    is_busy = busy;
+}
+
+static int setting(const char *name, int otherwise) {
+    const char *value = getenv(name);
+    return value ? atoi(value) : otherwise;
+}
+
+/* 0 past the last GPU. */
+static int arch_of(int ordinal) {
+    const char *list = getenv("FAKE_CUDA_GPUS");
+    for (list = list ? list : "90,80"; list && ordinal > 0; ordinal--)
+        list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
+    return list ? atoi(list) : 0;
+}
+
+/* The driver. */
+
+CUresult cuInit(unsigned flags) {
+    if (initialised_in && initialised_in != getpid())
+        return KL_CUDA_ERROR_NOT_INITIALIZED;
+    initialised_in = getpid();
+    note("init");
+    return arch_of(0) ? setting("FAKE_CUDA_INIT", 0) : KL_CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int *out) {
+    *out = setting("FAKE_CUDA_VERSION", 13000);
+    return 0;
+}
+
+CUresult cuGetErrorName(CUresult result, const char **out) {
+    *out = result == KL_CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : NULL;
+    return *out ? 0 : KL_CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult result, const char **out) {
+    *out = "a fake error";
+    return 0;
+}
+
+CUresult cuDeviceGetCount(int *out) {
+    for (*out = 0; arch_of(*out);)
+        ++*out;
+    return 0;
+}
+
+CUresult cuDeviceGet(CUdevice *out, int ordinal) {
+    *out = ordinal;
+    return 0;
+}
+
+CUresult cuDeviceGetName(char *out, int size, CUdevice device) {
+    snprintf(out, (size_t)size, "Fake GPU %d", device);
+    return 0;
+}
+
+CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute which, CUdevice device) {
+    *out = which == KL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? arch_of(device) / 10
+           : which == KL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? arch_of(device) % 10
+           : which == KL_CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH           ? arch_of(device) >= 90
+                                                                      : 100000;
+    return 0;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice device) {
+    *out = &contexts[device];
+    return note("retain %d", device);
+}
+
+CUresult cuCtxGetCurrent(CUcontext *out) {
+    *out = current;
+    return 0;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+    current = context;
+    return 0;
+}
+
+CUresult cuCtxGetDevice(CUdevice *out) {
+    if (current)
+        *out = current->ordinal;
+    return current ? 0 : NO_CONTEXT;
+}
+
+CUresult cuCtxSynchronize(void) {
+    return current ? note("wait for gpu %d", current->ordinal) : NO_CONTEXT;
+}
+
+/* A module is the memory of its one variable, and a function is its module. */
+CUresult cuModuleLoadData(CUmodule *out, const void *image) {
+    Elf64_Ehdr header;
+    memcpy(&header, image, sizeof header);
+    int sm = (int)(header.e_ident[EI_ABIVERSION] >= 8 ? header.e_flags >> 8 : header.e_flags) & 255;
+    if (!current || sm / 10 != arch_of(current->ordinal) / 10)
+        return current ? KL_CUDA_ERROR_NO_BINARY_FOR_GPU : NO_CONTEXT;
+    *out = memset(fake_allocate(4096, current->ordinal, KL_CU_MEMORYTYPE_DEVICE), 0, 4096);
+    return note("load sm_%d on %d", sm, current->ordinal);
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    return note("unload");
+}
+
+CUresult cuModuleGetFunction(CUfunction *out, CUmodule module, const char *name) {
+    *out = (CUfunction)module;
+    return 0;
+}
+
+CUresult cuModuleGetGlobal_v2(CUdeviceptr *out, size_t *size, CUmodule module, const char *name) {
+    *out = (uintptr_t)module;
+    return 0;
+}
+
+CUresult cuFuncGetAttribute(int *out, CUfunction_attribute which, CUfunction function) {
+    *out = which == KL_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 512 : 1000;
+    return 0;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+    return note("set attribute %d to %d", which, value);
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *out, CUfunction function, int threads,
+                                                     size_t shared) {
+    *out = 1;
+    return 0;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                        unsigned by, unsigned bz, unsigned shared, CUstream stream, void **params,
+                        void **extra) {
+    if (!current)
+        return NO_CONTEXT;
+    return note("launch on %d grid %u,%u,%u block %u,%u,%u shared %u stream %#zx", current->ordinal,
+                gx, gy, gz, bx, by, bz, shared, (size_t)(uintptr_t)stream);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **params,
+                          void **extra) {
+    for (unsigned i = 0; i < c->attribute_count; i++)
+        note("attribute %d is %u", c->attributes[i].id, c->attributes[i].value.cluster[0]);
+    return cuLaunchKernel(function, c->grid[0], c->grid[1], c->grid[2], c->block[0], c->block[1],
+                          c->block[2], c->shared, c->stream, params, extra);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *out, size_t size) {
+    *out = (uintptr_t)aligned_alloc(256, (size + 255) / 256 * 256);
+    return note("allocate");
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+    free((void *)(uintptr_t)address);
+    return note("free");
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    memcpy((void *)(uintptr_t)to, (const void *)(uintptr_t)from, size);
+    return note("copy %zu", size);
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void **out,
+                                CUdeviceptr address) {
+    for (size_t b = 0; b < MAX_BLOCKS; b++) {
+        for (unsigned i = 0; address - blocks[b].start < blocks[b].size && i < count; i++) {
+            if (which[i] == KL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+                *(int *)out[i] =
+                    blocks[b].type == MANAGED ? KL_CU_MEMORYTYPE_DEVICE : blocks[b].type;
+            else if (which[i] == KL_CU_POINTER_ATTRIBUTE_IS_MANAGED)
+                *(int *)out[i] = blocks[b].type == MANAGED;
+            else if (which[i] == KL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+                *(int *)out[i] = blocks[b].ordinal;
+            else
+                *(CUdeviceptr *)out[i] = address;
+        }
+    }
+    return 0;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    return note("wait for stream %#zx", (size_t)(uintptr_t)stream);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *out) {
+    *out = 0;
+    return 0;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    return note("stream %#zx follows %#zx", (size_t)(uintptr_t)stream,
+                (size_t)(uintptr_t)event->stream);
+}
+
+CUresult cuEventCreate(CUevent *out, unsigned flags) {
+    *out = calloc(1, sizeof **out);
+    return 0;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    event->stream = stream;
+    return 0;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    return is_busy ? KL_CUDA_ERROR_NOT_READY : 0;
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+    free(event);
+    return 0;
+}

@@ -1,0 +1,119 @@
+"""Fixtures that every test may use, and the `own_process` marker."""
+
+import ctypes
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import kernlink as kl
+
+ROOT = Path(__file__).resolve().parents[2]
+IN_CHILD = "KERNLINK_TEST_CHILD"
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "own_process(fake_driver=False, **environment): run in a new process, "
+        "optionally with tests/fake_cuda in place of the driver",
+    )
+    # The user's settings and cache must not reach the tests.
+    if IN_CHILD not in os.environ:
+        scratch = tempfile.TemporaryDirectory(prefix="kernlink-tests-")
+        config.add_cleanup(scratch.cleanup)
+        config.scratch = Path(scratch.name)
+        os.environ["KERNLINK_CACHE_DIR"] = str(config.scratch / "cache")
+        for name in ["KERNLINK_DEVICE", "KERNLINK_VERBOSE", "KERNLINK_CACHE_SIZE"]:
+            os.environ.pop(name, None)
+
+
+@functools.cache
+def count_gpus():
+    """Asks in another process, so that this one does not initialise CUDA."""
+    code = (
+        "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); n = ctypes.c_int();"
+        "cuda.cuInit(0); cuda.cuDeviceGetCount(ctypes.byref(n)); print(n.value)"
+    )
+    done = subprocess.run([sys.executable, "-S", "-c", code], capture_output=True, text=True)
+    return int(done.stdout or 0)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not count_gpus():
+        pytest.skip("needs a GPU")
+
+
+@functools.cache
+def build_fake_driver(folder):
+    folder.mkdir()
+    source = ROOT / "tests/fake_cuda/driver.c"
+    flags = ["-shared", "-fPIC", "-O1", f"-I{ROOT}/src", "-Wl,-soname,libcuda.so.1"]
+    subprocess.run(["gcc", *flags, source, "-o", folder / "libcuda.so.1"], check=True)
+    return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    marker = pyfuncitem.get_closest_marker("own_process")
+    if not marker or IN_CHILD in os.environ:
+        return None
+    settings = dict(marker.kwargs)
+    environment = {**os.environ, IN_CHILD: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    if settings.pop("fake_driver", False):
+        folder = build_fake_driver(pyfuncitem.config.scratch / "fake_cuda")
+        environment["LD_LIBRARY_PATH"] = f"{folder}:{os.environ.get('LD_LIBRARY_PATH', folder)}"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", pyfuncitem.nodeid],
+        cwd=ROOT,
+        env={**environment, **settings},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=300,
+    )
+    if done.returncode == 0 and "1 skipped" in done.stdout:
+        pytest.skip(done.stdout.split("SKIPPED")[-1].splitlines()[0])
+    if done.returncode != 0 or "1 passed" not in done.stdout:
+        pytest.fail(f"exit status {done.returncode}\n{done.stdout}", pytrace=False)
+    return True
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache folder, which does not exist yet."""
+    monkeypatch.setenv("KERNLINK_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The kernlink program that belongs with the imported package."""
+    in_build_folder = Path(kl._core.__file__).parents[2] / "kernlink"
+    if in_build_folder.is_file():
+        return str(in_build_folder)
+    found = shutil.which("kernlink", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    assert found, "the kernlink command is not installed"
+    return found
+
+
+@pytest.fixture
+def driver():
+    """The fake driver, in a test that asked for it with own_process."""
+    if IN_CHILD not in os.environ:
+        return None
+    library = ctypes.CDLL("libcuda.so.1")
+    library.fake_take_log.restype = ctypes.c_char_p
+    library.fake_allocate.restype = ctypes.c_void_p
+    library.take_log = lambda: library.fake_take_log().decode().splitlines()
+    return library

@@ -1,0 +1,39 @@
+"""Install NVIDIA's compiler wheels into this environment, unless a whole toolkit is at hand."""
+
+import argparse
+import re
+import subprocess
+import sys
+from importlib.metadata import requires
+
+import kernlink as kl
+
+NEEDS_EVERY_HEADER = """
+#include <cuda_fp16.h>
+#include <cooperative_groups.h>
+#include <cub/version.cuh>
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only-with-gpu", action="store_true", help="do nothing without a GPU")
+    only_with_gpu = parser.parse_args().only_with_gpu
+    try:
+        try:
+            kl.compile(NEEDS_EVERY_HEADER, device="cuda")
+        except kl.DeviceError:
+            if not only_with_gpu:
+                kl.compile(NEEDS_EVERY_HEADER, arch="sm_90")
+    except kl.CompileError as error:
+        # The error names the extra that suits the driver.
+        extra = re.search(r"kernlink\[(cuda\d+)\]", str(error))
+        if not extra:
+            sys.exit(str(error))
+        wheels = [line.split(";")[0] for line in requires("kernlink") or [] if extra[1] in line]
+        print("Installing NVIDIA's compiler:", *wheels, flush=True)
+        subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *wheels], check=True)
+
+
+if __name__ == "__main__":
+    main()
