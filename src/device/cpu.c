@@ -1,0 +1,182 @@
+#include "device/cpu.h"
+
+#include "base/file.h"
+#include "device/cpu_grid.h"
+#include "device/cpu_image.h"
+#include "device/cpu_signal.h"
+#include "device/cpu_worker.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct module {
+    char *code; /* what the image points into */
+    kl_cpu_image image;
+    void *library;
+    uintptr_t base;
+    kl_cpu_entry *entries; /* one for each of the image's symbols; filled in for kernels */
+} module;
+
+/* dlopen hands back a loaded library that has the same path, and descriptors are reused. So the
+ * path spells a serial number in binary, with "./" and "/", which change nothing about the file. */
+static void *open_from_memory(const void *code, size_t size) {
+    static _Atomic uint64_t serial = 1;
+    int fd = memfd_create("kernlink", MFD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    kl_buf path = {0};
+    kl_buf_puts(&path, "/proc/self/fd/");
+    for (uint64_t bits = serial++; bits; bits >>= 1)
+        kl_buf_puts(&path, bits & 1 ? "./" : "/");
+    kl_buf_printf(&path, "%d", fd);
+    kl_error *err = kl_fd_write(fd, "memory", code, size);
+    void *library = err || path.failed ? NULL : dlopen(path.data, RTLD_NOW | RTLD_LOCAL);
+    kl_error_free(err);
+    kl_buf_free(&path);
+    close(fd);
+    return library;
+}
+
+/* For a system without /proc, or one that forbids running anonymous files. */
+static kl_error *open_from_file(const void *code, size_t size, void **out) {
+    char *dir = NULL;
+    kl_error *err = kl_dir_make_temporary(&dir);
+    char *path = err ? NULL : kl_path_join(dir, "module.so");
+    if (!err)
+        err = path ? kl_file_write(path, code, size) : kl_error_no_memory();
+    if (!err && !(*out = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
+        err = kl_error_new(KL_ERROR_DEVICE, "%s", dlerror());
+    kl_dir_remove(dir);
+    kl_free(path);
+    kl_free(dir);
+    return err;
+}
+
+static void unload(kl_device *device, void *loaded) {
+    (void)device;
+    module *m = loaded;
+    if (!m)
+        return;
+    if (m->library)
+        dlclose(m->library);
+    kl_cpu_image_close(&m->image);
+    kl_free(m->entries);
+    kl_free(m->code);
+    kl_free(m);
+}
+
+static kl_error *open_module(module *m, const void *code, size_t size) {
+    if (!(m->code = kl_malloc(size + 1)))
+        return kl_error_no_memory();
+    memcpy(m->code, code, size);
+    kl_error *err = kl_cpu_image_open(m->code, size, &m->image);
+    if (!err && !(m->library = open_from_memory(code, size)))
+        err = open_from_file(code, size, &m->library);
+    if (err)
+        return err;
+    struct link_map *map;
+    if (dlinfo(m->library, RTLD_DI_LINKMAP, &map) != 0)
+        return kl_error_new(KL_ERROR_DEVICE, "%s", dlerror());
+    m->base = map->l_addr;
+    if (!(m->entries = kl_calloc(m->image.count, sizeof *m->entries)))
+        return kl_error_no_memory();
+    for (size_t i = 0; i < m->image.count; i++) {
+        const kl_cpu_symbol *symbol = &m->image.symbols[i];
+        if (symbol->descriptor)
+            m->entries[i] = (kl_cpu_entry){(void (*)(void))(m->base + symbol->address),
+                                           (const kl_cpu_kernel *)(m->base + symbol->descriptor),
+                                           m->library,
+                                           {m->base, m->image.memory_size},
+                                           m->image.tls_size};
+    }
+    return NULL;
+}
+
+static kl_error *load(kl_device *device, const void *code, size_t size, void **loaded) {
+    module *m = kl_calloc(1, sizeof *m);
+    kl_error *err = m ? open_module(m, code, size) : kl_error_no_memory();
+    if (err) {
+        unload(device, m);
+        return kl_error_wrap(err, "cannot load the module on the cpu device");
+    }
+    *loaded = m;
+    return NULL;
+}
+
+static kl_error *find_function(kl_device *device, void *loaded, const char *name,
+                               kl_function *out) {
+    (void)device;
+    module *m = loaded;
+    const kl_cpu_symbol *symbol = kl_cpu_image_find(&m->image, name);
+    if (!symbol || !symbol->descriptor)
+        return kl_error_new(KL_ERROR_NOT_FOUND, "the module has no kernel %s", name);
+    kl_cpu_entry *entry = &m->entries[symbol - m->image.symbols];
+    unsigned long bound = entry->descriptor->max_threads;
+    out->handle = entry;
+    out->max_threads = bound && bound < KL_CPU_MAX_THREADS ? (uint32_t)bound : KL_CPU_MAX_THREADS;
+    out->static_shared = (uint32_t)symbol->static_shared;
+    return NULL;
+}
+
+static kl_error *find_variable(kl_device *device, void *loaded, const char *name, void **address) {
+    (void)device;
+    const module *m = loaded;
+    const kl_cpu_symbol *symbol = kl_cpu_image_find(&m->image, name);
+    if (!symbol || symbol->type != STT_OBJECT)
+        return kl_error_new(KL_ERROR_NOT_FOUND, "the module has no variable %s", name);
+    *address = (void *)(m->base + symbol->address);
+    return NULL;
+}
+
+typedef struct transfer {
+    void *to;
+    const void *from;
+    size_t size;
+} transfer;
+
+static void move_bytes(void *argument) {
+    const transfer *t = argument;
+    memmove(t->to, t->from, t->size);
+}
+
+/* A const variable lies in read-only pages. */
+static kl_error *copy(kl_device *device, void *to, const void *from, size_t size) {
+    (void)device;
+    if (!size)
+        return NULL;
+    uintptr_t address;
+    kl_signals_begin();
+    int number = kl_signals_guard(move_bytes, &(transfer){to, from, size}, &address);
+    kl_signals_end();
+    if (number)
+        return kl_error_new(KL_ERROR_DEVICE,
+                            "cannot copy %zu bytes: the memory is read-only or not there\n"
+                            "  fix: if this is a variable, declare it without const",
+                            size);
+    return NULL;
+}
+
+static kl_error *run(kl_device *device, kl_function *function, const kl_launch *launch) {
+    (void)device;
+    if (launch->cluster[0] > 1 || launch->cluster[1] > 1 || launch->cluster[2] > 1)
+        return kl_error_new(KL_ERROR_DEVICE,
+                            "cannot launch %s: the cpu device has no thread block clusters\n"
+                            "  fix: launch it without a cluster, or on a GPU",
+                            function->name);
+    return kl_cpu_grid_run(function->handle, function->name, launch);
+}
+
+kl_device *kl_cpu_device(void) {
+    static const kl_device_ops ops = {.load = load,
+                                      .unload = unload,
+                                      .function = find_function,
+                                      .variable = find_variable,
+                                      .copy = copy,
+                                      .launch = run};
+    static kl_device device = {
+        .ops = &ops, .ordinal = -1, .name = "cpu", .arch = "cpu", .max_shared = KL_CPU_MAX_SHARED};
+    return &device;
+}

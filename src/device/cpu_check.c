@@ -1,0 +1,166 @@
+/* An access is in bounds if it lies inside an argument's array, a __shared__ variable, the dynamic
+ * shared memory, or the kernel's own stack and variables.
+ *
+ * A kernel may also reach memory of unknown size, through a pointer in a struct, in a table or from
+ * malloc. So any other access is put down to whatever is nearest. If that is such a pointer, the
+ * access is trusted. If it is an array, the access has overrun it. */
+#include "device/cpu_check.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { LOWEST_ADDRESS = 65536, NEAR = 1 << 30, BEFORE_POINTER = 4096 };
+
+/* Memory whose bounds are known. */
+typedef struct region {
+    kl_extent extent;
+    size_t argument;      /* from 1, or 0 */
+    const char *variable; /* __shared__ */
+} region;
+
+static bool contains(kl_extent extent, uintptr_t address, size_t size) {
+    return address - extent.start <= extent.size && size <= extent.size - (address - extent.start);
+}
+
+static size_t distance(kl_extent extent, uintptr_t address) {
+    if (address < extent.start)
+        return extent.start - address;
+    return address - extent.start < extent.size ? 0 : address - extent.start - extent.size + 1;
+}
+
+typedef struct search {
+    uintptr_t address;
+    size_t size;
+    bool inside;
+    region nearest;
+    size_t gap;          /* to the nearest */
+    uintptr_t low, high; /* no region lies between these and the address */
+} search;
+
+static void consider(search *s, region candidate) {
+    kl_extent extent = candidate.extent;
+    s->inside |= contains(extent, s->address, s->size);
+    size_t gap = distance(extent, s->address);
+    if (gap < s->gap) {
+        s->gap = gap;
+        s->nearest = candidate;
+    }
+    if (extent.start > s->address && extent.start < s->high)
+        s->high = extent.start;
+    if (extent.start <= s->address && extent.start + extent.size > s->low)
+        s->low = extent.start + extent.size;
+}
+
+static search search_regions(const kl_cpu_check *check, uintptr_t address, size_t size) {
+    search s = {.address = address, .size = size, .gap = SIZE_MAX, .high = UINTPTR_MAX};
+    const kl_launch *launch = check->launch;
+    for (size_t i = 0; i < launch->param_count && !s.inside; i++)
+        if (launch->extents[i].start && launch->extents[i].size != SIZE_MAX)
+            consider(&s, (region){launch->extents[i], i + 1, NULL});
+    for (const kl_cpu_shared *v = check->context->shared_variables; v && !s.inside; v = v->next)
+        consider(&s, (region){{(uintptr_t)v->start, v->size}, 0, v->name});
+    consider(&s, (region){{(uintptr_t)check->context->dynamic_shared, launch->shared}, 0, NULL});
+    return s;
+}
+
+void kl_cpu_check_note_pointer(kl_cpu_check *check, uintptr_t value) {
+    size_t count = check->pointer_count;
+    if (value < LOWEST_ADDRESS || value >> 56 ||
+        (count && check->pointers[(count - 1) % KL_CHECK_POINTERS] == value))
+        return;
+    check->pointers[check->pointer_count++ % KL_CHECK_POINTERS] = value;
+}
+
+/* Whether pointer explains the access better than any region does. If so, remembers how far. */
+static bool explains(kl_cpu_check *check, const search *s, uintptr_t pointer) {
+    uintptr_t address = s->address, page = (uintptr_t)getpagesize();
+    if (pointer < s->low || pointer >= s->high || pointer < LOWEST_ADDRESS ||
+        s->size > s->high - address)
+        return false;
+    if (pointer > address && (pointer - address > BEFORE_POINTER || pointer - address >= s->gap))
+        return false;
+    uintptr_t start = pointer < address ? pointer : address;
+    uintptr_t end = (address + s->size + page - 1) & -page;
+    if (msync((void *)(start & -page), end - (start & -page), MS_ASYNC) != 0)
+        return false; /* not all of it is mapped */
+    check->trusted = (kl_extent){start, (end < s->high ? end : s->high) - start};
+    return true;
+}
+
+static bool is_reached_by_pointer(kl_cpu_check *check, const search *s) {
+    const kl_launch *launch = check->launch;
+    for (size_t i = 0; i < launch->param_count; i++) {
+        if (launch->extents[i].size == SIZE_MAX && explains(check, s, launch->extents[i].start))
+            return true;
+        for (size_t at = 0; !launch->extents[i].start && at + 8 <= check->param_sizes[i]; at += 8) {
+            uintptr_t word;
+            __builtin_memcpy(&word, (const char *)launch->params[i] + at, sizeof word);
+            if (explains(check, s, word))
+                return true;
+        }
+    }
+    for (size_t i = 1; i <= check->pointer_count && i <= KL_CHECK_POINTERS; i++)
+        if (explains(check, s, check->pointers[(check->pointer_count - i) % KL_CHECK_POINTERS]))
+            return true;
+    return false;
+}
+
+static void describe(const search *s, unsigned flags, kl_buf *why) {
+    const region *nearest = &s->nearest;
+    kl_buf_truncate(why, 0);
+    kl_buf_printf(why, "%s of %zu byte%s ", flags & KL_CPU_WRITE ? "write" : "read", s->size,
+                  s->size == 1 ? "" : "s");
+    if (s->address < LOWEST_ADDRESS) {
+        kl_buf_printf(why, "at address %#" PRIxPTR ", through a null pointer", s->address);
+        return;
+    }
+    if (s->gap > NEAR) {
+        kl_buf_printf(why, "at address %#" PRIxPTR ", far outside every argument and shared memory",
+                      s->address);
+        return;
+    }
+    kl_buf_printf(why, "at offset %" PRIdPTR " is %s ",
+                  (intptr_t)(s->address - nearest->extent.start),
+                  s->inside ? "misaligned in" : "outside");
+    if (nearest->argument)
+        kl_buf_printf(why, "argument %zu", nearest->argument);
+    else if (nearest->variable)
+        kl_buf_printf(why, "the shared memory variable %s", nearest->variable);
+    else
+        kl_buf_puts(why, "the dynamic shared memory");
+    kl_buf_printf(why, ", which has %zu bytes", nearest->extent.size);
+}
+
+static bool is_allowed(kl_cpu_check *check, uintptr_t address, size_t size, unsigned flags,
+                       kl_buf *why) {
+    search s = search_regions(check, address, size);
+    if (s.inside) {
+        if (!(flags & KL_CPU_ALIGNED) || address % (size < 8 ? size : 8) == 0)
+            return true;
+    } else if (s.nearest.argument || s.gap > KL_CPU_SHARED_PADDING) {
+        if (contains(check->thread_locals, address, size) ||
+            contains(check->trusted, address, size) || (s.gap && is_reached_by_pointer(check, &s)))
+            return true;
+    }
+    describe(&s, flags, why);
+    return false;
+}
+
+bool kl_cpu_check_access(kl_cpu_check *check, uintptr_t address, size_t size, unsigned flags,
+                         kl_buf *why) {
+    size_t own = 0;
+    while (own < KL_OWN_COUNT && !contains(check->own[own], address, size))
+        own++;
+    if (own < KL_OWN_MODULE || !size)
+        return true;
+    if (own == KL_OWN_COUNT && !is_allowed(check, address, size, flags, why))
+        return false;
+    /* The module's thread-locals point at shared memory and the context, which explain nothing. */
+    bool is_runtime = contains(check->thread_locals, address, size) &&
+                      !search_regions(check, address, size).inside;
+    if (!(flags & KL_CPU_WRITE) && address % 8 == 0 && size <= 256 && !is_runtime)
+        for (size_t at = 0; at + 8 <= size; at += 8)
+            kl_cpu_check_note_pointer(check, *(const uintptr_t *)(address + at));
+    return true;
+}

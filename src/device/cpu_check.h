@@ -1,0 +1,31 @@
+/* Judges the memory accesses of a kernel that was compiled with check=True. */
+#ifndef KL_DEVICE_CPU_CHECK_H
+#define KL_DEVICE_CPU_CHECK_H
+
+#include "device/cpu_abi.h"
+#include "device/device.h"
+
+/* Memory that any kernel may use. */
+enum { KL_OWN_STACK, KL_OWN_CONTEXT, KL_OWN_CLOSURE, KL_OWN_MODULE, KL_OWN_COUNT };
+
+enum { KL_CHECK_POINTERS = 4096 };
+
+/* One for each thread of the operating system, filled in for each launch. */
+typedef struct kl_cpu_check {
+    const kl_launch *launch;
+    const kl_cpu_context *context;
+    const unsigned long *param_sizes;
+    kl_extent own[KL_OWN_COUNT];
+    kl_extent thread_locals; /* the module's; its __shared__ variables are among them */
+    /* Values that the kernel read or allocated and that may be addresses: the latest of them. */
+    uintptr_t pointers[KL_CHECK_POINTERS];
+    size_t pointer_count;
+    kl_extent trusted; /* what one of them was last found to cover */
+} kl_cpu_check;
+
+/* flags are KL_CPU_WRITE and KL_CPU_ALIGNED. On false, why is set to a description. */
+bool kl_cpu_check_access(kl_cpu_check *check, uintptr_t address, size_t size, unsigned flags,
+                         kl_buf *why);
+void kl_cpu_check_note_pointer(kl_cpu_check *check, uintptr_t value);
+
+#endif

@@ -1,0 +1,20 @@
+/* Runs all the blocks of a launch. */
+#ifndef KL_DEVICE_CPU_GRID_H
+#define KL_DEVICE_CPU_GRID_H
+
+#include "device/cpu_abi.h"
+#include "device/device.h"
+
+/* A kernel in a loaded module. */
+typedef struct kl_cpu_entry {
+    void (*function)(void);
+    const kl_cpu_kernel *descriptor;
+    void *library; /* from dlopen */
+    kl_extent memory;
+    size_t tls_size;
+} kl_cpu_entry;
+
+/* Returns when every block has finished, or one has failed. name is for the error. */
+kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch);
+
+#endif

@@ -1,0 +1,35 @@
+/* Reads the file of a cpu module: a shared object that keeps its full symbol table. The host back
+ * end lists the kernels with it, and the device finds them with it. */
+#ifndef KL_DEVICE_CPU_IMAGE_H
+#define KL_DEVICE_CPU_IMAGE_H
+
+#include "image/elf.h"
+
+typedef struct kl_cpu_symbol {
+    const char *name;
+    uint64_t address, size; /* the address counts from where the module is loaded */
+    unsigned type;          /* STT_FUNC, STT_OBJECT or STT_TLS */
+    size_t section;
+    /* Only of a kernel: */
+    uint64_t descriptor; /* the address of its kl_cpu_kernel; 0 for any other symbol */
+    uint64_t static_shared;
+} kl_cpu_symbol;
+
+typedef struct kl_cpu_image {
+    kl_elf elf;
+    kl_cpu_symbol *symbols; /* sorted by name */
+    size_t count;
+    uint64_t memory_size, tls_size;
+} kl_cpu_image;
+
+/* Borrows code. Close *out whatever the outcome. */
+kl_error *kl_cpu_image_open(const void *code, size_t size, kl_cpu_image *out);
+void kl_cpu_image_close(kl_cpu_image *image);
+
+/* These give NULL if there is none. */
+const kl_cpu_symbol *kl_cpu_image_find(const kl_cpu_image *image, const char *name);
+const kl_cpu_symbol *kl_cpu_image_symbol_at(const kl_cpu_image *image, uint64_t address);
+/* The symbol that the pointer stored at address points into. */
+const kl_cpu_symbol *kl_cpu_image_follow(const kl_cpu_image *image, uint64_t address);
+
+#endif
