@@ -37,6 +37,7 @@ file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cli|python)/[^/]*$")
 add_library(kernlink_objects OBJECT ${core_sources})
 target_include_directories(kernlink_objects PRIVATE include src)
+include(cmake/cpu_runtime.cmake)
 set(core_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
 
 check_include_file(libiberty/demangle.h HAVE_LIBIBERTY_HEADER)

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/trace.h"
+#include "compile/host.h"
 #include "compile/nvrtc.h"
 #include "toolkit/driver.h"
 
@@ -158,7 +159,7 @@ static kl_error *compile_for_gpu(const kl_request *request, kl_program *out) {
 }
 
 kl_error *kl_compile(const kl_request *request, kl_program *out) {
-    if (kl_equal(request->arch, KL_ARCH_CPU)) /* CPU DEVICE: wire kl_compile_host in here */
-        return kl_error_new(KL_ERROR_DEVICE, "this build has no cpu device");
+    if (kl_equal(request->arch, KL_ARCH_CPU))
+        return kl_compile_host(request, out);
     return compile_for_gpu(request, out);
 }

@@ -1,5 +1,6 @@
 /* Decides where a module runs, by the rules in docs/devices.md. */
 #include "base/text.h"
+#include "device/cpu.h"
 #include "launch/module.h"
 
 #include <stdlib.h>
@@ -88,7 +89,9 @@ kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool
 }
 
 kl_error *kl_placement_device(const kl_placement *placement, int ordinal, kl_device **out) {
-    if (placement->is_cpu) /* CPU DEVICE: set *out = kl_cpu_device() here */
-        return kl_error_new(KL_ERROR_DEVICE, "this build has no cpu device");
+    if (placement->is_cpu) {
+        *out = kl_cpu_device();
+        return NULL;
+    }
     return gpu_device(placement->ordinal == KL_CURRENT_GPU ? ordinal : placement->ordinal, out);
 }

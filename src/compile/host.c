@@ -1,0 +1,375 @@
+/* A compile works in a private folder:
+ *
+ *   include/          the runtime, the stand-ins, and the request's macros
+ *   source/main.cu    the source, alone so that it finds no header beside itself
+ *   unit.ii, unit.o, unit.so
+ *
+ * The link keeps only what kernels and device variables can reach. So host code may refer to
+ * anything, and code that the device cannot run matters only if a kernel uses it. */
+#include "compile/host.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "compile/cached.h"
+#include "compile/host_headers.h"
+#include "compile/host_log.h"
+#include "compile/host_options.h"
+#include "compile/host_program.h"
+#include "compile/host_rewrite.h"
+#include "compile/probe.h"
+#include "image/elf.h"
+
+typedef struct job {
+    const kl_request *request;
+    const kl_strings *compiler;
+    kl_host_options options;
+    kl_arena arena;
+    char *dir;
+    const char *include_dir;
+    bool instrumented; /* compiled with the runtime's hooks */
+    bool had_initializers;
+    kl_process_result preprocessed;
+    kl_unit unit;
+    kl_buf log;
+} job;
+
+static const char *path_of(job *j, const char *name) {
+    const char *path = kl_arena_format(&j->arena, "%s/%s", j->dir, name);
+    return path ? path : "";
+}
+
+static void add_words(kl_strings *command, const char *words) {
+    kl_strings_split(command, words, ' ');
+}
+
+static void add_each(kl_strings *command, const char *flag, const kl_strings *values) {
+    for (size_t i = 0; i < values->count; i++) {
+        kl_strings_add(command, flag);
+        kl_strings_add(command, values->items[i]);
+    }
+}
+
+static kl_strings begin_command(const job *j) {
+    kl_strings command = {0};
+    kl_strings_add_all(&command, kl_strings_argv(j->compiler));
+    kl_strings_add_all(&command, kl_strings_argv(&j->options.warnings));
+    return command;
+}
+
+/* Frees command. */
+static kl_error *run(job *j, kl_strings *command, kl_process_result *result) {
+    static const char *const env[] = {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", NULL};
+    *result = (kl_process_result){0};
+    kl_error *err = command->failed || j->arena.failed
+                        ? kl_error_no_memory()
+                        : kl_process_run(kl_strings_argv(command), env, result);
+    kl_strings_free(command);
+    if (!err && result->status && !result->err.size)
+        kl_buf_printf(&result->err, "error: %s ended with status %d\n", j->compiler->items[0],
+                      result->status);
+    return err;
+}
+
+/* Runs a step that prints only diagnostics, and adds them to the log. */
+static kl_error *run_step(job *j, kl_strings *command, bool *ok) {
+    kl_process_result result;
+    kl_error *err = run(j, command, &result);
+    kl_host_log_add(j->request, j->dir, kl_buf_text(&result.err), &j->log);
+    *ok = !err && result.status == 0;
+    kl_process_result_free(&result);
+    return err;
+}
+
+static kl_error *write_text(const char *dir, const char *name, kl_buf *text) {
+    kl_error *err =
+        text->failed ? kl_error_no_memory() : kl_host_write(dir, name, kl_buf_text(text));
+    kl_buf_free(text);
+    return err;
+}
+
+/* Preprocessing */
+
+static void add_line_directive(kl_buf *out, const char *file) {
+    kl_buf_puts(out, "#line 1 \"");
+    for (const unsigned char *c = (const unsigned char *)file; *c; c++)
+        kl_buf_printf(out, *c < ' ' || strchr("\"\\?", *c) ? "\\%03o" : "%c", *c);
+    kl_buf_puts(out, "\"\n");
+}
+
+/* The request's macros come after the runtime, whose names they could otherwise change. */
+static kl_error *write_inputs(job *j) {
+    const kl_request *request = j->request;
+    kl_buf macros = {0}, source = {0};
+    add_line_directive(&macros, "<defines>");
+    for (size_t i = 0; i < request->defines.count; i++) {
+        const char *define = request->defines.items[i];
+        int name = (int)strcspn(define, "=\r\n");
+        const char *value = define[name] == '=' ? define + name + 1 : "1";
+        kl_buf_printf(&macros, "#undef %.*s\n#define %.*s %.*s\n\n", (int)strcspn(define, "(=\r\n"),
+                      define, name, define, (int)strcspn(value, "\r\n"), value);
+    }
+    for (size_t i = 0; i < j->options.undefined.count; i++) {
+        const char *name = j->options.undefined.items[i];
+        kl_buf_printf(&macros, "#undef %.*s\n\n", (int)strcspn(name, "\r\n"), name);
+    }
+    add_line_directive(&source, request->path);
+    kl_buf_printf(&source, "%s\n\n", request->source);
+    add_line_directive(&source, KL_NAMES_FILE);
+    for (size_t i = 0; i < request->names.count; i++)
+        kl_buf_printf(&source,
+                      "extern \"C\" { " KL_ROOT KL_NAME_VARIABLE " = (const void *)(%s); }\n", i,
+                      request->names.items[i]);
+    kl_error *err = write_text(j->include_dir, "kl_macros.h", &macros);
+    if (!err)
+        err = write_text(j->dir, "source/main.cu", &source);
+    kl_buf_free(&source);
+    return err ? err : kl_host_write(j->include_dir, "kl_probe.h", kl_probe_prelude);
+}
+
+static kl_error *run_preprocessor(job *j) {
+    static const char *const first[] = {"kl_runtime.h", "kl_probe.h", "kl_macros.h", "kl_assert.h"};
+    kl_strings command = begin_command(j);
+    add_words(&command, "-E -Wp,-v -O2 -fPIC -fno-show-column -U_FORTIFY_SOURCE");
+    kl_strings_add(&command, j->options.standard);
+    kl_strings_addf(&command, "-D__CUDA_ARCH__=%ld", j->options.cuda_arch);
+    if (j->instrumented)
+        kl_strings_add(&command, "-D__KL_INSTRUMENTED");
+    if (j->request->check)
+        kl_strings_add(&command, "-D__KL_CHECK");
+    kl_strings_add(&command, "-iquote");
+    kl_strings_adopt(&command, kl_path_dir(j->request->path));
+    kl_strings_addf(&command, "-I%s", j->include_dir);
+    add_each(&command, "-I", &j->request->include_dirs);
+    add_each(&command, "-I", &j->options.include_dirs);
+    for (size_t i = 0; i < KL_COUNT(first); i++) {
+        kl_strings_add(&command, "-include");
+        kl_strings_addf(&command, "%s/%s", j->include_dir, first[i]);
+    }
+    add_each(&command, "-include", &j->options.includes);
+    add_words(&command, "-x c++");
+    kl_strings_add(&command, path_of(j, "source/main.cu"));
+    kl_process_result_free(&j->preprocessed);
+    return run(j, &command, &j->preprocessed);
+}
+
+/* The real headers of CUDA's libraries may be on the path, but do not compile here. */
+static kl_error *shadow_libraries(job *j, bool *added) {
+    static const char *const folders[] = {"/cub/", "/thrust/", "/cuda/std/", "/mma.h"};
+    kl_error *err = NULL;
+    for (size_t i = 0; !err && i < j->unit.include_count; i++) {
+        const kl_unit_include *include = &j->unit.includes[i];
+        for (size_t k = 0; !err && k < KL_COUNT(folders); k++) {
+            const char *name = strstr(include->path, folders[k]);
+            if (name && !strstr(include->includer, folders[k]))
+                err = kl_host_headers_add(j->include_dir, name + 1, added);
+        }
+    }
+    return err;
+}
+
+/* -v lists the search path before any diagnostic. */
+static const char search_start[] = "#include <...> search starts here:\n";
+static const char search_end[] = "End of search list.\n";
+
+static kl_error *preprocess(job *j) {
+    kl_error *err = NULL;
+    for (bool again = true; !err && again;) {
+        again = false;
+        kl_unit_free(&j->unit);
+        if ((err = run_preprocessor(j)))
+            return err;
+        if (j->preprocessed.out.data)
+            kl_unit_read(j->preprocessed.out.data, j->dir, &j->unit);
+        char *missing = kl_host_missing_header(kl_buf_text(&j->preprocessed.err));
+        if (missing)
+            err = kl_host_headers_add(j->include_dir, missing, &again);
+        kl_free(missing);
+        if (!err)
+            err = shadow_libraries(j, &again);
+        if (!j->instrumented && kl_host_uses_volatile(&j->unit))
+            again = j->instrumented = true;
+    }
+    const char *printed = kl_buf_text(&j->preprocessed.err), *end = strstr(printed, search_end);
+    kl_host_log_add(j->request, j->dir, end ? end + strlen(search_end) : printed, &j->log);
+    if (!err && j->unit.arena.failed)
+        err = kl_error_no_memory();
+    if (!err && j->preprocessed.status)
+        err = kl_host_explain(j->request, NULL, kl_buf_text(&j->log));
+    if (!err && !j->unit.gcc && !j->unit.clang)
+        err = kl_error_new(KL_ERROR_COMPILE,
+                           "%s did not preprocess the source as g++ or clang++ would\n"
+                           "  fix: set CXX to one of those, or unset it",
+                           j->compiler->items[0]);
+    return err;
+}
+
+static void report_headers(job *j, kl_deps *deps) {
+    kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->request->include_dirs));
+    kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->options.include_dirs));
+    const char *line = strstr(kl_buf_text(&j->preprocessed.err), search_start);
+    while (line && (line = strchr(line, '\n')) && *++line == ' ') {
+        char *dir = kl_strndup(line + 1, strcspn(line + 1, "\n"));
+        if (dir && (kl_starts_with(dir, j->dir) || kl_strings_has(&deps->user_dirs, dir)))
+            kl_free(dir);
+        else
+            kl_strings_adopt(&deps->system_dirs, dir);
+    }
+    for (size_t i = 0; i < j->unit.include_count; i++) {
+        const kl_unit_include *include = &j->unit.includes[i];
+        bool from_ours = kl_starts_with(include->includer, j->dir);
+        if (*include->path != '<' && !kl_starts_with(include->path, j->dir))
+            kl_deps_add_header(deps, include->path, from_ours ? NULL : include->includer);
+    }
+}
+
+/* Compiling and linking */
+
+static kl_error *compile_unit(job *j, bool *ok) {
+    kl_buf text = {0};
+    kl_unit_write(&j->unit, &text);
+    text.failed |= j->unit.arena.failed;
+    kl_error *err = write_text(j->dir, "unit.ii", &text);
+    if (err)
+        return err;
+    kl_strings command = begin_command(j);
+    kl_strings_add(&command, j->options.standard);
+    add_words(&command,
+              "-c -pipe -O2 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections "
+              "-fno-lto -fno-stack-protector -fstack-clash-protection");
+    /* CUDA code puns types and overflows integers freely, and expects neither errno nor locks. */
+    add_words(&command, "-fno-strict-aliasing -fwrapv -fno-math-errno -ffp-contract=off "
+                        "-fno-threadsafe-statics -fno-builtin-printf");
+    add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
+    add_words(&command, j->unit.clang
+                            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value"
+                            : "-fno-diagnostics-show-caret -fmax-errors=20");
+    if (j->instrumented) {
+        add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
+        if (j->unit.clang)
+            add_words(&command,
+                      "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
+                      "-mllvm -tsan-instrument-func-entry-exit=0");
+        else if (j->unit.gcc >= 11)
+            add_words(&command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
+                                "--param=tsan-instrument-func-entry-exit=0");
+    }
+    kl_strings_add(&command, path_of(j, "unit.ii"));
+    kl_strings_add(&command, "-o");
+    kl_strings_add(&command, path_of(j, "unit.o"));
+    return run_step(j, &command, ok);
+}
+
+static kl_error *compile(job *j) {
+    size_t log_start = j->log.size;
+    bool ok = false;
+    kl_host_rewrite(&j->unit, j->request->check);
+    kl_error *err = compile_unit(j, &ok);
+    if (!err && !ok && kl_host_prune(&j->unit)) {
+        kl_buf_truncate(&j->log, log_start);
+        err = compile_unit(j, &ok);
+    }
+    return err || ok ? err : kl_host_explain(j->request, &j->unit, kl_buf_text(&j->log));
+}
+
+/* The constructors of the host's variables must not run, nor keep host code in the module. */
+static kl_error *exclude_initializers(job *j) {
+    const char *path = path_of(j, "unit.o");
+    kl_buf object = {0};
+    kl_elf elf;
+    kl_error *err = kl_file_read(path, &object);
+    if (!err)
+        err = kl_elf_open(object.data, object.size, &elf);
+    kl_elf_section section;
+    for (size_t i = 0; !err && kl_elf_section_at(&elf, i, &section); i++) {
+        if (!kl_starts_with(section.name, ".init_array") && !kl_starts_with(section.name, ".ctors"))
+            continue;
+        j->had_initializers |= !strchr(section.name + 1, '.'); /* the sanitizer's has a number */
+        section.header.sh_flags |= SHF_EXCLUDE;
+        memcpy(object.data + elf.header.e_shoff + i * sizeof section.header, &section.header,
+               sizeof section.header);
+    }
+    if (!err)
+        err = kl_file_write(path, object.data, object.size);
+    kl_buf_free(&object);
+    return err;
+}
+
+static kl_error *link_module(job *j) {
+    kl_error *err = kl_host_write(j->dir, "exports", "{ global: __kl_module; local: *; };\n");
+    if (err)
+        return err;
+    kl_strings command = begin_command(j);
+    add_words(&command, "-shared -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack");
+    if (j->instrumented)
+        kl_strings_add(&command, "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=malloc,"
+                                 "--wrap=_Znwm,--wrap=_Znam");
+    kl_strings_add(&command, "-Xlinker");
+    kl_strings_addf(&command, "--version-script=%s", path_of(j, "exports"));
+    kl_strings_add(&command, path_of(j, "unit.o"));
+    kl_strings_add(&command, "-o");
+    kl_strings_add(&command, path_of(j, "unit.so"));
+    bool ok;
+    err = run_step(j, &command, &ok);
+    return err || ok ? err : kl_host_explain_link(j->request, &j->unit, kl_buf_text(&j->log));
+}
+
+static kl_error *read_module(job *j, kl_program *out) {
+    kl_buf code = {0};
+    kl_error *err = kl_file_read(path_of(j, "unit.so"), &code);
+    out->code = kl_arena_copy(&out->arena, kl_buf_text(&code), code.size);
+    out->code_size = code.size;
+    out->log = kl_arena_strdup(&out->arena, kl_buf_text(&j->log));
+    kl_buf_free(&code);
+    if (!err && (out->arena.failed || j->log.failed))
+        err = kl_error_no_memory();
+    return err ? err : kl_host_read_program(j->request, &j->unit, j->had_initializers, out);
+}
+
+static kl_error *backend(void *compiler, const kl_request *request, kl_deps *deps,
+                         kl_program *out) {
+    job j = {.request = request, .compiler = compiler, .instrumented = request->check};
+    kl_error *err = kl_host_options_read(&request->options, &j.options);
+    if (!err)
+        err = kl_dir_make_temporary(&j.dir);
+    if (!err) {
+        j.include_dir = path_of(&j, "include");
+        err = j.arena.failed ? kl_error_no_memory() : kl_dir_make(j.include_dir);
+    }
+    if (!err)
+        err = kl_host_headers_write(j.include_dir);
+    if (!err)
+        err = write_inputs(&j);
+    if (!err)
+        err = preprocess(&j);
+    if (!err)
+        err = compile(&j);
+    if (!err)
+        err = exclude_initializers(&j);
+    if (!err)
+        err = link_module(&j);
+    if (!err)
+        err = read_module(&j, out);
+    if (!err)
+        report_headers(&j, deps);
+    kl_dir_remove(j.dir);
+    kl_free(j.dir);
+    kl_buf_free(&j.log);
+    kl_unit_free(&j.unit);
+    kl_process_result_free(&j.preprocessed);
+    kl_host_options_free(&j.options);
+    kl_arena_free(&j.arena);
+    return err;
+}
+
+kl_error *kl_compile_host(const kl_request *request, kl_program *out) {
+    kl_strings compiler = {0};
+    kl_buf identity = {0};
+    kl_buf_printf(&identity, "%s\n", kl_host_digest);
+    kl_error *err = kl_host_find_compiler(&compiler, &identity);
+    if (!err)
+        err = kl_compile_cached(request, identity.data, backend, &compiler, out);
+    kl_strings_free(&compiler);
+    kl_buf_free(&identity);
+    return err;
+}

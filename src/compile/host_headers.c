@@ -1,0 +1,93 @@
+#include "compile/host_headers.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define GROUPS "#include <cooperative_groups.h>\n"
+
+static const kl_host_header stand_ins[] = {
+    {"cuda.h", ""},
+    {"cuda_runtime.h", ""},
+    {"cuda_runtime_api.h", ""},
+    {"cuda_device_runtime_api.h", ""},
+    {"cuda_profiler_api.h", ""},
+    {"builtin_types.h", ""},
+    {"device_atomic_functions.h", ""},
+    {"device_functions.h", ""},
+    {"device_launch_parameters.h", ""},
+    {"driver_types.h", ""},
+    {"math_functions.h", ""},
+    {"vector_functions.h", ""},
+    {"vector_types.h", ""},
+    {"cooperative_groups/memcpy_async.h", GROUPS},
+    {"cooperative_groups/reduce.h", GROUPS},
+    {"cooperative_groups/scan.h", GROUPS},
+};
+
+static const char *const library_prefixes[] = {
+    "cub/",    "thrust/",  "cutlass/", "cute/",    "cuda/",    "nvtx3/",    "mma.h",
+    "cublas",  "cudnn",    "cufft",    "curand",   "cusolver", "cusparse",  "nccl.h",
+    "nvrtc.h", "cuda_fp4", "cuda_fp6", "cuda_fp8", "cuda_awb", "cuda_pipe", "texture_",
+};
+
+/* The headers of <cuda/std/...> that the host's library has under the same name. */
+static const char *const standard_headers[] = {
+    "algorithm", "array",   "bit",         "cassert", "cfloat",  "climits",          "cmath",
+    "complex",   "cstddef", "cstdint",     "cstdlib", "cstring", "functional",       "iterator",
+    "limits",    "numeric", "optional",    "ratio",   "span",    "initializer_list", "tuple",
+    "utility",   "variant", "type_traits", "concepts"};
+
+/* Left incomplete, because the general template would answer zero for these types. */
+static const char half_limits[] = "struct __half;\nstruct __nv_bfloat16;\n"
+                                  "template <> struct std::numeric_limits<__half>;\n"
+                                  "template <> struct std::numeric_limits<__nv_bfloat16>;\n";
+
+kl_error *kl_host_write(const char *dir, const char *name, const char *text) {
+    char *path = kl_path_join(dir, name);
+    char *parent = path ? kl_path_dir(path) : NULL;
+    kl_error *err = !parent ? kl_error_no_memory() : strchr(name, '/') ? kl_dir_make(parent) : NULL;
+    if (!err)
+        err = kl_file_write(path, text, strlen(text));
+    kl_free(parent);
+    kl_free(path);
+    return err;
+}
+
+kl_error *kl_host_headers_write(const char *dir) {
+    kl_error *err = NULL;
+    for (const kl_host_header *header = kl_host_headers; !err && header->name; header++)
+        err = kl_host_write(dir, header->name, header->text);
+    for (size_t i = 0; !err && i < KL_COUNT(stand_ins); i++)
+        err = kl_host_write(dir, stand_ins[i].name, stand_ins[i].text);
+    return err;
+}
+
+static void add_standard_header(kl_buf *text, const char *name) {
+    for (size_t i = 0; i < KL_COUNT(standard_headers); i++)
+        if (kl_equal(name, standard_headers[i]))
+            kl_buf_printf(text,
+                          "#pragma once\n#include <%s>\n%s"
+                          "namespace std {}\n"
+                          "namespace cuda { namespace std { using namespace ::std; } }\n",
+                          name, kl_equal(name, "limits") ? half_limits : "");
+}
+
+kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
+    bool known = false;
+    for (size_t i = 0; i < KL_COUNT(library_prefixes); i++)
+        known |= kl_starts_with(name, library_prefixes[i]);
+    if (!known || strstr(name, ".."))
+        return NULL;
+    kl_buf text = {0};
+    if (kl_starts_with(name, "cuda/std/"))
+        add_standard_header(&text, name + strlen("cuda/std/"));
+    char *path = kl_path_join(dir, name);
+    kl_error *err = !path || text.failed ? kl_error_no_memory() : NULL;
+    if (!err && !kl_is_file(path)) {
+        err = kl_host_write(dir, name, kl_buf_text(&text));
+        *added = true;
+    }
+    kl_free(path);
+    kl_buf_free(&text);
+    return err;
+}

@@ -1,0 +1,26 @@
+/* The headers that the host compiler finds in place of CUDA's. */
+#ifndef KL_COMPILE_HOST_HEADERS_H
+#define KL_COMPILE_HOST_HEADERS_H
+
+#include "base/error.h"
+
+typedef struct kl_host_header {
+    const char *name, *text;
+} kl_host_header;
+
+/* The build makes these from runtime/. The list ends with a NULL name. */
+extern const kl_host_header kl_host_headers[];
+extern const char kl_host_digest[];
+
+/* Writes a file below dir, and the folders on the way to it. */
+kl_error *kl_host_write(const char *dir, const char *name, const char *text);
+
+/* Writes the runtime, and the stand-ins that have fixed names. */
+kl_error *kl_host_headers_write(const char *dir);
+
+/* If name, as in #include <name>, belongs to a CUDA library and has no stand-in yet, writes one and
+ * sets *added. Most are empty: a file that uses the library only in its host code still compiles.
+ */
+kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added);
+
+#endif

@@ -1,0 +1,25 @@
+/* Turns what the host compiler and linker print into errors about the user's source. */
+#ifndef KL_COMPILE_HOST_LOG_H
+#define KL_COMPILE_HOST_LOG_H
+
+#include "compile/compile.h"
+#include "compile/host_unit.h"
+
+/* What diagnostics call the expressions of a request's names. */
+#define KL_NAMES_FILE "<names>"
+
+/* Appends the diagnostics as clean text, without what is only about the files in own_dir, and with
+ * the line of the source that each is about. */
+void kl_host_log_add(const kl_request *request, const char *own_dir, const char *printed,
+                     kl_buf *log);
+
+/* The name in the #include that the preprocessor could not find, or NULL. The caller owns it. */
+char *kl_host_missing_header(const char *printed);
+
+/* The error for a compile that failed with this log. unit is NULL if preprocessing did. */
+kl_error *kl_host_explain(const kl_request *request, const kl_unit *unit, const char *log);
+kl_error *kl_host_explain_link(const kl_request *request, const kl_unit *unit, const char *log);
+/* The error for the asm statement or the launch that starts at this token. */
+kl_error *kl_host_explain_refusal(const kl_request *request, const kl_unit *unit, size_t index);
+
+#endif

@@ -1,0 +1,135 @@
+#include "compile/host_program.h"
+
+#include "base/text.h"
+#include "compile/host_log.h"
+#include "compile/host_rewrite.h"
+#include "compile/probe.h"
+#include "device/cpu_abi.h"
+#include "device/cpu_image.h"
+#include "symbol/demangle.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_STATIC_SHARED = 48 * 1024 };
+
+static kl_error *refuse_symbol(const kl_request *request, const char *symbol, const char *kind,
+                               const char *problem) {
+    char *name = kl_demangle(symbol);
+    kl_error *err = kl_error_new(KL_ERROR_COMPILE, "cannot compile %s for the cpu device: %s %s %s",
+                                 request->path, kind, name ? name : symbol, problem);
+    kl_free(name);
+    return err;
+}
+
+static kl_error *find_refusal(const kl_request *request, const kl_unit *unit,
+                              const kl_cpu_image *image) {
+    size_t first = unit->count;
+    for (size_t i = 0; i < image->count; i++) {
+        const char *name = image->symbols[i].name;
+        size_t index = kl_starts_with(name, KL_REFUSED_PREFIX)
+                           ? strtoul(name + strlen(KL_REFUSED_PREFIX), NULL, 10)
+                           : first;
+        first = index < first ? index : first;
+    }
+    return first < unit->count ? kl_host_explain_refusal(request, unit, first) : NULL;
+}
+
+static kl_error *add_kernel(const kl_request *request, const kl_cpu_image *image,
+                            const kl_cpu_symbol *symbol, kl_program *out) {
+    if (symbol->static_shared > MAX_STATIC_SHARED)
+        return refuse_symbol(request, symbol->name, "the kernel",
+                             "has more than 48 KiB of static shared memory, which no GPU allows\n"
+                             "  fix: use extern __shared__, and give its size at the launch");
+    kl_kernel_info *kernel = &out->kernels[out->kernel_count++];
+    kernel->symbol = kl_arena_strdup(&out->arena, symbol->name);
+    const kl_cpu_symbol *types =
+        kl_cpu_image_follow(image, symbol->descriptor + offsetof(kl_cpu_kernel, types));
+    const kl_cpu_symbol *facts =
+        kl_cpu_image_follow(image, symbol->descriptor + offsetof(kl_cpu_kernel, facts));
+    if (types && facts && kl_probe_read(&out->arena, types->name, facts->name, &kernel->signature))
+        return NULL;
+    return out->arena.failed ? kl_error_no_memory()
+                             : refuse_symbol(request, symbol->name, "the parameters of",
+                                             "cannot be read from what the linker made");
+}
+
+/* Whether it is an instance of a variable template. */
+static bool is_instance(const char *symbol) {
+    char *name = kl_demangle(symbol);
+    bool result = name && kl_ends_with(name, ">");
+    kl_free(name);
+    return result;
+}
+
+/* An object in a writable section that the compiler or its start-up files did not make. */
+static bool is_users_variable(const kl_cpu_image *image, const kl_cpu_symbol *symbol) {
+    kl_elf_section section;
+    const char *name = symbol->name;
+    return symbol->type == STT_OBJECT && symbol->size && !strstr(name, "__kl") &&
+           !strchr(name, '.') && !kl_starts_with(name, "__") && !kl_starts_with(name, "_ZG") &&
+           !kl_starts_with(name, "_ZT") && !kl_starts_with(name, "_ZSt") &&
+           kl_elf_section_at(&image->elf, symbol->section, &section) &&
+           (kl_equal(section.name, ".data") || kl_equal(section.name, ".bss"));
+}
+
+static kl_error *add_variables(const kl_request *request, const kl_cpu_image *image,
+                               bool had_initializers, kl_program *out) {
+    bool *is_marked = kl_arena_alloc(&out->arena, image->count, sizeof *is_marked);
+    if (!is_marked)
+        return kl_error_no_memory();
+    for (size_t i = 0; i < image->count; i++) {
+        const kl_cpu_symbol *target = strstr(image->symbols[i].name, "__kl_root_")
+                                          ? kl_cpu_image_follow(image, image->symbols[i].address)
+                                          : NULL;
+        if (target && target->type == STT_OBJECT)
+            is_marked[target - image->symbols] = true;
+    }
+    for (size_t i = 0; i < image->count; i++) {
+        const kl_cpu_symbol *symbol = &image->symbols[i];
+        if (!is_marked[i] && !is_users_variable(image, symbol))
+            continue;
+        if (is_marked[i] || kl_starts_with(symbol->name, "_ZZ") || is_instance(symbol->name))
+            out->variables[out->variable_count++] =
+                (kl_variable_info){kl_arena_strdup(&out->arena, symbol->name), symbol->size};
+        else if (had_initializers)
+            return refuse_symbol(request, symbol->name, "device code uses the host variable",
+                                 "\n  fix: declare it __device__, __constant__ or constexpr");
+    }
+    return NULL;
+}
+
+static kl_error *resolve_names(const kl_request *request, const kl_cpu_image *image,
+                               kl_program *out) {
+    for (size_t i = 0; i < request->names.count; i++) {
+        char variable[48];
+        snprintf(variable, sizeof variable, KL_NAME_VARIABLE, i);
+        const kl_cpu_symbol *pointer = kl_cpu_image_find(image, variable);
+        const kl_cpu_symbol *target = pointer ? kl_cpu_image_follow(image, pointer->address) : NULL;
+        if (!target || !target->descriptor)
+            return kl_error_new(KL_ERROR_NOT_FOUND, "%s is not a __global__ function",
+                                request->names.items[i]);
+        out->resolved[i] = kl_arena_strdup(&out->arena, target->name);
+    }
+    return NULL;
+}
+
+kl_error *kl_host_read_program(const kl_request *request, const kl_unit *unit,
+                               bool had_initializers, kl_program *out) {
+    kl_cpu_image image;
+    kl_error *err = kl_cpu_image_open(out->code, out->code_size, &image);
+    out->kernels = kl_arena_alloc(&out->arena, image.count, sizeof *out->kernels);
+    out->variables = kl_arena_alloc(&out->arena, image.count, sizeof *out->variables);
+    out->resolved = kl_arena_alloc(&out->arena, request->names.count, sizeof *out->resolved);
+    if (!err)
+        err = out->arena.failed ? kl_error_no_memory() : resolve_names(request, &image, out);
+    if (!err)
+        err = find_refusal(request, unit, &image);
+    for (size_t i = 0; !err && i < image.count; i++)
+        if (image.symbols[i].descriptor)
+            err = add_kernel(request, &image, &image.symbols[i], out);
+    if (!err)
+        err = add_variables(request, &image, had_initializers, out);
+    kl_cpu_image_close(&image);
+    return err;
+}

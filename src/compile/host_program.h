@@ -1,0 +1,17 @@
+/* Lists the kernels and variables of a linked module. */
+#ifndef KL_COMPILE_HOST_PROGRAM_H
+#define KL_COMPILE_HOST_PROGRAM_H
+
+#include "compile/compile.h"
+#include "compile/host_unit.h"
+
+/* The pointer to what the request's name of this index means. */
+#define KL_NAME_VARIABLE "__kl_name_%zu"
+
+/* Fills in all of *out but its code, which is there already, and its log. Refuses a module whose
+ * kernels can reach what the device cannot run. had_initializers says that the source has variables
+ * that a host program would set up as it starts. */
+kl_error *kl_host_read_program(const kl_request *request, const kl_unit *unit,
+                               bool had_initializers, kl_program *out);
+
+#endif

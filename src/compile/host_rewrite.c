@@ -1,0 +1,315 @@
+/* A kernel keeps its name and parameters, and so its symbol. Its body becomes a closure:
+ *
+ *   __global__ void k(float *x) { BODY }
+ *   void k(float *x) { static const kl_cpu_kernel __kl_kernel = {...}; __kl::run([=] { BODY }); }
+ *
+ * That works for a template however it comes to be instantiated, and lets the compiler inline the
+ * body into the loop over a block's threads. A block runs on one thread of the operating system, so
+ * __shared__ becomes thread_local. */
+#include "compile/host_rewrite.h"
+
+#include "base/text.h"
+#include "compile/probe.h"
+
+static const char variable_words[] = " __device__ __constant__ __managed__ ";
+static const char asm_words[] = " asm __asm__ __asm ";
+
+static void append_buf(kl_unit *unit, size_t index, kl_buf *text) {
+    kl_unit_append(unit, index, kl_buf_text(text));
+    unit->arena.failed |= text->failed;
+    kl_buf_free(text);
+}
+
+static const char *spelling(kl_unit *unit, size_t index) {
+    kl_token token = kl_unit_at(unit, index);
+    const char *copy = kl_arena_copy(&unit->arena, token.text, token.length);
+    return copy ? copy : "";
+}
+
+/* Kernels */
+
+/* Whether the parameter's last word is its name rather than the end of its type. */
+static bool ends_with_name(const kl_unit *unit, kl_span param) {
+    static const char qualifiers[] = " const volatile struct class union enum typename register ";
+    if (kl_unit_at(unit, param.last).kind != KL_TOKEN_WORD ||
+        kl_unit_is(unit, param.last - 1, "::") || kl_unit_is_any(unit, param.last, qualifiers) ||
+        kl_unit_is_any(unit, param.last, " char short int long signed unsigned double __int128 "))
+        return false;
+    size_t i = param.first;
+    while (kl_unit_is_any(unit, i, qualifiers))
+        i++;
+    return i < param.last;
+}
+
+/* Inside the body a parameter may hide the name of a type, so it stands for its own type. */
+static void add_parameter_type(const kl_unit *unit, kl_span param, kl_buf *out) {
+    if (!ends_with_name(unit, param)) {
+        kl_unit_add_text(unit, param, out);
+        return;
+    }
+    kl_buf_puts(out, "decltype(");
+    kl_unit_add_text(unit, (kl_span){param.last, param.last}, out);
+    kl_buf_puts(out, kl_unit_is(unit, param.last - 1, ".") ? ")..." : ")");
+}
+
+static void add_parameter_types(const kl_unit *unit, size_t open, kl_buf *out) {
+    size_t close = kl_unit_skip(unit, open) - 1, first = open + 1, value = 0;
+    int angles = 0;
+    for (size_t i = first; i <= close && first < close; i = kl_unit_skip(unit, i)) {
+        angles += kl_unit_angle(unit, i);
+        if (angles <= 0 && !value && kl_unit_is(unit, i, "="))
+            value = i;
+        if (i < close && (angles > 0 || !kl_unit_is(unit, i, ",")))
+            continue;
+        kl_buf_puts(out, first > open + 1 ? ", " : "");
+        add_parameter_type(unit, (kl_span){first, (value ? value : i) - 1}, out);
+        first = i + 1;
+        value = 0;
+        angles = 0;
+    }
+}
+
+static bool same_word(const kl_unit *unit, size_t one, size_t other) {
+    kl_token a = kl_unit_at(unit, one), b = kl_unit_at(unit, other);
+    return a.length == b.length && memcmp(a.text, b.text, a.length) == 0;
+}
+
+static void add_launch_bounds(const kl_unit *unit, kl_span kernel, size_t parameters, kl_buf *out) {
+    size_t bounds = kl_unit_find(unit, kernel, " __launch_bounds__ ");
+    kl_buf_puts(out, "__kl::bound");
+    /* They may be on the prototype alone. A template's could name its parameters otherwise. */
+    for (size_t i = 0; !bounds && unit->declarations[i].first < kernel.first; i++) {
+        kl_span earlier = unit->declarations[i];
+        if (!unit->tokens[earlier.first].is_users || !kl_unit_is(unit, earlier.last, ";") ||
+            kl_unit_is(unit, earlier.first, "template"))
+            continue;
+        size_t open = kl_unit_parameters(unit, earlier), at = 0;
+        while (open && at < kl_unit_skip(unit, open) - open &&
+               same_word(unit, open - 1 + at, parameters - 1 + at))
+            at++;
+        if (open && at == kl_unit_skip(unit, open) - open)
+            bounds = kl_unit_find(unit, earlier, " __launch_bounds__ ");
+    }
+    if (bounds)
+        kl_unit_add_text(unit, (kl_span){bounds + 1, kl_unit_skip(unit, bounds + 1) - 1}, out);
+    else
+        kl_buf_puts(out, "()");
+}
+
+static void rewrite_kernel(kl_unit *unit, kl_span kernel, size_t parameters) {
+    size_t body = unit->tokens[kernel.last].partner;
+    kl_unit_replace(unit, kl_unit_find(unit, kernel, " __global__ "),
+                    "__attribute__((used, noinline, noipa))");
+    kl_buf text = {0};
+    kl_buf_puts(&text, "typedef void __kl_type(");
+    add_parameter_types(unit, parameters, &text);
+    kl_buf_puts(&text, "); static const kl_cpu_kernel __kl_kernel __attribute__((used)) = "
+                       "{::__kl::caller<__kl_type>::invoke");
+    for (kl_probe_part part = KL_PROBE_TYPES; part <= KL_PROBE_FACTS; part++) {
+        kl_buf_puts(&text, ", &");
+        kl_probe_add_variable(&text, 0, part, "(__kl_type *)nullptr");
+    }
+    kl_buf_puts(&text, ", ::__kl::caller<__kl_type>::sizes, ");
+    add_launch_bounds(unit, kernel, parameters, &text);
+    /* A section attribute would do for a plain function, but is ignored in a template. */
+    kl_buf_puts(&text, "}; __asm__ volatile(\".pushsection " KL_ROOTS_SECTION ", \\\"aw\\\"\\n"
+                       ".balign 8\\n.quad 7f\\n.popsection\\n7:\" :: \"r\"(&__kl_kernel));");
+    for (size_t i = body; i < kernel.last; i++)
+        if (kl_unit_is_any(unit, i, " __func__ __FUNCTION__ ")) /* they would name the lambda */
+            kl_unit_replace(
+                unit, i, kl_arena_format(&unit->arena, "\"%s\"", spelling(unit, parameters - 1)));
+    kl_buf_puts(&text, " ::__kl::run([=]() mutable -> void {");
+    append_buf(unit, body, &text);
+    kl_unit_prepend(unit, kernel.last, "});");
+}
+
+/* Variables */
+
+static void rewrite_device_variables(kl_unit *unit, kl_span span) {
+    bool has_value = kl_unit_find(unit, span, " = { ");
+    /* No constructor runs when a module loads, on a GPU or here. GCC 12 cannot be asked to make
+     * sure of that for a pointer to a function. */
+    size_t open = kl_unit_find(unit, span, " ( ");
+    if (has_value && !kl_unit_find(unit, span, " constexpr ") &&
+        (unit->clang || (unit->gcc >= 10 && !(open && kl_unit_is(unit, open + 1, "*")))))
+        kl_unit_replace(unit, kl_unit_find(unit, span, variable_words),
+                        unit->clang ? "__attribute__((require_constant_initialization))"
+                                    : "__constinit");
+    if (kl_unit_is(unit, span.first, "template") ||
+        (!has_value && kl_unit_find(unit, span, " extern ")))
+        return;
+    kl_buf roots = {0};
+    for (size_t i = span.first, name; (name = kl_unit_next_variable(unit, span, &i));) {
+        size_t first = name;
+        while (kl_unit_is(unit, first - 1, "::"))
+            first -= 2;
+        kl_buf_printf(&roots,
+                      "static " KL_ROOT "__kl_root_%zu = (const void *)__builtin_addressof(", name);
+        kl_unit_add_text(unit, (kl_span){first, name}, &roots);
+        kl_buf_puts(&roots, ");");
+    }
+    append_buf(unit, span.last, &roots);
+}
+
+static kl_span statement_around(const kl_unit *unit, size_t index) {
+    size_t first = index;
+    while (first > 1 && !kl_unit_is_any(unit, first - 1, " ; { } : ( "))
+        first =
+            kl_unit_is_any(unit, first - 1, " ) ] ") ? unit->tokens[first - 1].partner : first - 1;
+    return (kl_span){first, kl_unit_find(unit, (kl_span){index, unit->count}, " ; ")};
+}
+
+/* Declares only each variable's type, and makes its name a reference to memory elsewhere. */
+static void redirect_shared(kl_unit *unit, kl_span span, bool is_dynamic) {
+    kl_buf text = {0};
+    for (size_t i = span.first; i < span.last; i = kl_unit_skip(unit, i))
+        if (kl_unit_skip_attribute(unit, i) != i)
+            kl_unit_remove(unit, (kl_span){i, kl_unit_skip_attribute(unit, i) - 1});
+    for (size_t i = span.first, at; (at = kl_unit_next_variable(unit, span, &i));) {
+        const char *name = spelling(unit, at);
+        kl_unit_replace(unit, at, kl_arena_format(&unit->arena, "__kl_type_%zu", at));
+        if (is_dynamic)
+            kl_buf_printf(&text,
+                          "static thread_local auto &%s = ::__kl::dynamic_shared<__kl_type_%zu>();",
+                          name, at);
+        else
+            kl_buf_printf(&text,
+                          "static thread_local ::__kl::padded<__kl_type_%zu> __kl_padded_%zu;"
+                          "static thread_local kl_cpu_shared __kl_entry_%zu;"
+                          "static thread_local auto &%s = "
+                          "__kl_padded_%zu.enrol(__kl_entry_%zu, \"%s\");",
+                          at, at, at, name, at, at, name);
+    }
+    kl_unit_prepend(unit, span.first, "typedef");
+    append_buf(unit, span.last, &text);
+}
+
+static void rewrite_shared(kl_unit *unit, size_t keyword, bool check) {
+    static const char storage[] = " __shared__ __device__ static extern ";
+    kl_span span = statement_around(unit, keyword);
+    if (!span.last || kl_unit_is(unit, span.first, "template")) {
+        kl_unit_replace(unit, keyword, "thread_local");
+        return;
+    }
+    size_t linkage = kl_unit_find(unit, span, " extern ");
+    if (linkage && kl_unit_at(unit, linkage + 1).kind == KL_TOKEN_LITERAL)
+        kl_unit_replace(unit, linkage + 1, "");
+    for (size_t i = span.first; i < span.last; i = kl_unit_skip(unit, i))
+        if (kl_unit_is_any(unit, i, storage))
+            kl_unit_replace(unit, i, "");
+    if (linkage || check) {
+        redirect_shared(unit, span, linkage);
+        return;
+    }
+    /* alignas must come first. Code that reads an array as float4 counts on 16 bytes unasked. */
+    size_t type = span.first;
+    while (kl_unit_is_any(unit, type, storage) || kl_unit_skip_attribute(unit, type) != type)
+        type = kl_unit_is_any(unit, type, storage) ? type + 1 : kl_unit_skip_attribute(unit, type);
+    kl_unit_prepend(unit, type, "static thread_local __attribute__((aligned(16)))");
+}
+
+/* Statements */
+
+static const char *refusal(kl_unit *unit, size_t index) {
+    return kl_arena_format(&unit->arena, "void(::__kl::refused<%zu> = 1)", index);
+}
+
+static bool starts_statement(const kl_unit *unit, size_t index) {
+    if (kl_unit_is(unit, index - 1, ")"))
+        return kl_unit_is_any(unit, unit->tokens[index - 1].partner - 1,
+                              " if constexpr for while ");
+    return kl_unit_is_any(unit, index - 1, " ; { } : else do ");
+}
+
+/* asm volatile("" ::: "memory") only restrains the compiler, and goes on doing so. */
+static void rewrite_asm(kl_unit *unit, size_t keyword) {
+    size_t open = keyword + 1;
+    while (kl_unit_at(unit, open).kind == KL_TOKEN_WORD)
+        open++;
+    if (!kl_unit_is(unit, open, "("))
+        return;
+    bool is_empty =
+        kl_unit_is(unit, open + 1, "\"\"") && kl_unit_is_any(unit, open + 2, " : :: ) ");
+    kl_unit_remove(unit, (kl_span){keyword, kl_unit_skip(unit, open) - 1});
+    kl_unit_replace(unit, keyword,
+                    is_empty ? "__asm__ volatile(\"\" ::: \"memory\")" : refusal(unit, keyword));
+}
+
+static bool is_triple(const kl_unit *unit, size_t index, const char *text) {
+    kl_token token = kl_unit_at(unit, index);
+    return token.kind == KL_TOKEN_PUNCT && kl_starts_with(token.text, text);
+}
+
+/* k<<<grid, block>>>(x) becomes k(x), which instantiates the same kernel. In host code that never
+ * runs. Device code that has one is refused. */
+static void rewrite_launch(kl_unit *unit, size_t open, size_t device_body) {
+    size_t close = open + 3;
+    while (close < unit->count && !kl_unit_is(unit, close, ";") &&
+           !(is_triple(unit, close, ">>>") && kl_unit_is(unit, close + 3, "(")))
+        close = kl_unit_skip(unit, close);
+    if (!is_triple(unit, close, ">>>"))
+        return;
+    kl_unit_remove(unit, (kl_span){open, close + 2});
+    if (device_body) {
+        kl_unit_append(unit, device_body, refusal(unit, open));
+        kl_unit_append(unit, device_body, ";");
+    }
+}
+
+static void rewrite_token(kl_unit *unit, size_t i, size_t device_body, bool check) {
+    const kl_unit_token *t = &unit->tokens[i];
+    if (t->replacement && !kl_unit_is(unit, i, "__shared__"))
+        return;
+    if (kl_unit_is(unit, i, "__shared__"))
+        rewrite_shared(unit, i, check);
+    else if (kl_unit_is_any(unit, i, " __global__ __device__ __host__ __constant__ __managed__ "))
+        kl_unit_replace(unit, i, "");
+    else if (kl_unit_is(unit, i, "__launch_bounds__"))
+        kl_unit_remove(unit, (kl_span){i, kl_unit_skip(unit, i + 1) - 1});
+    else if (!t->is_users)
+        return;
+    else if (kl_unit_is(unit, i, "__noinline__") && !kl_unit_is_any(unit, i - 1, " ( , :: "))
+        kl_unit_replace(unit, i, "__attribute__((noinline))");
+    else if (kl_unit_is_any(unit, i, asm_words) && starts_statement(unit, i))
+        rewrite_asm(unit, i);
+    else if (is_triple(unit, i, "<<<") && !kl_unit_is(unit, i - 1, "operator"))
+        rewrite_launch(unit, i, device_body);
+}
+
+/* Returns the { of its body if it defines a function that runs on the device, else 0. */
+static size_t rewrite_declaration(kl_unit *unit, kl_span span) {
+    bool is_kernel = kl_unit_find(unit, span, " __global__ ");
+    size_t keyword = kl_unit_find(unit, span, variable_words);
+    if (!is_kernel && !keyword)
+        return 0;
+    size_t parameters = kl_unit_parameters(unit, span);
+    if (parameters && kl_unit_is(unit, span.last, "}")) {
+        if (is_kernel)
+            rewrite_kernel(unit, span, parameters);
+        return kl_unit_find(unit, span, " __host__ ") ? 0 : unit->tokens[span.last].partner;
+    }
+    size_t value = kl_unit_find(unit, span, " = ");
+    if (!parameters && !is_kernel && !kl_unit_find(unit, span, " __shared__ typedef ") &&
+        (!value || keyword < value)) /* after the = it would mark a lambda */
+        rewrite_device_variables(unit, span);
+    return 0;
+}
+
+void kl_host_rewrite(kl_unit *unit, bool check) {
+    size_t i = 1;
+    for (size_t d = 0; d < unit->declaration_count; d++) {
+        size_t device_body = rewrite_declaration(unit, unit->declarations[d]);
+        for (; i <= unit->declarations[d].last; i++)
+            rewrite_token(unit, i, device_body, check);
+    }
+    for (; i < unit->count; i++) /* after a bracket that is never closed */
+        rewrite_token(unit, i, 0, check);
+}
+
+bool kl_host_uses_volatile(const kl_unit *unit) {
+    for (size_t i = 1; i < unit->count; i++)
+        if (unit->tokens[i].is_users && kl_unit_is(unit, i, "volatile") &&
+            !kl_unit_is_any(unit, i - 1, asm_words))
+            return true;
+    return false;
+}

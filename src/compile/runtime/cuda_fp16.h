@@ -1,0 +1,18 @@
+#pragma once
+#pragma GCC system_header
+
+#include "kl_float16.h"
+
+__KL_FLOAT16(__half, half, 10);
+__KL_FLOAT16_PAIR(__half, half);
+
+typedef __half half;
+typedef __half2 half2;
+
+#define CUDART_ZERO_FP16 __ushort_as_half(0x0000)
+#define CUDART_NEG_ZERO_FP16 __ushort_as_half(0x8000)
+#define CUDART_ONE_FP16 __ushort_as_half(0x3c00)
+#define CUDART_MIN_DENORM_FP16 __ushort_as_half(0x0001)
+#define CUDART_MAX_NORMAL_FP16 __ushort_as_half(0x7bff)
+#define CUDART_INF_FP16 __ushort_as_half(0x7c00)
+#define CUDART_NAN_FP16 __ushort_as_half(0x7fff)

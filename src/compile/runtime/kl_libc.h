@@ -1,0 +1,52 @@
+/* The part of the C library that a kernel may call. */
+#pragma once
+#pragma GCC system_header
+
+typedef long clock_t;
+
+extern "C" {
+void *malloc(size_t) noexcept;
+void free(void *) noexcept;
+void *memcpy(void *, const void *, size_t) noexcept;
+void *memset(void *, int, size_t) noexcept;
+clock_t clock() noexcept;
+
+/* A module binds to its own definitions, so these replace the C library's in it alone. */
+inline int printf(const char *format, ...) {
+    __builtin_va_list args;
+    __builtin_va_start(args, format);
+    int result = __kl::context->print(format, args);
+    __builtin_va_end(args);
+    return result;
+}
+
+__attribute__((noreturn)) inline void __assert_fail(const char *condition, const char *file,
+                                                    unsigned line, const char *) noexcept {
+    __kl::fail("assertion failed", {file, line}, condition);
+}
+
+__attribute__((noreturn)) inline void abort() noexcept {
+    __kl::fail("abort() was called", {});
+}
+
+/* Called through an object whose virtual function is pure. */
+__attribute__((noreturn)) inline void __cxa_pure_virtual() {
+    __kl::fail("a pure virtual function was called", {});
+}
+}
+
+/* Counts nanoseconds, in steps of a microsecond. */
+inline long long clock64() {
+    return clock() * 1000;
+}
+
+#define alloca(size) __builtin_alloca(size)
+#define offsetof(type, member) __builtin_offsetof(type, member)
+
+#define CHAR_BIT __CHAR_BIT__
+#define INT_MAX __INT_MAX__
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX (INT_MAX * 2U + 1U)
+#define LLONG_MAX __LONG_LONG_MAX__
+#define LLONG_MIN (-LLONG_MAX - 1LL)
+#define ULLONG_MAX (LLONG_MAX * 2ULL + 1ULL)

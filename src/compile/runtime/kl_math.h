@@ -1,0 +1,278 @@
+/* The math library. What the C library has is declared as it declares it. The overloads for float
+ * are templates, which give way to those of <cmath> if the source includes it. */
+#pragma once
+#pragma GCC system_header
+
+#define INFINITY (__builtin_inff())
+#define NAN (__builtin_nanf(""))
+#define HUGE_VAL (__builtin_huge_val())
+#define HUGE_VALF (__builtin_huge_valf())
+#define M_E 2.7182818284590452354
+#define M_LOG2E 1.4426950408889634074
+#define M_LN2 0.69314718055994530942
+#define M_LN10 2.30258509299404568402
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
+#define M_1_PI 0.31830988618379067154
+#define M_2_PI 0.63661977236758134308
+#define M_2_SQRTPI 1.12837916709551257390
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+
+#define __KL_FOR_FLOAT                                                                             \
+    template <class Real, typename __kl::only_if<__kl::is_same<Real, float>, int>::type = 0> inline
+
+/* result(type) and params(type) spell the signature for one floating type. */
+#define __KL_LIBM(name, result, params, args)                                                      \
+    extern "C" result(double) name params(double) noexcept;                                        \
+    extern "C" result(float) name##f params(float) noexcept;                                       \
+    __KL_FOR_FLOAT result(float) name params(Real) {                                               \
+        return name##f args;                                                                       \
+    }
+
+/* A function that only CUDA has. The float version is the double one, rounded. */
+#define __KL_DEFINE(name, params, args, expression)                                                \
+    extern "C" inline double name params(double) noexcept {                                        \
+        return expression;                                                                         \
+    }                                                                                              \
+    extern "C" inline float name##f params(float) noexcept {                                       \
+        return float(name args);                                                                   \
+    }                                                                                              \
+    __KL_FOR_FLOAT float name params(Real) {                                                       \
+        return name##f args;                                                                       \
+    }
+
+#define __KL_REAL(type) type
+#define __KL_INT(type) int
+#define __KL_LONG(type) long
+#define __KL_LONG_LONG(type) long long
+#define __KL_VOID(type) void
+#define __KL_X(type) (type x)
+#define __KL_XY(type) (type x, type y)
+#define __KL_XYZ(type) (type x, type y, type z)
+#define __KL_XYZW(type) (type x, type y, type z, type w)
+#define __KL_X_INT(type) (type x, int n)
+#define __KL_X_LONG(type) (type x, long n)
+#define __KL_X_OUT_INT(type) (type x, int *n)
+#define __KL_X_OUT(type) (type x, type * y)
+#define __KL_X_OUT_OUT(type) (type x, type * y, type * z)
+#define __KL_XY_OUT_INT(type) (type x, type y, int *n)
+
+#define __KL_UNARY(name) __KL_LIBM(name, __KL_REAL, __KL_X, (x))
+#define __KL_BINARY(name) __KL_LIBM(name, __KL_REAL, __KL_XY, (x, y))
+
+// clang-format off
+__KL_UNARY(acos)  __KL_UNARY(acosh) __KL_UNARY(asin)  __KL_UNARY(asinh)  __KL_UNARY(atan)
+__KL_UNARY(atanh) __KL_UNARY(cbrt)  __KL_UNARY(ceil)  __KL_UNARY(cos)    __KL_UNARY(cosh)
+__KL_UNARY(erf)   __KL_UNARY(erfc)  __KL_UNARY(exp)   __KL_UNARY(exp2)   __KL_UNARY(exp10)
+__KL_UNARY(expm1) __KL_UNARY(fabs)  __KL_UNARY(floor) __KL_UNARY(lgamma) __KL_UNARY(log)
+__KL_UNARY(log10) __KL_UNARY(log1p) __KL_UNARY(log2)  __KL_UNARY(logb)   __KL_UNARY(nearbyint)
+__KL_UNARY(rint)  __KL_UNARY(round) __KL_UNARY(sin)   __KL_UNARY(sinh)   __KL_UNARY(sqrt)
+__KL_UNARY(tan)   __KL_UNARY(tanh)  __KL_UNARY(trunc) __KL_UNARY(tgamma)
+__KL_UNARY(j0)    __KL_UNARY(j1)    __KL_UNARY(y0)    __KL_UNARY(y1)
+__KL_BINARY(atan2) __KL_BINARY(copysign) __KL_BINARY(fdim)      __KL_BINARY(fmax) __KL_BINARY(fmin)
+__KL_BINARY(fmod)  __KL_BINARY(hypot)    __KL_BINARY(nextafter) __KL_BINARY(pow)
+__KL_BINARY(remainder);
+// clang-format on
+
+__KL_LIBM(fma, __KL_REAL, __KL_XYZ, (x, y, z)) __KL_LIBM(ldexp, __KL_REAL, __KL_X_INT, (x, n));
+__KL_LIBM(scalbn, __KL_REAL, __KL_X_INT, (x, n));
+__KL_LIBM(scalbln, __KL_REAL, __KL_X_LONG, (x, n));
+__KL_LIBM(frexp, __KL_REAL, __KL_X_OUT_INT, (x, n));
+__KL_LIBM(modf, __KL_REAL, __KL_X_OUT, (x, y));
+__KL_LIBM(remquo, __KL_REAL, __KL_XY_OUT_INT, (x, y, n));
+__KL_LIBM(sincos, __KL_VOID, __KL_X_OUT_OUT, (x, y, z));
+__KL_LIBM(ilogb, __KL_INT, __KL_X, (x));
+__KL_LIBM(lrint, __KL_LONG, __KL_X, (x));
+__KL_LIBM(lround, __KL_LONG, __KL_X, (x));
+__KL_LIBM(llrint, __KL_LONG_LONG, __KL_X, (x));
+__KL_LIBM(llround, __KL_LONG_LONG, __KL_X, (x));
+
+extern "C" {
+double jn(int, double) noexcept;
+double yn(int, double) noexcept;
+float jnf(int, float) noexcept;
+float ynf(int, float) noexcept;
+double nan(const char *) noexcept;
+float nanf(const char *) noexcept;
+int abs(int) noexcept;
+long labs(long) noexcept;
+long long llabs(long long) noexcept;
+}
+
+namespace __kl {
+
+template <class Type> constexpr bool is_real = is_same<Type, float> || is_same<Type, double>;
+template <class Type>
+constexpr bool is_wide_integer = is_same<Type, long> || is_same<Type, long long>;
+
+/* x is first reduced exactly, so that whole and half turns give exact results. */
+inline double sine_of_turns(double x, int quarters_ahead) {
+    double rest = fmod(x, 2), nearest = rint(2 * rest), angle = M_PI * (rest - nearest / 2);
+    if (rest != rest)
+        return rest;
+    int quadrant = (int(nearest) + quarters_ahead) & 3;
+    double size = quadrant & 1 ? cos(angle) : sin(angle);
+    return size == 0 ? (quarters_ahead ? 0.0 : copysign(0.0, x)) : quadrant & 2 ? -size : size;
+}
+
+inline double scaled_erfc(double x) {
+    if (x < -27)
+        return HUGE_VAL;
+    if (!(x > 25))
+        return exp(x * x) * erfc(x) * (1 + fma(x, x, -(x * x)));
+    double sum = 1, term = 1; /* the asymptotic series */
+    for (int k = 1; k < 9; k++)
+        sum += term *= -(2 * k - 1) / (2 * x * x);
+    return sum * M_2_SQRTPI / 2 / x;
+}
+
+/* Both by Newton's method: on erf for |y| up to a half, and on log(erfc) for y up to a half. */
+inline double invert_erf(double y) {
+    double x = y / M_2_SQRTPI;
+    for (int i = 0; i < 5 && y != 0; i++)
+        x -= (erf(x) - y) * exp(x * x) / M_2_SQRTPI;
+    return x;
+}
+
+inline double invert_erfc(double y) {
+    double x = sqrt(-log(y));
+    for (int i = 0; i < 7 && y > 0; i++)
+        x += (log(scaled_erfc(x)) - x * x - log(y)) * scaled_erfc(x) / M_2_SQRTPI;
+    return x;
+}
+
+/* The power series, whose terms are all positive. */
+inline double bessel_i(double x, int order) {
+    double term = order ? x / 2 : 1, sum = term;
+    for (int k = 1; k < 1000 && fabs(term) > fabs(sum) * 1e-18; k++)
+        sum += term *= x * x / (4.0 * k * (k + order));
+    return x != x ? x : sum;
+}
+
+template <class Real> inline double length(int count, const Real *values) {
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total = hypot(total, double(values[i]));
+    return total;
+}
+
+} // namespace __kl
+
+#define __KL_DEFINE_UNARY(name, expression) __KL_DEFINE(name, __KL_X, (double(x)), expression)
+
+__KL_DEFINE_UNARY(rsqrt, 1 / sqrt(x));
+__KL_DEFINE_UNARY(rcbrt, 1 / cbrt(x));
+__KL_DEFINE_UNARY(sinpi, __kl::sine_of_turns(x, 0));
+__KL_DEFINE_UNARY(cospi, __kl::sine_of_turns(x, 1));
+__KL_DEFINE_UNARY(erfcx, __kl::scaled_erfc(x));
+__KL_DEFINE_UNARY(erfinv, fabs(x) <= 0.5 ? __kl::invert_erf(x)
+                                         : copysign(__kl::invert_erfc(1 - fabs(x)), x));
+__KL_DEFINE_UNARY(erfcinv, x <= 0.5 ? __kl::invert_erfc(x) : erfinv(1 - x));
+__KL_DEFINE_UNARY(normcdf, erfc(-x *M_SQRT1_2) / 2);
+__KL_DEFINE_UNARY(normcdfinv, 0 - M_SQRT2 * erfcinv(2 * x));
+__KL_DEFINE_UNARY(cyl_bessel_i0, __kl::bessel_i(x, 0));
+__KL_DEFINE_UNARY(cyl_bessel_i1, __kl::bessel_i(x, 1));
+__KL_DEFINE(rhypot, __KL_XY, (double(x), double(y)), 1 / hypot(x, y));
+__KL_DEFINE(norm3d, __KL_XYZ, (double(x), y, z), hypot(hypot(x, y), z));
+__KL_DEFINE(rnorm3d, __KL_XYZ, (double(x), y, z), 1 / norm3d(x, y, z));
+__KL_DEFINE(norm4d, __KL_XYZW, (double(x), y, z, w), hypot(hypot(x, y), hypot(z, w)));
+__KL_DEFINE(rnorm4d, __KL_XYZW, (double(x), y, z, w), 1 / norm4d(x, y, z, w));
+
+#define __KL_ARRAY_FUNCTIONS(type, suffix)                                                         \
+    inline type norm##suffix(int count, const type *values) {                                      \
+        return type(__kl::length(count, values));                                                  \
+    }                                                                                              \
+    inline type rnorm##suffix(int count, const type *values) {                                     \
+        return type(1 / __kl::length(count, values));                                              \
+    }                                                                                              \
+    inline void sincospi##suffix(type x, type *sine, type *cosine) {                               \
+        *sine = sinpi(x);                                                                          \
+        *cosine = cospi(x);                                                                        \
+    }
+
+__KL_ARRAY_FUNCTIONS(double, );
+__KL_ARRAY_FUNCTIONS(float, f);
+
+inline void sincospi(float x, float *sine, float *cosine) {
+    sincospif(x, sine, cosine);
+}
+
+__KL_FOR_FLOAT float pow(Real x, int n) {
+    return float(pow(double(x), double(n)));
+}
+
+inline float fdividef(float x, float y) {
+    return x / y;
+}
+
+template <class Type>
+inline typename __kl::only_if<__kl::is_real<Type> || __kl::is_wide_integer<Type>, Type>::type
+abs(Type x) {
+    return x <= 0 ? 0 - x : x;
+}
+
+#define __KL_CLASSIFY(name)                                                                        \
+    template <class Real>                                                                          \
+    inline typename __kl::only_if<__kl::is_real<Real>, bool>::type name(Real x) {                  \
+        return __builtin_##name(x);                                                                \
+    }
+
+__KL_CLASSIFY(isnan);
+__KL_CLASSIFY(isinf);
+__KL_CLASSIFY(isfinite);
+__KL_CLASSIFY(signbit);
+
+#define __KL_MIN_MAX_AS(min, max, Result, One, Other)                                              \
+    inline Result min(One a, Other b) {                                                            \
+        return (Result)b < (Result)a ? b : a;                                                      \
+    }                                                                                              \
+    inline Result max(One a, Other b) {                                                            \
+        return (Result)b > (Result)a ? b : a;                                                      \
+    }
+
+#define __KL_INTEGER_MIN_MAX(type)                                                                 \
+    __KL_MIN_MAX_AS(min, max, type, type, type)                                                    \
+    __KL_MIN_MAX_AS(min, max, unsigned type, unsigned type, unsigned type)                         \
+    __KL_MIN_MAX_AS(min, max, unsigned type, type, unsigned type)                                  \
+    __KL_MIN_MAX_AS(min, max, unsigned type, unsigned type, type)
+
+/* A NaN loses, and -0 is less than +0. */
+#define __KL_REAL_MIN_MAX(Result, One, Other)                                                      \
+    inline Result min(One a, Other b) {                                                            \
+        return b < a || a != a || (a == b && __builtin_signbit(b)) ? b : a;                        \
+    }                                                                                              \
+    inline Result max(One a, Other b) {                                                            \
+        return b > a || a != a || (a == b && __builtin_signbit(a)) ? b : a;                        \
+    }
+
+__KL_INTEGER_MIN_MAX(int);
+__KL_INTEGER_MIN_MAX(long);
+__KL_INTEGER_MIN_MAX(long long);
+__KL_MIN_MAX_AS(umin, umax, unsigned, unsigned, unsigned);
+__KL_MIN_MAX_AS(llmin, llmax, long long, long long, long long);
+__KL_MIN_MAX_AS(ullmin, ullmax, unsigned long long, unsigned long long, unsigned long long);
+__KL_REAL_MIN_MAX(float, float, float);
+__KL_REAL_MIN_MAX(double, double, double);
+__KL_REAL_MIN_MAX(double, float, double);
+__KL_REAL_MIN_MAX(double, double, float);
+
+/* The fast approximations are the accurate functions. glibc declares these names too. */
+#define __KL_FAST(name, params, args)                                                              \
+    extern "C" inline auto __##name params(float) noexcept->decltype(name args) {                  \
+        return name args;                                                                          \
+    }
+
+__KL_FAST(sinf, __KL_X, (x));
+__KL_FAST(cosf, __KL_X, (x));
+__KL_FAST(tanf, __KL_X, (x));
+__KL_FAST(tanhf, __KL_X, (x));
+__KL_FAST(expf, __KL_X, (x));
+__KL_FAST(exp10f, __KL_X, (x));
+__KL_FAST(logf, __KL_X, (x));
+__KL_FAST(log2f, __KL_X, (x));
+__KL_FAST(log10f, __KL_X, (x));
+__KL_FAST(powf, __KL_XY, (x, y));
+__KL_FAST(fdividef, __KL_XY, (x, y));
+__KL_FAST(sincosf, __KL_X_OUT_OUT, (x, y, z));

@@ -1,0 +1,57 @@
+/* What CUDA C++ has built in, for the host compiler. It comes before the user's source and macros.
+ *
+ * The runtime includes no system header: that keeps a compile short, and leaves names such as
+ * `select` and `index` free for kernels. What it declares of the C library agrees with the real
+ * headers, which the source may include later. Its own names are in the namespace __kl. */
+#pragma once
+#pragma GCC system_header
+
+#define __CUDACC__ 1
+#define __KERNLINK_CPU__ 1
+#define CUDART_VERSION 12000
+
+/* These stay in the preprocessed text, where host_rewrite.c gives them their meaning. */
+#define __global__ __global__
+#define __device__ __device__
+#define __host__ __host__
+#define __shared__ __shared__
+#define __constant__ __constant__
+#define __managed__ __managed__
+
+#define __forceinline__ inline
+#define __inline_hint__
+#define __grid_constant__
+#define __maxnreg__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(condition) ((void)0)
+/* The compiler would take it that no other thread writes through the pointer during a barrier. */
+#define __restrict__
+#define __restrict
+
+/* The back end reads these, to learn which options the compiler takes. */
+#ifdef __clang__
+enum { __kl_clang = __clang_major__ };
+#else
+enum { __kl_gcc = __GNUC__ };
+#endif
+
+#define NULL __null
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef unsigned int uint;
+typedef unsigned short ushort;
+
+#include "kl_vectors.h"
+
+#include "kl_threads.h"
+
+#include "kl_atomics.h"
+#include "kl_host_api.h"
+#include "kl_intrinsics.h"
+#include "kl_libc.h"
+#include "kl_math.h"
+#include "kl_warp.h"
+
+#ifdef __KL_INSTRUMENTED
+#include "kl_hooks.h"
+#endif

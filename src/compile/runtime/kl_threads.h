@@ -1,0 +1,256 @@
+/* How a kernel's threads start, wait and fail: the module's side of cpu_abi.h. */
+#pragma once
+#pragma GCC system_header
+
+#include "cpu_abi.h"
+
+#define __KL_UNCHECKED __attribute__((no_sanitize_thread))
+
+static thread_local uint3 threadIdx, blockIdx;
+static thread_local dim3 blockDim, gridDim;
+static constexpr int warpSize = KL_CPU_WARP;
+
+/* The module's one export. The linker keeps what its section points to, and drops the rest. */
+extern "C" {
+__attribute__((used, visibility("default"), section("kl_roots"))) const void *__kl_module = nullptr;
+}
+
+namespace __kl {
+
+template <bool Condition, class Then, class Else> struct choose { typedef Then type; };
+template <class Then, class Else> struct choose<false, Then, Else> { typedef Else type; };
+template <bool Condition, class Type> struct only_if {};
+template <class Type> struct only_if<true, Type> { typedef Type type; };
+template <class One, class Other> constexpr bool is_same = false;
+template <class One> constexpr bool is_same<One, One> = true;
+
+/* The bytes of a value as another type. Any that the value lacks are zero. */
+template <class To, class From> inline To bits_as(const From &from) {
+    union bytes {
+        char all[sizeof(To)];
+        To value;
+        bytes() : all() {}
+    } to;
+    __builtin_memcpy(to.all, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to.value;
+}
+
+static thread_local kl_cpu_context *context;
+/* Set once a thread of this block has waited: from then on the device starts each thread. */
+static thread_local bool interleaved;
+
+/* A place in the user's source. */
+struct site {
+    const char *file;
+    unsigned line;
+};
+
+constexpr site here(const char *file = __builtin_FILE(), unsigned line = __builtin_LINE()) {
+    return {file, line};
+}
+
+inline unsigned thread_rank() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
+inline unsigned block_size() {
+    return blockDim.x * blockDim.y * blockDim.z;
+}
+
+inline unsigned lane() {
+    return thread_rank() % KL_CPU_WARP;
+}
+
+__KL_UNCHECKED __attribute__((noinline)) inline kl_cpu_reply wait(kl_cpu_request_kind kind,
+                                                                  const char *what, site at,
+                                                                  unsigned group = 0,
+                                                                  unsigned long long value = 0) {
+    kl_cpu_context *device = context;
+    uint3 self = threadIdx;
+    kl_cpu_request &request = device->request;
+    request.kind = kind;
+    request.thread = (self.z * blockDim.y + self.y) * blockDim.x + self.x;
+    request.group = group;
+    request.line = at.line;
+    request.file = at.file;
+    request.what = what;
+    request.value = value;
+    device->suspend(device);
+    threadIdx = self;
+    interleaved = true;
+    return device->reply;
+}
+
+__KL_UNCHECKED __attribute__((noreturn, cold)) inline void fail(const char *what, site at,
+                                                                const char *detail = nullptr) {
+    context->request.detail = detail;
+    wait(KL_CPU_FAULT, what, at);
+    __builtin_trap();
+}
+
+__KL_UNCHECKED inline void yield() {
+    wait(KL_CPU_YIELD, "", {});
+}
+
+/* For what a thread does while it waits for another. Now and then it lets the others run. */
+__KL_UNCHECKED inline void may_be_spinning() {
+    static thread_local unsigned count;
+    if (++count % (interleaved ? 16 : 4096) == 0)
+        yield();
+}
+
+/* Under check=True, ends the launch unless the access is in bounds. */
+__KL_UNCHECKED inline void check(const volatile void *address, size_t size, unsigned flags) {
+#ifdef __KL_CHECK
+    if (context && context->running && !context->allows(context, address, size, flags))
+        fail(nullptr, {});
+#endif
+}
+
+/* The compiler adds its hooks after it has worked out what each function can change. */
+inline void allow_for_hooks() {
+#ifdef __KL_INSTRUMENTED
+    asm volatile("" ::: "memory");
+#endif
+}
+
+template <class Body> void run_threads(const void *closure, unsigned first) {
+    const typename choose<sizeof(Body) <= 128, Body, const Body &>::type body =
+        *static_cast<const Body *>(closure);
+    const unsigned *index = context->block_index;
+    blockIdx = {index[0], index[1], index[2]};
+    const dim3 size = blockDim;
+    unsigned x = 0, y = 0, z = 0;
+    if (first)
+        x = first % size.x, y = first / size.x % size.y, z = first / size.x / size.y;
+    interleaved = first != 0;
+    for (; z < size.z; z++, y = 0)
+        for (; y < size.y; y++, x = 0)
+            for (; x < size.x; x++) {
+                threadIdx = {x, y, z};
+                Body own = body; /* a thread may change its parameters */
+                allow_for_hooks();
+                own();
+                allow_for_hooks();
+                if (interleaved)
+                    return;
+            }
+}
+
+static thread_local const kl_cpu_shared *shared_variables;
+
+/* The whole of every kernel's function. */
+template <class Body> inline void run(const Body &body) {
+    kl_cpu_context *device = context;
+    if (device->running)
+        fail("a kernel called another kernel", {});
+    blockDim = dim3(device->block[0], device->block[1], device->block[2]);
+    gridDim = dim3(device->grid[0], device->grid[1], device->grid[2]);
+    device->shared_variables = shared_variables;
+    device->run(device, run_threads<Body>, &body, sizeof body);
+}
+
+template <class Param> struct argument {
+    alignas(Param) char bytes[sizeof(Param)];
+    Param &load(const void *from) {
+        __builtin_memcpy(bytes, from, sizeof bytes);
+        return *reinterpret_cast<Param *>(bytes);
+    }
+};
+
+template <class Param> struct argument<Param &> {
+    static_assert(!is_same<Param, Param>,
+                  "the cpu device cannot run a kernel with a reference parameter; use a pointer");
+};
+
+template <unsigned... Index> struct indices {};
+template <unsigned Count, unsigned... Index>
+struct count_to : count_to<Count - 1, Count - 1, Index...> {};
+template <unsigned... Index> struct count_to<0, Index...> : indices<Index...> {};
+
+template <class Function> struct caller;
+template <class... Param> struct caller<void(Param...)> {
+    static constexpr unsigned long sizes[] = {sizeof(Param)..., 0};
+
+    template <unsigned... Index>
+    static void call(void (*kernel)(Param...), void *const *params, indices<Index...>) {
+        kernel(argument<Param>().load(params[Index])...);
+    }
+
+    static void invoke(kl_cpu_context *device, void (*function)(), void *const *params) {
+        context = device;
+        call(reinterpret_cast<void (*)(Param...)>(function), params, count_to<sizeof...(Param)>());
+    }
+};
+
+/* __launch_bounds__ */
+constexpr unsigned long bound(unsigned long threads = 0, long = 0, long = 0) {
+    return threads;
+}
+
+/* An extern __shared__ array is a reference to this. */
+template <class Array> inline Array &dynamic_shared() {
+    return *reinterpret_cast<Array *>(context->dynamic_shared);
+}
+
+/* Under check=True any other __shared__ variable is a reference into one of these. */
+template <class Type> struct padded {
+    alignas(1024) char bytes[2 * KL_CPU_SHARED_PADDING + sizeof(Type)];
+
+    __KL_UNCHECKED Type &enrol(kl_cpu_shared &entry, const char *name) {
+        entry = {shared_variables, name, bytes + KL_CPU_SHARED_PADDING, sizeof(Type)};
+        context->shared_variables = shared_variables = &entry;
+        return *reinterpret_cast<Type *>(bytes + KL_CPU_SHARED_PADDING);
+    }
+};
+
+/* Code that the device cannot run becomes a store to one of these. If it is still there after the
+ * link, a kernel can reach that code. */
+template <int Number> volatile char refused;
+
+} // namespace __kl
+
+inline void __syncthreads(__kl::site at = __kl::here()) {
+    __kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads", at, KL_CPU_MAX_THREADS);
+}
+
+inline int __syncthreads_count(int predicate, __kl::site at = __kl::here()) {
+    return __kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads_count", at, KL_CPU_MAX_THREADS, predicate)
+        .votes;
+}
+
+inline int __syncthreads_and(int predicate, __kl::site at = __kl::here()) {
+    return !__kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads_and", at, KL_CPU_MAX_THREADS, !predicate)
+                .votes;
+}
+
+inline int __syncthreads_or(int predicate, __kl::site at = __kl::here()) {
+    return __kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads_or", at, KL_CPU_MAX_THREADS, predicate)
+               .votes != 0;
+}
+
+__KL_UNCHECKED inline void __threadfence() {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    __kl::may_be_spinning();
+}
+
+inline void __threadfence_system() {
+    __threadfence();
+}
+
+inline void __threadfence_block() {
+    asm volatile("" ::: "memory");
+    __kl::may_be_spinning();
+}
+
+inline void __nanosleep(unsigned) {
+    __kl::yield();
+}
+
+__attribute__((noreturn)) inline void __trap(__kl::site at = __kl::here()) {
+    __kl::fail("__trap() was called", at);
+}
+
+inline void __brkpt(__kl::site at = __kl::here()) {
+    __kl::fail("__brkpt() was called", at);
+}
