@@ -76,7 +76,8 @@ __KL_BINARY(fmod)  __KL_BINARY(hypot)    __KL_BINARY(nextafter) __KL_BINARY(pow)
 __KL_BINARY(remainder);
 // clang-format on
 
-__KL_LIBM(fma, __KL_REAL, __KL_XYZ, (x, y, z)) __KL_LIBM(ldexp, __KL_REAL, __KL_X_INT, (x, n));
+__KL_LIBM(fma, __KL_REAL, __KL_XYZ, (x, y, z));
+__KL_LIBM(ldexp, __KL_REAL, __KL_X_INT, (x, n));
 __KL_LIBM(scalbn, __KL_REAL, __KL_X_INT, (x, n));
 __KL_LIBM(scalbln, __KL_REAL, __KL_X_LONG, (x, n));
 __KL_LIBM(frexp, __KL_REAL, __KL_X_OUT_INT, (x, n));
