@@ -16,11 +16,10 @@ typedef struct choice {
     const kl_request *request;
     int driver_major; /* 0 without a driver */
     kl_toolkit_search search;
-    kl_strings refusals;       /* a line for each toolkit passed over */
-    const kl_toolkit *too_new; /* the first that only the driver ruled out */
-    kl_program lacking;        /* the first result that lacked a header */
-    char *header;              /* that header */
-    bool header_is_cudas;      /* one of the toolkit's own headers asked for it */
+    kl_strings refusals;  /* a line for each toolkit passed over */
+    kl_program lacking;   /* the first result that lacked a header */
+    char *header;         /* that header */
+    bool header_is_cudas; /* one of the toolkit's own headers asked for it */
     bool compiler_ran;
 } choice;
 
@@ -133,6 +132,10 @@ static int find_driver_major(void) {
     return driver ? driver->version / 1000 : 0;
 }
 
+static bool is_too_new(const choice *c, const kl_toolkit *toolkit) {
+    return c->driver_major && toolkit->major > c->driver_major;
+}
+
 static kl_error *compile_for_gpu(const kl_request *request, kl_program *out) {
     choice c = {.request = request, .driver_major = find_driver_major()};
     kl_error *err = NULL;
@@ -140,15 +143,15 @@ static kl_error *compile_for_gpu(const kl_request *request, kl_program *out) {
     for (const kl_toolkit *toolkit; !done && (toolkit = kl_toolkit_next(&c.search));) {
         if (toolkit->major < OLDEST_MAJOR) {
             refuse(&c, toolkit, "is older than CUDA 12");
-        } else if (c.driver_major && toolkit->major > c.driver_major) {
+        } else if (is_too_new(&c, toolkit)) {
             refuse(&c, toolkit, "is of a newer major version than the driver");
-            c.too_new = c.too_new ? c.too_new : toolkit;
         } else {
             err = try_toolkit(&c, toolkit, &done, out);
         }
     }
-    if (!done && c.too_new && request->any_driver)
-        err = try_toolkit(&c, c.too_new, &done, out);
+    for (size_t i = 0; !done && request->any_driver && i < c.search.found_count; i++)
+        if (is_too_new(&c, c.search.found[i]))
+            err = try_toolkit(&c, c.search.found[i], &done, out);
     if (!done)
         err = c.search.failed || c.refusals.failed ? kl_error_no_memory() : explain(&c);
     kl_free(c.header);

@@ -8,3 +8,16 @@ foreach(source ${test_sources})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600
     ENVIRONMENT "KERNLINK_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache/${name}")
 endforeach()
+
+# The example uses only the public header and the shared library.
+add_executable(example_saxpy ${PROJECT_SOURCE_DIR}/examples/saxpy.c)
+target_link_libraries(example_saxpy PRIVATE kernlink)
+add_test(NAME example_saxpy COMMAND example_saxpy)
+set_tests_properties(example_saxpy PROPERTIES
+  ENVIRONMENT "KERNLINK_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache/example_saxpy")
+
+# pytest builds and uses these. They are listed here so that the linter knows their flags.
+add_library(test_support OBJECT ../fake_cuda/driver.c ../fake_cuda/declarations.c
+            ${PROJECT_SOURCE_DIR}/bench/floor.c)
+target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(test_support PRIVATE -Wno-unused-parameter -Wno-missing-prototypes)

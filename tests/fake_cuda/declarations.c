@@ -1,0 +1,32 @@
+/* Compiles only if kernlink's declarations agree with CUDA's own headers. */
+#ifdef KL_HAVE_CUDA_HEADERS
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include "toolkit/driver.h"
+#include "toolkit/nvrtc.h"
+
+#define SAME_TYPE(result, name, ...)                                                               \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(name), result(__VA_ARGS__)), #name);
+#define SAME_DRIVER_TYPE(name, ...) SAME_TYPE(CUresult, name, __VA_ARGS__)
+#define SAME_NVRTC_TYPE(name, ...) SAME_TYPE(nvrtcResult, name, __VA_ARGS__)
+#define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
+#define SAME_PLACE(ours, our_field, theirs, their_field)                                           \
+    _Static_assert(sizeof(ours) == sizeof(theirs) &&                                               \
+                       offsetof(ours, our_field) == offsetof(theirs, their_field),                 \
+                   #their_field);
+
+KL_DRIVER_FUNCTIONS(SAME_DRIVER_TYPE)
+KL_NVRTC_FUNCTIONS(SAME_NVRTC_TYPE)
+KL_DRIVER_CONSTANTS(SAME_VALUE)
+SAME_VALUE(NVRTC_ERROR_OUT_OF_MEMORY, (int)KL_NVRTC_ERROR_OUT_OF_MEMORY)
+SAME_VALUE(NVRTC_ERROR_INVALID_OPTION, (int)KL_NVRTC_ERROR_INVALID_OPTION)
+
+SAME_PLACE(kl_launch_attribute, value.cluster[2], CUlaunchAttribute, value.clusterDim.z)
+SAME_PLACE(kl_launch_attribute, value.cooperative, CUlaunchAttribute, value.cooperative)
+SAME_PLACE(kl_launch_config, block, CUlaunchConfig, blockDimX)
+SAME_PLACE(kl_launch_config, shared, CUlaunchConfig, sharedMemBytes)
+SAME_PLACE(kl_launch_config, stream, CUlaunchConfig, hStream)
+SAME_PLACE(kl_launch_config, attributes, CUlaunchConfig, attrs)
+SAME_PLACE(kl_launch_config, attribute_count, CUlaunchConfig, numAttrs)
+#endif

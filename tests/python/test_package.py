@@ -1,0 +1,55 @@
+"""The package as a whole: its import, its stub, its command and its examples."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, run_python
+
+import kernlink as kl
+
+
+def test_importing_loads_no_framework_and_no_cuda():
+    modules, libraries = run_python(
+        "import sys; before = set(sys.modules); import kernlink;"
+        "print({name.split('.')[0] for name in set(sys.modules) - before}, end='|');"
+        "print(open('/proc/self/maps').read())"
+    ).stdout.split("|")
+    assert ast.literal_eval(modules) <= {"kernlink", "__future__"}
+    assert not [name for name in ["libcuda", "libnvrtc", "libstdc++"] if name in libraries]
+
+
+def test_the_stub_has_every_name():
+    stub = ast.parse((ROOT / "python/kernlink/_core.pyi").read_text())
+
+    def public(names):
+        return {name for name in names if not name.startswith("_")}
+
+    declared = {node.name: node for node in stub.body if hasattr(node, "name")}
+    assert public(declared) == public(dir(kl._core))
+    for cls in [kl.Module, kl.Kernel, kl.Variable]:
+        assert public(node.name for node in declared[cls.__name__].body) == public(dir(cls))
+
+
+def test_the_command(command):
+    def run(*arguments):
+        return subprocess.run([command, *arguments], capture_output=True, text=True)
+
+    assert run("--version").stdout == f"kernlink {kl.__version__}\n"
+    assert "cache" in run("--help").stdout
+    assert [run(*words).returncode for words in [[], ["frobnicate"]]] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "name", ["convolution", pytest.param("quantise", marks=pytest.mark.frameworks)]
+)
+def test_examples(name, device, monkeypatch):
+    if name == "quantise":
+        pytest.importorskip("torch")
+    monkeypatch.setenv("KERNLINK_DEVICE", device)
+    done = subprocess.run(
+        [sys.executable, ROOT / f"examples/{name}.py"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert ("CPU" if device == "cpu" else "GPU") in done.stdout
