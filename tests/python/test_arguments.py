@@ -236,7 +236,7 @@ def edge_values(dtype):
     bits = np.arange(0, 256**size // 2 - 1, 1 if size == 1 else 509, f"uint{size * 8}")
     with np.errstate(invalid="ignore"):
         low, high = (part.view(dtype).astype("float64") for part in [bits, bits + 1])
-    ties = ((low + high) / 2)[np.isfinite(low + high)]
+        ties = ((low + high) / 2)[np.isfinite(low + high)]
     return [*low[np.isfinite(low)], *ties, *(ties * 1.0001), *(ties * -0.9999), -0.0]
 
 

@@ -117,7 +117,7 @@ def test_jax_arrays_are_read_only(jax, torch, device):
     with refused("argument 2 is read-only"):
         copy(device, out, x, "__nv_bfloat16")
     x.delete()
-    with refused("argument 1 cannot be read", "deleted"):
+    with refused("argument 1 cannot be read", "which raised"):
         copy(device, x, out, "__nv_bfloat16")
 
 

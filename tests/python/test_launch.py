@@ -156,7 +156,7 @@ def test_launches_and_refusals_leak_nothing():
     values = [x, Exporter(x), kl.strided(x[::2]), memoryview(x), x[::2], x.astype(object), [1]]
 
     def churn():
-        for value in values * 300:
+        for value in values * 3000:
             try:
                 kernel[[0, 1], 1](value)
             except kl.ArgumentError as error:
@@ -168,5 +168,5 @@ def test_launches_and_refusals_leak_nothing():
     churn()
     growth = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert growth < 4000
+    assert growth < 3000 * 8, "less than the smallest object for each call"
     assert (sys.getrefcount(x), sys.getrefcount(kernel)) == references
