@@ -32,6 +32,10 @@ def test_the_stub_has_every_name():
         assert public(node.name for node in declared[cls.__name__].body) == public(dir(cls))
 
 
+def test_the_package_has_the_headers_version():
+    assert f'version = "{kl.__version__}"' in (ROOT / "pyproject.toml").read_text()
+
+
 def test_the_command(command):
     def run(*arguments):
         return subprocess.run([command, *arguments], capture_output=True, text=True)
