@@ -132,7 +132,6 @@ static kl_error *run_preprocessor(job *j) {
     kl_strings command = begin_command(j);
     add_words(&command, "-E -Wp,-v -O2 -fPIC -fno-show-column -U_FORTIFY_SOURCE");
     kl_strings_add(&command, j->options.standard);
-    kl_strings_addf(&command, "-D__CUDA_ARCH__=%ld", j->options.cuda_arch);
     if (j->instrumented)
         kl_strings_add(&command, "-D__KL_INSTRUMENTED");
     if (j->request->check)
@@ -153,21 +152,6 @@ static kl_error *run_preprocessor(job *j) {
     return run(j, &command, &j->preprocessed);
 }
 
-/* The real headers of CUDA's libraries may be on the path, but do not compile here. */
-static kl_error *shadow_libraries(job *j, bool *added) {
-    static const char *const folders[] = {"/cub/", "/thrust/", "/cuda/std/", "/mma.h"};
-    kl_error *err = NULL;
-    for (size_t i = 0; !err && i < j->unit.include_count; i++) {
-        const kl_unit_include *include = &j->unit.includes[i];
-        for (size_t k = 0; !err && k < KL_COUNT(folders); k++) {
-            const char *name = strstr(include->path, folders[k]);
-            if (name && !strstr(include->includer, folders[k]))
-                err = kl_host_headers_add(j->include_dir, name + 1, added);
-        }
-    }
-    return err;
-}
-
 /* -v lists the search path before any diagnostic. */
 static const char search_start[] = "#include <...> search starts here:\n";
 static const char search_end[] = "End of search list.\n";
@@ -185,8 +169,9 @@ static kl_error *preprocess(job *j) {
         if (missing)
             err = kl_host_headers_add(j->include_dir, missing, &again);
         kl_free(missing);
-        if (!err)
-            err = shadow_libraries(j, &again);
+        for (size_t i = 0; !err && i < j->unit.include_count; i++)
+            err = kl_host_headers_hide(j->include_dir, j->unit.includes[i].path,
+                                       j->unit.includes[i].includer, &again);
         if (!j->instrumented && kl_host_uses_volatile(&j->unit))
             again = j->instrumented = true;
     }
@@ -241,9 +226,10 @@ static kl_error *compile_unit(job *j, bool *ok) {
     add_words(&command, "-fno-strict-aliasing -fwrapv -fno-math-errno -ffp-contract=off "
                         "-fno-threadsafe-statics -fno-builtin-printf");
     add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
-    add_words(&command, j->unit.clang
-                            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value"
-                            : "-fno-diagnostics-show-caret -fmax-errors=20");
+    add_words(&command,
+              j->unit.clang
+                  ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value -Wno-trigraphs"
+                  : "-fno-diagnostics-show-caret -fmax-errors=20");
     if (j->instrumented) {
         add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
         if (j->unit.clang)

@@ -12,6 +12,10 @@ static const kl_host_header stand_ins[] = {
     {"cuda_device_runtime_api.h", ""},
     {"cuda_profiler_api.h", ""},
     {"builtin_types.h", ""},
+    {"host_defines.h", ""},
+    {"sm_20_atomic_functions.h", ""},
+    {"sm_60_atomic_functions.h", ""},
+    {"sm_61_intrinsics.h", ""},
     {"device_atomic_functions.h", ""},
     {"device_functions.h", ""},
     {"device_launch_parameters.h", ""},
@@ -24,11 +28,33 @@ static const kl_host_header stand_ins[] = {
     {"cooperative_groups/scan.h", GROUPS},
 };
 
-static const char *const library_prefixes[] = {
-    "cub/",    "thrust/",  "cutlass/", "cute/",    "cuda/",    "nvtx3/",    "mma.h",
-    "cublas",  "cudnn",    "cufft",    "curand",   "cusolver", "cusparse",  "nccl.h",
-    "nvrtc.h", "cuda_fp4", "cuda_fp6", "cuda_fp8", "cuda_awb", "cuda_pipe", "texture_",
-};
+static const char *const library_prefixes[] = {"cub/",
+                                               "thrust/",
+                                               "cutlass/",
+                                               "cute/",
+                                               "nvtx3/",
+                                               "nvToolsExt",
+                                               "nvml.h",
+                                               "nvrtc.h",
+                                               "nccl.h",
+                                               "cublas",
+                                               "cudnn",
+                                               "cufft",
+                                               "curand",
+                                               "cusolver",
+                                               "cusparse",
+                                               "mma.h",
+                                               "cuda_fp4.h",
+                                               "cuda_fp6.h",
+                                               "cuda_fp8.h",
+                                               "cuda_awbarrier",
+                                               "cuda_pipeline",
+                                               "cuda_gl_interop.h",
+                                               "cuda_texture_types.h",
+                                               "texture_types.h",
+                                               "texture_fetch_functions.h",
+                                               "texture_indirect_functions.h",
+                                               "cudaTypedefs.h"};
 
 /* The headers of <cuda/std/...> that the host's library has under the same name. */
 static const char *const standard_headers[] = {
@@ -72,11 +98,15 @@ static void add_standard_header(kl_buf *text, const char *name) {
                           name, kl_equal(name, "limits") ? half_limits : "");
 }
 
-kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
-    bool known = false;
+static bool is_library_header(const char *name) {
+    bool known = kl_starts_with(name, "cuda/") && !strchr(name, '.');
     for (size_t i = 0; i < KL_COUNT(library_prefixes); i++)
         known |= kl_starts_with(name, library_prefixes[i]);
-    if (!known || strstr(name, ".."))
+    return known && !strstr(name, "..");
+}
+
+kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
+    if (!is_library_header(name))
         return NULL;
     kl_buf text = {0};
     if (kl_starts_with(name, "cuda/std/"))
@@ -90,4 +120,27 @@ kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
     kl_free(path);
     kl_buf_free(&text);
     return err;
+}
+
+/* A header of the user's own may have such a name, so the folder must be NVIDIA's too. */
+static bool is_nvidias(const char *folder, int length) {
+    static const char *const marks[] = {"cuda_runtime.h", "cub/cub.cuh", "cutlass/cutlass.h"};
+    bool found = false;
+    for (size_t i = 0; !found && i < KL_COUNT(marks); i++) {
+        char *path = kl_format("%.*s%s", length, folder, marks[i]);
+        found = path && kl_is_file(path);
+        kl_free(path);
+    }
+    return found;
+}
+
+kl_error *kl_host_headers_hide(const char *dir, const char *path, const char *includer,
+                               bool *added) {
+    for (const char *name = path; (name = strchr(name, '/'));) {
+        size_t length = (size_t)(++name - path);
+        if (is_library_header(name) && strncmp(includer, path, length) != 0 &&
+            is_nvidias(path, (int)length))
+            return kl_host_headers_add(dir, name, added);
+    }
+    return NULL;
 }

@@ -23,4 +23,9 @@ kl_error *kl_host_headers_write(const char *dir);
  */
 kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added);
 
+/* Likewise for the header at path, if it is such a library's real one, which cannot compile here.
+ */
+kl_error *kl_host_headers_hide(const char *dir, const char *path, const char *includer,
+                               bool *added);
+
 #endif

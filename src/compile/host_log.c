@@ -28,13 +28,16 @@ static const feature features[] = {
     {"this part of libcu++", " cuda ", NULL},
 };
 
-static void add_source_line(const kl_request *request, const char *diagnostic, kl_buf *log) {
+/* *shown is the line that was added last, which is not repeated. */
+static void add_source_line(const kl_request *request, const char *diagnostic, unsigned long *shown,
+                            kl_buf *log) {
     size_t length = strlen(request->path);
     if (!kl_starts_with(diagnostic, request->path) || diagnostic[length] != ':' ||
         !(strstr(diagnostic, "error: ") || strstr(diagnostic, "warning: ")))
         return;
     unsigned long number = strtoul(diagnostic + length + 1, NULL, 10);
-    const char *line = number ? request->source : NULL;
+    const char *line = number && number != *shown ? request->source : NULL;
+    *shown = number;
     for (unsigned long i = 1; line && i < number; i++)
         line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
     if (!line || strcspn(line, "\r\n") > 400)
@@ -55,6 +58,7 @@ static bool is_noise(const char *line, const char *own_dir) {
 void kl_host_log_add(const kl_request *request, const char *own_dir, const char *printed,
                      kl_buf *log) {
     kl_strings lines = {0};
+    unsigned long shown = 0;
     kl_strings_split(&lines, printed, '\n');
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i];
@@ -67,7 +71,7 @@ void kl_host_log_add(const kl_request *request, const char *own_dir, const char 
         }
         kl_text_add_clean(log, line, strlen(line));
         kl_buf_putc(log, '\n');
-        add_source_line(request, lines.items[i], log);
+        add_source_line(request, lines.items[i], &shown, log);
     }
     log->failed |= lines.failed;
     kl_strings_free(&lines);
@@ -97,7 +101,7 @@ static bool is_word_of(const feature *f, kl_token word) {
 }
 
 static kl_error *refuse(const kl_request *request, const kl_unit *unit, const feature *f,
-                        size_t index, const char *log) {
+                        size_t index) {
     const kl_unit_token *at = &unit->tokens[index];
     kl_buf included = {0};
     for (size_t i = 0; f->header && !included.size && i < unit->include_count; i++)
@@ -108,8 +112,8 @@ static kl_error *refuse(const kl_request *request, const kl_unit *unit, const fe
     char *line =
         kl_format("%s:%u: error: the cpu device cannot run %s", at->file, at->line, f->name);
     kl_buf shown = {0};
-    kl_host_log_add(request, "\n", line ? line : "", &shown);
-    kl_buf_puts(&shown, log);
+    kl_buf_printf(&shown, "%s\n", line ? line : "");
+    add_source_line(request, line ? line : "", &(unsigned long){0}, &shown);
     kl_error *err = kl_error_compile(
         kl_buf_text(&shown),
         "cannot compile %s for the cpu device: it cannot run %s, used at %s:%u%s\n"
@@ -131,7 +135,7 @@ kl_error *kl_host_explain_refusal(const kl_request *request, const kl_unit *unit
                 f.name = "tensor cores (inline PTX)";
         }
     }
-    return refuse(request, unit, &f, index, "");
+    return refuse(request, unit, &f, index);
 }
 
 /* The line of the log that has the first error, or NULL. */
@@ -170,7 +174,7 @@ kl_error *kl_host_explain(const kl_request *request, const kl_unit *unit, const 
             continue;
         for (size_t f = 0; f < KL_COUNT(features); f++)
             if (is_to_blame(&features[f], unit, i, error))
-                return refuse(request, unit, &features[f], i, log);
+                return refuse(request, unit, &features[f], i);
     }
     char *missing = kl_host_missing_header(log);
     kl_error *err =

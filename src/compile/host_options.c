@@ -5,11 +5,7 @@
 #include "base/text.h"
 #include "compile/cached.h"
 
-#include <stdlib.h>
 #include <sys/utsname.h>
-
-/* The oldest GPU that has everything in the runtime. Sources test this to choose their code. */
-enum { DEFAULT_CUDA_ARCH = 800 };
 
 static void add_program(kl_buf *identity, const char *word) {
     char *found = kl_program_find(word);
@@ -68,7 +64,6 @@ typedef enum meaning {
     VALUE, /* likewise, and takes a value */
     QUIET,
     STANDARD,
-    ARCH,
     UNDEFINE,
     INCLUDE,
     INCLUDE_DIR,
@@ -81,7 +76,6 @@ static const struct {
 } known[] = {
     {QUIET, " w disable-warnings "},
     {STANDARD, " std "},
-    {ARCH, " arch gpu-architecture "},
     {UNDEFINE, " U undefine-macro "},
     {INCLUDE, " include pre-include "},
     {INCLUDE_DIR, " isystem system-include "},
@@ -122,10 +116,6 @@ static kl_error *apply(meaning what, const char *value, kl_host_options *out) {
         if (!is_older && !kl_equal(value, "c++20"))
             return kl_error_new(KL_ERROR_COMPILE, "-std=%s is not one of c++03 to c++20", value);
         out->standard = is_older ? "-std=c++17" : "-std=c++2a";
-    } else if (what == ARCH) {
-        long number = strtol(value + strcspn(value, "0123456789"), NULL, 10);
-        if (number > 0 && number < 10000)
-            out->cuda_arch = number * 10;
     } else if (what == UNDEFINE) {
         kl_strings_add(&out->undefined, value);
     } else if (what == INCLUDE) {
@@ -140,7 +130,6 @@ static kl_error *apply(meaning what, const char *value, kl_host_options *out) {
 
 kl_error *kl_host_options_read(const kl_strings *options, kl_host_options *out) {
     out->standard = "-std=c++17";
-    out->cuda_arch = DEFAULT_CUDA_ARCH;
     kl_error *err = NULL;
     for (size_t i = 0; !err && i < options->count; i++) {
         const char *option = options->items[i], *name = option + strspn(option, "-");

@@ -11,7 +11,6 @@ kl_error *kl_host_find_compiler(kl_strings *command, kl_buf *identity);
 /* Starts zeroed. */
 typedef struct kl_host_options {
     const char *standard;    /* "-std=c++17" */
-    long cuda_arch;          /* the value of __CUDA_ARCH__ */
     kl_strings include_dirs; /* beyond the request's */
     kl_strings undefined;    /* macros */
     kl_strings includes;     /* files that come before the source */

@@ -62,13 +62,9 @@ static bool is_instance(const char *symbol) {
     return result;
 }
 
-/* An object in a writable section that the compiler or its start-up files did not make. */
-static bool is_users_variable(const kl_cpu_image *image, const kl_cpu_symbol *symbol) {
+static bool is_writable_variable(const kl_cpu_image *image, const kl_cpu_symbol *symbol) {
     kl_elf_section section;
-    const char *name = symbol->name;
-    return symbol->type == STT_OBJECT && symbol->size && !strstr(name, "__kl") &&
-           !strchr(name, '.') && !kl_starts_with(name, "__") && !kl_starts_with(name, "_ZG") &&
-           !kl_starts_with(name, "_ZT") && !kl_starts_with(name, "_ZSt") &&
+    return kl_cpu_symbol_is_variable(symbol) &&
            kl_elf_section_at(&image->elf, symbol->section, &section) &&
            (kl_equal(section.name, ".data") || kl_equal(section.name, ".bss"));
 }
@@ -87,14 +83,15 @@ static kl_error *add_variables(const kl_request *request, const kl_cpu_image *im
     }
     for (size_t i = 0; i < image->count; i++) {
         const kl_cpu_symbol *symbol = &image->symbols[i];
-        if (!is_marked[i] && !is_users_variable(image, symbol))
+        if (!is_marked[i] && !is_writable_variable(image, symbol))
             continue;
         if (is_marked[i] || kl_starts_with(symbol->name, "_ZZ") || is_instance(symbol->name))
             out->variables[out->variable_count++] =
                 (kl_variable_info){kl_arena_strdup(&out->arena, symbol->name), symbol->size};
         else if (had_initializers)
-            return refuse_symbol(request, symbol->name, "device code uses the host variable",
-                                 "\n  fix: declare it __device__, __constant__ or constexpr");
+            return refuse_symbol(request, symbol->name, "device code uses",
+                                 "and that is a host variable\n  fix: declare it __device__, "
+                                 "__constant__ or constexpr");
     }
     return NULL;
 }

@@ -88,9 +88,7 @@ static kl_error *open_module(module *m, const void *code, size_t size) {
         if (symbol->descriptor)
             m->entries[i] = (kl_cpu_entry){(void (*)(void))(m->base + symbol->address),
                                            (const kl_cpu_kernel *)(m->base + symbol->descriptor),
-                                           m->library,
-                                           {m->base, m->image.memory_size},
-                                           m->image.tls_size};
+                                           m->library, m->base, &m->image};
     }
     return NULL;
 }

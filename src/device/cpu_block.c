@@ -5,8 +5,6 @@
 
 #include "base/text.h"
 
-#include <sched.h>
-
 enum {
     TURNS_PER_WARP = 64, /* before the next warp runs, in case this one is waiting for it */
     PATIENCE = 256,
@@ -326,7 +324,7 @@ bool kl_cpu_block_run(kl_cpu_block *block) {
         if ((spinning || block->context.cooperative) && block->cancelled(block))
             return false;
         if (spinning && !can_move)
-            sched_yield(); /* it may be waiting for another block */
+            block->stalled(block);
     }
     return true;
 }

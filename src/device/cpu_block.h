@@ -27,6 +27,8 @@ typedef struct kl_cpu_block {
     bool (*sync_grid)(struct kl_cpu_block *block);
     /* Whether to give up, because another block has failed. */
     bool (*cancelled)(struct kl_cpu_block *block);
+    /* Called again and again while its threads only spin, perhaps for another block. */
+    void (*stalled)(struct kl_cpu_block *block);
     kl_buf fault;  /* what went wrong */
     kl_buf access; /* why `allows` refused */
 

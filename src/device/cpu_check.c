@@ -1,22 +1,31 @@
 /* An access is in bounds if it lies inside an argument's array, a __shared__ variable, the dynamic
- * shared memory, or the kernel's own stack and variables.
+ * shared memory, a variable of the module, or the kernel's own stack.
  *
  * A kernel may also reach memory of unknown size, through a pointer in a struct, in a table or from
  * malloc. So any other access is put down to whatever is nearest. If that is such a pointer, the
  * access is trusted. If it is an array, the access has overrun it. */
 #include "device/cpu_check.h"
 
+#include "symbol/demangle.h"
+
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LOWEST_ADDRESS = 65536, NEAR = 1 << 30, BEFORE_POINTER = 4096 };
+enum {
+    LOWEST_ADDRESS = 65536,
+    NEAR = 1 << 30,
+    NEAR_SHARED = 1 << 20,
+    BEFORE_POINTER = 4096,
+    LARGEST_STRUCT = 4096
+};
 
 /* Memory whose bounds are known. */
 typedef struct region {
     kl_extent extent;
     size_t argument;      /* from 1, or 0 */
     const char *variable; /* __shared__ */
+    const char *symbol;   /* of any other variable */
 } region;
 
 static bool contains(kl_extent extent, uintptr_t address, size_t size) {
@@ -29,10 +38,10 @@ static size_t distance(kl_extent extent, uintptr_t address) {
     return address - extent.start < extent.size ? 0 : address - extent.start - extent.size + 1;
 }
 
+/* Where an access that is out of bounds or misaligned lies. */
 typedef struct search {
     uintptr_t address;
     size_t size;
-    bool inside;
     region nearest;
     size_t gap;          /* to the nearest */
     uintptr_t low, high; /* no region lies between these and the address */
@@ -40,7 +49,6 @@ typedef struct search {
 
 static void consider(search *s, region candidate) {
     kl_extent extent = candidate.extent;
-    s->inside |= contains(extent, s->address, s->size);
     size_t gap = distance(extent, s->address);
     if (gap < s->gap) {
         s->gap = gap;
@@ -52,15 +60,27 @@ static void consider(search *s, region candidate) {
         s->low = extent.start + extent.size;
 }
 
+static kl_extent dynamic_shared(const kl_cpu_check *check) {
+    return (kl_extent){(uintptr_t)check->context->dynamic_shared, check->launch->shared};
+}
+
 static search search_regions(const kl_cpu_check *check, uintptr_t address, size_t size) {
     search s = {.address = address, .size = size, .gap = SIZE_MAX, .high = UINTPTR_MAX};
     const kl_launch *launch = check->launch;
-    for (size_t i = 0; i < launch->param_count && !s.inside; i++)
+    for (size_t i = 0; i < launch->param_count; i++)
         if (launch->extents[i].start && launch->extents[i].size != SIZE_MAX)
-            consider(&s, (region){launch->extents[i], i + 1, NULL});
-    for (const kl_cpu_shared *v = check->context->shared_variables; v && !s.inside; v = v->next)
-        consider(&s, (region){{(uintptr_t)v->start, v->size}, 0, v->name});
-    consider(&s, (region){{(uintptr_t)check->context->dynamic_shared, launch->shared}, 0, NULL});
+            consider(&s, (region){launch->extents[i], .argument = i + 1});
+    for (const kl_cpu_shared *v = check->context->shared_variables; v; v = v->next)
+        consider(&s, (region){{(uintptr_t)v->start, v->size}, .variable = v->name});
+    if (distance(dynamic_shared(check), address) < NEAR_SHARED)
+        consider(&s, (region){.extent = dynamic_shared(check)});
+    kl_extent module = check->own[KL_OWN_MODULE];
+    for (size_t i = 0; distance(module, address) < NEAR_SHARED && i < check->image->count; i++) {
+        const kl_cpu_symbol *symbol = &check->image->symbols[i];
+        if (kl_cpu_symbol_is_variable(symbol))
+            consider(&s, (region){{module.start + symbol->address, symbol->size},
+                                  .symbol = symbol->name});
+    }
     return s;
 }
 
@@ -122,44 +142,75 @@ static void describe(const search *s, unsigned flags, kl_buf *why) {
     }
     kl_buf_printf(why, "at offset %" PRIdPTR " is %s ",
                   (intptr_t)(s->address - nearest->extent.start),
-                  s->inside ? "misaligned in" : "outside");
-    if (nearest->argument)
+                  contains(nearest->extent, s->address, s->size) ? "misaligned in" : "outside");
+    char *name = nearest->symbol ? kl_demangle(nearest->symbol) : NULL;
+    if (nearest->symbol)
+        kl_buf_printf(why, "the variable %s", name ? name : nearest->symbol);
+    else if (nearest->argument)
         kl_buf_printf(why, "argument %zu", nearest->argument);
     else if (nearest->variable)
         kl_buf_printf(why, "the shared memory variable %s", nearest->variable);
     else
         kl_buf_puts(why, "the dynamic shared memory");
     kl_buf_printf(why, ", which has %zu bytes", nearest->extent.size);
+    kl_free(name);
 }
 
-static bool is_allowed(kl_cpu_check *check, uintptr_t address, size_t size, unsigned flags,
-                       kl_buf *why) {
-    search s = search_regions(check, address, size);
-    if (s.inside) {
-        if (!(flags & KL_CPU_ALIGNED) || address % (size < 8 ? size : 8) == 0)
-            return true;
-    } else if (s.nearest.argument || s.gap > KL_CPU_SHARED_PADDING) {
-        if (contains(check->thread_locals, address, size) ||
-            contains(check->trusted, address, size) || (s.gap && is_reached_by_pointer(check, &s)))
-            return true;
+typedef enum verdict {
+    UNKNOWN,
+    IN_ARRAY,   /* an argument or shared memory */
+    IN_DATA,    /* other memory of the user's */
+    IN_RUNTIME, /* the stack and the runtime's own, whose pointers explain nothing */
+    IN_PADDING,
+} verdict;
+
+/* The module may be read anywhere, since its strings and tables have no symbols. */
+static verdict locate(const kl_cpu_check *check, uintptr_t address, size_t size, unsigned flags) {
+    if (contains(check->thread_locals, address, size)) {
+        for (const kl_cpu_shared *v = check->context->shared_variables; v; v = v->next) {
+            kl_extent extent = {(uintptr_t)v->start, v->size};
+            if (distance(extent, address) <= KL_CPU_SHARED_PADDING)
+                return contains(extent, address, size) ? IN_ARRAY : IN_PADDING;
+        }
+        return IN_RUNTIME;
     }
+    const kl_extent *arguments = check->launch->extents;
+    for (size_t i = 0; i < check->launch->param_count; i++)
+        if (arguments[i].size != SIZE_MAX && contains(arguments[i], address, size))
+            return IN_ARRAY;
+    for (size_t i = 0; i < KL_OWN_MODULE; i++)
+        if (contains(check->own[i], address, size))
+            return IN_RUNTIME;
+    if (!(flags & KL_CPU_WRITE) && contains(check->own[KL_OWN_MODULE], address, size))
+        return IN_DATA;
+    return contains(dynamic_shared(check), address, size) ? IN_ARRAY
+           : contains(check->trusted, address, size)      ? IN_DATA
+                                                          : UNKNOWN;
+}
+
+static bool judge_stray(kl_cpu_check *check, verdict where, uintptr_t address, size_t size,
+                        unsigned flags, kl_buf *why) {
+    search s = search_regions(check, address, size);
+    if (s.nearest.symbol && contains(s.nearest.extent, address, size)) {
+        check->trusted = s.nearest.extent;
+        return true;
+    }
+    if (where == UNKNOWN && s.gap && is_reached_by_pointer(check, &s))
+        return true;
     describe(&s, flags, why);
     return false;
 }
 
 bool kl_cpu_check_access(kl_cpu_check *check, uintptr_t address, size_t size, unsigned flags,
                          kl_buf *why) {
-    size_t own = 0;
-    while (own < KL_OWN_COUNT && !contains(check->own[own], address, size))
-        own++;
-    if (own < KL_OWN_MODULE || !size)
+    verdict where = size ? locate(check, address, size, flags) : IN_RUNTIME;
+    if (where == IN_RUNTIME)
         return true;
-    if (own == KL_OWN_COUNT && !is_allowed(check, address, size, flags, why))
+    bool misaligned = flags & KL_CPU_ALIGNED && address & ((size < 8 ? size : 8) - 1);
+    if (where != IN_DATA && (where != IN_ARRAY || misaligned) &&
+        !judge_stray(check, where, address, size, flags, why))
         return false;
-    /* The module's thread-locals point at shared memory and the context, which explain nothing. */
-    bool is_runtime = contains(check->thread_locals, address, size) &&
-                      !search_regions(check, address, size).inside;
-    if (!(flags & KL_CPU_WRITE) && address % 8 == 0 && size <= 256 && !is_runtime)
+    if (!(flags & KL_CPU_WRITE) && address % 8 == 0 && size <= LARGEST_STRUCT)
         for (size_t at = 0; at + 8 <= size; at += 8)
             kl_cpu_check_note_pointer(check, *(const uintptr_t *)(address + at));
     return true;

@@ -3,6 +3,7 @@
 #define KL_DEVICE_CPU_CHECK_H
 
 #include "device/cpu_abi.h"
+#include "device/cpu_image.h"
 #include "device/device.h"
 
 /* Memory that any kernel may use. */
@@ -15,12 +16,14 @@ typedef struct kl_cpu_check {
     const kl_launch *launch;
     const kl_cpu_context *context;
     const unsigned long *param_sizes;
+    const kl_cpu_image *image;
+    bool is_active; /* the kernel has asked about an access */
     kl_extent own[KL_OWN_COUNT];
     kl_extent thread_locals; /* the module's; its __shared__ variables are among them */
     /* Values that the kernel read or allocated and that may be addresses: the latest of them. */
     uintptr_t pointers[KL_CHECK_POINTERS];
     size_t pointer_count;
-    kl_extent trusted; /* what one of them was last found to cover */
+    kl_extent trusted; /* the variable, or what one of them covers, that was found last */
 } kl_cpu_check;
 
 /* flags are KL_CPU_WRITE and KL_CPU_ALIGNED. On false, why is set to a description. */

@@ -11,9 +11,10 @@
 
 /* Both push the registers that a call preserves, and store the stack pointer in *from.
  * switch pops them from the stack at `to`. call runs function on the stack at `top`, then pops them
- * from wherever *from points by that time. */
-void kl_fiber_switch(void **from, void *to);
-void kl_fiber_call(void **from, void *top, kl_cpu_threads *function, const void *closure,
+ * from wherever *from points by that time. The code that they land in sees false from switch, and
+ * true from call. That lets both be tail calls, so no return follows that would be mispredicted. */
+bool kl_fiber_switch(void **from, void *to);
+bool kl_fiber_call(void **from, void *top, kl_cpu_threads *function, const void *closure,
                    unsigned first);
 
 #define FUNCTION(name)                                                                             \
@@ -22,22 +23,23 @@ void kl_fiber_call(void **from, void *top, kl_cpu_threads *function, const void 
 // clang-format off
 #ifdef __x86_64__
 #define PUSH "push %rbp\n push %rbx\n push %r12\n push %r13\n push %r14\n push %r15\n"             \
-             "mov %rsp, (%rdi)\n mov %rsi, %rsp\n"
+             "mov %rsp, (%rdi)\n mov %rsi, %rsp\n xor %eax, %eax\n"
 /* A jump is predicted by where it went before. A return would be predicted wrongly every time. */
 #define POP  "pop %r15\n pop %r14\n pop %r13\n pop %r12\n pop %rbx\n pop %rbp\n"                   \
              "pop %rcx\n jmp *%rcx\n"
 #define CALL "mov %rdi, %rbx\n xor %ebp, %ebp\n mov %rcx, %rdi\n mov %r8d, %esi\n call *%rdx\n"    \
-             "mov (%rbx), %rsp\n"
+             "mov (%rbx), %rsp\n mov $1, %eax\n"
 #else
 #define PAIRS(op) op " x19, x20, [sp]\n"      op " x21, x22, [sp, 16]\n"                           \
                   op " x23, x24, [sp, 32]\n"  op " x25, x26, [sp, 48]\n"                           \
                   op " x27, x28, [sp, 64]\n"  op " x29, x30, [sp, 80]\n"                           \
                   op " d8, d9, [sp, 96]\n"    op " d10, d11, [sp, 112]\n"                          \
                   op " d12, d13, [sp, 128]\n" op " d14, d15, [sp, 144]\n"
-#define PUSH "sub sp, sp, 160\n" PAIRS("stp") "mov x9, sp\n str x9, [x0]\n mov sp, x1\n"
+#define PUSH "sub sp, sp, 160\n" PAIRS("stp") "mov x9, sp\n str x9, [x0]\n mov sp, x1\n"  \
+             "mov x9, x0\n mov w0, 0\n"
 #define POP  PAIRS("ldp") "add sp, sp, 160\n ret\n"
-#define CALL "mov x19, x0\n mov x29, 0\n mov x0, x3\n mov w1, w4\n blr x2\n"                       \
-             "ldr x9, [x19]\n mov sp, x9\n"
+#define CALL "mov x19, x9\n mov x29, 0\n mov x0, x3\n mov w1, w4\n blr x2\n"                       \
+             "ldr x9, [x19]\n mov sp, x9\n mov w0, 1\n"
 #endif
 
 __asm__(".pushsection .text\n"
@@ -48,15 +50,16 @@ __asm__(".pushsection .text\n"
 
 bool kl_fiber_start(kl_fiber_stack *stack, kl_cpu_threads *function, const void *closure,
                     unsigned first) {
-    stack->inside = NULL;
-    kl_fiber_call(&stack->outside, stack->top, function, closure, first);
-    stack->in_use = stack->inside;
-    return !stack->inside;
+    return kl_fiber_call(&stack->outside, stack->top, function, closure, first);
 }
 
-static void enter(kl_fiber_stack *stack, void *inside) {
-    kl_fiber_switch(&stack->outside, inside);
-    stack->in_use = stack->inside;
+static bool enter(kl_fiber_stack *stack, void *inside) {
+    return kl_fiber_switch(&stack->outside, inside);
+}
+
+/* The lowest byte that the stopped fiber needs. */
+static const char *lowest_in_use(const kl_fiber_stack *stack) {
+    return stack->inside;
 }
 
 ON_THE_STACK void kl_fiber_suspend(kl_fiber_stack *stack) {
@@ -81,11 +84,13 @@ ON_THE_STACK static void run_pending(void) {
     setcontext(start.stack->outside);
 }
 
-static void enter(kl_fiber_stack *stack, void *inside) {
+static bool enter(kl_fiber_stack *stack, void *inside) {
     ucontext_t outside;
+    stack->inside = NULL;
     stack->outside = &outside;
     swapcontext(&outside, inside);
     stack->outside = NULL;
+    return !stack->inside;
 }
 
 bool kl_fiber_start(kl_fiber_stack *stack, kl_cpu_threads *function, const void *closure,
@@ -96,20 +101,17 @@ bool kl_fiber_start(kl_fiber_stack *stack, kl_cpu_threads *function, const void 
     inside.uc_link = NULL;
     makecontext(&inside, run_pending, 0);
     pending = (struct start){stack, function, closure, first};
-    stack->inside = NULL;
-    enter(stack, &inside);
-    return !stack->inside;
+    return enter(stack, &inside);
 }
 
-/* The frame of a callee lies below all of its caller's. */
-ON_THE_STACK static void mark_use(kl_fiber_stack *stack) {
-    stack->in_use = (char *)__builtin_frame_address(0) - 256;
+/* The context is the only local of its frame. The margin covers the rest of that frame. */
+static const char *lowest_in_use(const kl_fiber_stack *stack) {
+    return (const char *)stack->inside - 1024;
 }
 
 ON_THE_STACK void kl_fiber_suspend(kl_fiber_stack *stack) {
     ucontext_t inside;
     stack->inside = &inside;
-    mark_use(stack);
     swapcontext(&inside, stack->outside);
 }
 
@@ -117,13 +119,11 @@ ON_THE_STACK void kl_fiber_suspend(kl_fiber_stack *stack) {
 
 bool kl_fiber_resume(kl_fiber_stack *stack, const kl_fiber *fiber) {
     memcpy(stack->top - fiber->size, fiber->bytes, fiber->size);
-    stack->inside = NULL;
-    enter(stack, fiber->inside);
-    return !stack->inside;
+    return enter(stack, fiber->inside);
 }
 
 bool kl_fiber_save(const kl_fiber_stack *stack, kl_fiber *fiber) {
-    size_t size = (size_t)(stack->top - stack->in_use);
+    size_t size = (size_t)(stack->top - lowest_in_use(stack));
     if (size > fiber->capacity) {
         char *bytes = kl_realloc(fiber->bytes, size + size / 4);
         if (!bytes)
@@ -131,7 +131,7 @@ bool kl_fiber_save(const kl_fiber_stack *stack, kl_fiber *fiber) {
         fiber->bytes = bytes;
         fiber->capacity = size + size / 4;
     }
-    memcpy(fiber->bytes, stack->in_use, size);
+    memcpy(fiber->bytes, lowest_in_use(stack), size);
     fiber->size = size;
     fiber->inside = stack->inside;
     return true;

@@ -14,8 +14,7 @@
 typedef struct kl_fiber_stack {
     char *bottom, *top;
     void *outside; /* where the caller of start or resume stopped */
-    void *inside;  /* where the fiber stopped; NULL once it has returned */
-    char *in_use;  /* the lowest byte that a stopped fiber needs */
+    void *inside;  /* where the fiber stopped */
 } kl_fiber_stack;
 
 /* A fiber that has been set aside. Starts zeroed, and may be used again. */

@@ -1,7 +1,8 @@
 /* Workers claim runs of blocks in rising order, so a block may wait for an earlier one. After a
  * fault the earlier blocks still finish, and the first fault in the grid is the one reported.
  *
- * In a cooperative launch every block has a thread of the operating system to itself. */
+ * In a cooperative launch every block has a thread of the operating system to itself. Any other
+ * launch gains threads while its blocks spin, since a small grid would run all at once on a GPU. */
 #include "device/cpu_grid.h"
 
 #include "device/cpu_pool.h"
@@ -9,11 +10,19 @@
 #include "device/cpu_worker.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fenv.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <time.h>
 
-enum { MAX_COOPERATIVE_BLOCKS = 1024, LONGEST_RUN = 256, RUNS_PER_CORE = 32 };
+enum {
+    MAX_BLOCKS_AT_ONCE = 1024,
+    LONGEST_RUN = 256,
+    RUNS_PER_CORE = 32,
+    STALL_NANOSECONDS = 2000000
+};
 
 #define NO_BLOCK UINT64_MAX
 
@@ -28,6 +37,9 @@ typedef struct kl_cpu_grid {
     kl_error *error;
     pthread_cond_t changed;
     uint64_t arrived, returned, barriers_passed;
+    uint64_t stalled_since, stalled_next; /* when a block first spun, and `next` at that time */
+    pthread_t *threads;                   /* those started for this launch alone */
+    size_t thread_count;
 } kl_cpu_grid;
 
 /* Takes over error. */
@@ -64,6 +76,37 @@ static bool sync_grid(kl_cpu_block *block) {
     return passed;
 }
 
+static void *work_alone(void *argument);
+
+/* Call with the lock held. Returns 0 or an errno value. */
+static int add_thread(kl_cpu_grid *grid) {
+    pthread_t *thread = KL_PUSH(grid->threads, grid->thread_count);
+    int failure = thread ? kl_pool_start_thread(work_alone, grid, thread) : ENOMEM;
+    grid->thread_count -= thread && failure;
+    return failure;
+}
+
+static void stalled(kl_cpu_block *block) {
+    kl_cpu_grid *grid = ((kl_cpu_worker *)block)->grid;
+    uint64_t next = grid->next;
+    if (next < grid->blocks && grid->blocks <= MAX_BLOCKS_AT_ONCE && !grid->launch->cooperative) {
+        struct timespec time;
+        clock_gettime(CLOCK_MONOTONIC, &time);
+        uint64_t now = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+        pthread_mutex_lock(&grid->lock);
+        if (next > grid->stalled_next) {
+            grid->stalled_next = next;
+            grid->stalled_since = now;
+        } else if (next == grid->stalled_next && now > grid->stalled_since + STALL_NANOSECONDS &&
+                   grid->thread_count < grid->blocks) {
+            grid->stalled_since = now;
+            add_thread(grid);
+        }
+        pthread_mutex_unlock(&grid->lock);
+    }
+    sched_yield();
+}
+
 static bool run_block(kl_cpu_worker *worker, uint64_t number) {
     kl_cpu_context *context = &worker->block.context;
     uint64_t row = number / context->grid[0];
@@ -84,7 +127,8 @@ static void run_blocks(kl_cpu_context *context, kl_cpu_threads *threads, const v
     worker->check.own[KL_OWN_CLOSURE] = (kl_extent){(uintptr_t)closure, closure_size};
     void *thread_locals = NULL;
     dlinfo(grid->entry->library, RTLD_DI_TLS_DATA, &thread_locals);
-    worker->check.thread_locals = (kl_extent){(uintptr_t)thread_locals, grid->entry->tls_size};
+    worker->check.thread_locals =
+        (kl_extent){(uintptr_t)thread_locals, grid->entry->image->tls_size};
     context->running = true;
     bool more = true;
     while (more) {
@@ -118,9 +162,13 @@ static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     worker->block_number = 0;
     worker->block.sync_grid = sync_grid;
     worker->block.cancelled = cancelled;
+    worker->block.stalled = stalled;
     worker->check.launch = launch;
     worker->check.param_sizes = grid->entry->descriptor->param_sizes;
-    worker->check.own[KL_OWN_MODULE] = grid->entry->memory;
+    worker->check.own[KL_OWN_MODULE] =
+        (kl_extent){grid->entry->base, grid->entry->image->memory_size};
+    worker->check.image = grid->entry->image;
+    worker->check.is_active = false;
     worker->check.pointer_count = 0;
     worker->check.trusted = (kl_extent){0};
 }
@@ -151,7 +199,7 @@ static void work(void *argument) {
     kl_buf_free(fault);
 }
 
-static void *work_on_one_block(void *argument) {
+static void *work_alone(void *argument) {
     kl_cpu_grid *grid = argument;
     work(grid);
     pthread_mutex_lock(&grid->lock);
@@ -162,20 +210,37 @@ static void *work_on_one_block(void *argument) {
 }
 
 static void run_together(kl_cpu_grid *grid) {
-    pthread_t threads[MAX_COOPERATIVE_BLOCKS];
-    size_t started = 0;
     int failure = 0;
-    while (!failure && started + 1 < grid->blocks)
-        if (!(failure = kl_pool_start_thread(work_on_one_block, grid, &threads[started])))
-            started++;
+    pthread_mutex_lock(&grid->lock);
+    while (!failure && grid->thread_count + 1 < grid->blocks)
+        failure = add_thread(grid);
+    pthread_mutex_unlock(&grid->lock);
     if (failure)
         fail(
             grid, 0,
             kl_error_from_errno(failure, "cannot start a thread for each block of %s", grid->name));
     else
-        work_on_one_block(grid);
-    while (started)
-        pthread_join(threads[--started], NULL);
+        work_alone(grid);
+}
+
+static void run_in_order(kl_cpu_grid *grid) {
+    uint64_t share = grid->blocks / (kl_pool_cores() * RUNS_PER_CORE);
+    if (share && grid->blocks > MAX_BLOCKS_AT_ONCE)
+        grid->run_length = share < LONGEST_RUN ? share : LONGEST_RUN;
+    kl_pool_run(work, grid, grid->blocks - 1);
+}
+
+/* A thread may add another before it ends. */
+static void join_threads(kl_cpu_grid *grid) {
+    pthread_mutex_lock(&grid->lock);
+    for (size_t i = 0; i < grid->thread_count; i++) {
+        pthread_t thread = grid->threads[i];
+        pthread_mutex_unlock(&grid->lock);
+        pthread_join(thread, NULL);
+        pthread_mutex_lock(&grid->lock);
+    }
+    pthread_mutex_unlock(&grid->lock);
+    kl_free(grid->threads);
 }
 
 kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch) {
@@ -187,19 +252,17 @@ kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_
                         .first_failed = NO_BLOCK,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER};
-    if (launch->cooperative && grid.blocks > MAX_COOPERATIVE_BLOCKS)
+    if (launch->cooperative && grid.blocks > MAX_BLOCKS_AT_ONCE)
         return kl_error_new(KL_ERROR_DEVICE,
                             "cannot launch %s: a cooperative launch on the cpu device may have %d "
                             "blocks, and this has %" PRIu64 "\n  fix: use a smaller grid",
-                            name, MAX_COOPERATIVE_BLOCKS, grid.blocks);
+                            name, MAX_BLOCKS_AT_ONCE, grid.blocks);
     kl_signals_begin();
-    if (launch->cooperative) {
+    if (launch->cooperative)
         run_together(&grid);
-    } else {
-        uint64_t share = grid.blocks / (kl_pool_cores() * RUNS_PER_CORE);
-        grid.run_length = share > LONGEST_RUN ? LONGEST_RUN : share ? share : 1;
-        kl_pool_run(work, &grid, grid.blocks - 1);
-    }
+    else
+        run_in_order(&grid);
+    join_threads(&grid);
     kl_signals_end();
     kl_cpu_flush_output();
     pthread_cond_destroy(&grid.changed);

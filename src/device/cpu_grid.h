@@ -3,6 +3,7 @@
 #define KL_DEVICE_CPU_GRID_H
 
 #include "device/cpu_abi.h"
+#include "device/cpu_image.h"
 #include "device/device.h"
 
 /* A kernel in a loaded module. */
@@ -10,8 +11,8 @@ typedef struct kl_cpu_entry {
     void (*function)(void);
     const kl_cpu_kernel *descriptor;
     void *library; /* from dlopen */
-    kl_extent memory;
-    size_t tls_size;
+    uintptr_t base;
+    const kl_cpu_image *image;
 } kl_cpu_entry;
 
 /* Returns when every block has finished, or one has failed. name is for the error. */

@@ -26,6 +26,16 @@ const kl_cpu_symbol *kl_cpu_image_find(const kl_cpu_image *image, const char *na
     return find(image, name);
 }
 
+bool kl_cpu_symbol_is_variable(const kl_cpu_symbol *symbol) {
+    /* Guards, virtual tables, the standard library's, and those of the start-up files. */
+    static const char *const prefixes[] = {"_ZG", "_ZT", "_ZSt", "__dso_handle"};
+    bool result = symbol->type == STT_OBJECT && symbol->size && !strstr(symbol->name, "__kl_") &&
+                  !kl_starts_with(symbol->name, "_ZN4__kl") && !strchr(symbol->name, '.');
+    for (size_t i = 0; i < KL_COUNT(prefixes); i++)
+        result = result && !kl_starts_with(symbol->name, prefixes[i]);
+    return result;
+}
+
 /* Counts the __shared__ variables declared in the kernel's own body. */
 static uint64_t static_shared(const kl_cpu_image *image, const char *encoding, size_t length) {
     uint64_t total = 0;

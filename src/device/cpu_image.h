@@ -26,6 +26,9 @@ typedef struct kl_cpu_image {
 kl_error *kl_cpu_image_open(const void *code, size_t size, kl_cpu_image *out);
 void kl_cpu_image_close(kl_cpu_image *image);
 
+/* Whether it is an object of the user's, and not the runtime's or the compiler's. */
+bool kl_cpu_symbol_is_variable(const kl_cpu_symbol *symbol);
+
 /* These give NULL if there is none. */
 const kl_cpu_symbol *kl_cpu_image_find(const kl_cpu_image *image, const char *name);
 const kl_cpu_symbol *kl_cpu_image_symbol_at(const kl_cpu_image *image, uint64_t address);

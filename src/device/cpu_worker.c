@@ -61,6 +61,7 @@ static void set_rounding(kl_cpu_rounding rounding) {
 static int allows(kl_cpu_context *context, const volatile void *address, unsigned long size,
                   unsigned flags) {
     kl_cpu_worker *worker = (kl_cpu_worker *)context;
+    worker->check.is_active = true;
     return kl_cpu_check_access(&worker->check, (uintptr_t)address, size, flags,
                                &worker->block.access);
 }
@@ -141,7 +142,7 @@ void kl_cpu_worker_report_signal(kl_cpu_worker *worker, int number, uintptr_t ad
                   index[0], index[1], index[2]);
     if (overflow)
         kl_buf_printf(fault, ": a thread may use %d MiB", STACK_SIZE >> 20);
-    else if (memory)
+    else if (memory && !worker->check.is_active)
         kl_buf_printf(fault,
                       ", at address %#" PRIxPTR "\n  fix: compile with check=True to learn the "
                       "argument and the thread",

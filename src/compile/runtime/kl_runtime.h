@@ -7,7 +7,10 @@
 #pragma GCC system_header
 
 #define __CUDACC__ 1
+#define __CUDA_ARCH__ 800 /* the oldest GPU that has bfloat16 and the warp reductions */
 #define __KERNLINK_CPU__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
 #define CUDART_VERSION 12000
 
 /* These stay in the preprocessed text, where host_rewrite.c gives them their meaning. */

@@ -61,10 +61,8 @@ inline unsigned lane() {
     return thread_rank() % KL_CPU_WARP;
 }
 
-__KL_UNCHECKED __attribute__((noinline)) inline kl_cpu_reply wait(kl_cpu_request_kind kind,
-                                                                  const char *what, site at,
-                                                                  unsigned group = 0,
-                                                                  unsigned long long value = 0) {
+__KL_UNCHECKED inline kl_cpu_reply wait(kl_cpu_request_kind kind, const char *what, site at,
+                                        unsigned group = 0, unsigned long long value = 0) {
     kl_cpu_context *device = context;
     uint3 self = threadIdx;
     kl_cpu_request &request = device->request;
@@ -161,6 +159,7 @@ template <class Param> struct argument {
 template <class Param> struct argument<Param &> {
     static_assert(!is_same<Param, Param>,
                   "the cpu device cannot run a kernel with a reference parameter; use a pointer");
+    Param &load(const void *);
 };
 
 template <unsigned... Index> struct indices {};
