@@ -1,0 +1,306 @@
+"""How the cpu device runs threads, and the bugs that it catches."""
+
+import functools
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import kernlink as kl
+
+SOURCE = r"""#include <cooperative_groups.h>
+#define t threadIdx.x
+__global__ void iota(int *o) { __syncthreads(); o[blockIdx.x * blockDim.x + t] = t; }
+__global__ void fails(int *o) { assert(blockIdx.y * 100 + t != 203); }
+__global__ void traps(int *o) { if (t == 9) __trap(); }
+__global__ void crossed(int *o) { if (t < 16) *o = __shfl_sync(~0u, 1, 0);
+                                  __syncthreads(); }
+__global__ void divergent(int *o) { if (t % 2) { __syncthreads(); return; }
+                                    __syncthreads(); }
+__global__ void masks_differ(int *o) { __syncwarp(t % 32 ? ~0u : 3u); }
+__global__ void outside_mask(int *o) { __syncwarp(1); }
+__global__ void tile_and_block(int *o) {
+    auto block = cooperative_groups::this_thread_block();
+    if (t < 32) cooperative_groups::tiled_partition<64>(block).sync(); else block.sync();
+}
+__global__ void prints(long long n) { if (t) printf("%d:%lld %.1f %s\n", t, n, 0.5f, "ok"); }
+__global__ void specialised(int *o) {
+    __shared__ int s[32];
+    if (t >= 32) { s[t - 32] = t; __syncthreads(); }
+    else { __syncthreads(); o[t] = s[t]; }
+}
+__global__ void half_a_warp(int *o) {
+    if (t % 32 >= 20) return;
+    o[t] = __popc(__ballot_sync(~0u, 1)) + 100 * __syncthreads_count(1);
+}
+__global__ void active(unsigned *o) {
+    if (t % 3 == 0)
+        o[t] = __activemask();
+    o[64 + t] = __activemask();
+}
+__global__ void in_step(int *o) {
+    __shared__ volatile int s[64];
+    s[t] = t;
+    __syncthreads();
+    if (t < 32)
+        for (int gap = 32; gap; gap /= 2) s[t] += s[t + gap];
+    if (t == 0) *o = s[0];
+}
+__global__ void spins(int *o) {
+    __shared__ volatile int flag;
+    if (t == 0) flag = 0;
+    __syncthreads();
+    if (t == 0) { while (!flag) {} *o = flag; }
+    if (t == 63) flag = 4;
+}
+__global__ void own_barrier(int *arrived, int *o) {
+    if (t == 0) { atomicAdd(arrived, 1); while (atomicAdd(arrived, 0) < gridDim.x) {} }
+    __syncthreads();
+    o[blockIdx.x] = *arrived;
+}
+__global__ void waits_for_a_failure(int *o) {
+    assert(blockIdx.x == 0);
+    while (!atomicAdd(o, 0)) {}
+}
+__global__ void large_locals(int *o) {
+    int mine[20000];
+    for (int i = 0; i < 20000; i++) mine[i] = i + t;
+    __syncthreads();
+    o[t] = mine[o[t]];
+}
+__global__ void __launch_bounds__(128) bounded() { __shared__ int s[1000]; s[t] = 1;
+                                                   __syncthreads(); assert(s[0]); }
+__global__ void copy(const float *from, float *to, long long read_at, long long write_at) {
+    to[write_at + t] = from[read_at + t];
+}
+__global__ void vector(const float4 *x, float *o) { float4 v = x[t]; *o = v.x + v.w; }
+__global__ void atomic(int *o) { atomicAdd(o + t, 1); atomicMax(o - t, 1); }
+__global__ void clears(int *o, int bytes) { memset(o, 0, bytes); }
+__global__ void misaligned(char *o) { *(int *)(o + 2) = 1; }
+__global__ void tile(int *o, int row) { __shared__ int a[4][4], b[4]; a[row][t] = b[t] = 1;
+                                        *o = a[0][0] + b[0]; }
+__global__ void dynamic(int *o) { extern __shared__ int d[]; d[t] = 1; *o = d[0]; }
+namespace ns { __device__ int table[3]; }
+__global__ void variable() { ns::table[t] = 1; }
+__global__ void indirect(int **rows) { int *row = rows[t]; __syncthreads(); row[999] = t; }
+__global__ void heap(int *o) { int *p = (int *)malloc(400); p[o[t] + 99] = t; __syncthreads();
+                               o[t] = p[99]; free(p); }
+"""
+
+
+@functools.cache
+def load(check=False):
+    return kl.compile(SOURCE, device="cpu", check=check)
+
+
+def ints(count):
+    return np.zeros(count, np.int32)
+
+
+def still_works(check=False):
+    out = ints(640)
+    load(check)["iota"][10, 64](out)
+    return out.tolist() == list(range(64)) * 10
+
+
+@pytest.mark.parametrize(
+    "kernel, parts",
+    [
+        ("fails", ["assertion failed at <source>:4 in block (0, 2, 0), thread (3, 0, 0): block"]),
+        ("traps", ["__trap() was called at <source>:5 in block (0, 0, 0), thread (9, 0, 0)"]),
+        (
+            "crossed",
+            [
+                "a barrier can never complete in block (0, 0, 0)",
+                "thread (0, 0, 0) waits in __shfl_sync with mask 0xffffffff at <source>:6",
+                "thread (16, 0, 0) waits in __syncthreads at <source>:7",
+            ],
+        ),
+        ("divergent", ["can never complete", "(1, 0, 0) waits in __syncthreads at <source>:8"]),
+        ("masks_differ", ["can never complete", "mask 0x00000003", "mask 0xffffffff"]),
+        ("outside_mask", ["a mask leaves out the lane that uses it", "thread (1, 0, 0)"]),
+        ("tile_and_block", ["can never complete", "thread (32, 0, 0) waits in block.sync()"]),
+        ("waits_for_a_failure", ["assertion failed", "block (1, 0, 0)"]),
+    ],
+)
+def test_faults_name_the_block_and_thread(kernel, parts):
+    with pytest.raises(kl.DeviceError) as caught:
+        load()[kernel][(2, 4), 64](ints(64))
+    for part in [kernel, *parts]:
+        assert part in str(caught.value)
+    assert still_works()
+
+
+def test_a_crash_is_an_error():
+    with pytest.raises(kl.DeviceError, match="(?s)invalid memory access.*check=True"):
+        load()["iota"][8, 32](None)
+    assert still_works()
+
+
+def test_printf(capfd):
+    load()["prints"][1, 3](2**40)
+    assert capfd.readouterr().out == "1:1099511627776 0.5 ok\n2:1099511627776 0.5 ok\n"
+
+
+def test_warps_may_meet_at_different_barriers():
+    out = ints(32)
+    load()["specialised"][1, 64](out)
+    assert out.tolist() == list(range(32, 64))
+
+
+def test_threads_that_returned_hold_nobody_up():
+    out = ints(40)
+    load()["half_a_warp"][1, 40](out)
+    assert out.tolist() == [2820] * 20 + [0] * 12 + [2808] * 8
+
+
+def test_activemask_follows_branches():
+    out = np.zeros(128, np.uint32)
+    load()["active"][1, 40](out)
+    assert set(out[0:32:3]) == {0x49249249} and set(out[33:40:3]) == {0x92}
+    assert out[64:104].tolist() == [0xFFFFFFFF] * 32 + [0xFF] * 8
+
+
+@pytest.mark.parametrize("kernel, expected", [("in_step", 2016), ("spins", 4)])
+def test_volatile_memory(kernel, expected):
+    out = ints(1)
+    load()[kernel][1, 64](out)
+    assert out[0] == expected
+
+
+def test_a_small_grid_may_wait_for_all_its_blocks():
+    blocks = len(os.sched_getaffinity(0)) + 20
+    out = ints(blocks)
+    load()["own_barrier"][blocks, 32](ints(1), out)
+    assert out.tolist() == [blocks] * blocks
+
+
+def test_locals_survive_a_barrier():
+    out = np.arange(0, 19200, 300, dtype=np.int32)
+    load()["large_locals"][1, 64](out)
+    assert out.tolist() == list(range(0, 64 * 301, 301))
+
+
+def test_limits():
+    load()["bounded"][1, 128, 227 * 1024 - 4000]()
+    with pytest.raises(kl.ArgumentError, match="128"):
+        load()["bounded"][1, 129]()
+    with pytest.raises(kl.ArgumentError, match="shared"):
+        load()["bounded"][1, 128, 227 * 1024 - 3999]()
+
+
+def test_launches_from_several_threads():
+    load()
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(lambda _: still_works(), range(200)))
+
+
+def test_modules_come_and_go():
+    source = "__device__ int n; __global__ void k(int *o) { __shared__ int s; *o = s = ++n; }"
+    out, descriptors = ints(1), len(os.listdir("/proc/self/fd"))
+    kernels = []
+    for _ in range(300):
+        kernels = [*kernels[-2:], kl.compile(source, device="cpu")["k"]]
+        kernels[-1][1, 1](out)
+        assert out[0] == 1
+    assert len(os.listdir("/proc/self/fd")) == descriptors
+
+
+def run_python(code):
+    start = "import kernlink as kl, numpy as np, os, sys\n"
+    return subprocess.run(
+        [sys.executable, "-c", start + code], capture_output=True, text=True, timeout=120
+    )
+
+
+def test_every_core_is_used_and_again_after_fork():
+    done = run_python("""
+kernel = kl.compile("__global__ void k(int *o) { o[blockIdx.x] = 1; }", device="cpu")["k"]
+def threads_started():
+    before, out = len(os.listdir("/proc/self/task")), np.zeros(5000, np.int32)
+    kernel[5000, 1](out)
+    assert out.all()
+    return len(os.listdir("/proc/self/task")) - before
+print(threads_started(), flush=True)
+if os.fork() == 0:
+    print(threads_started(), flush=True)
+    os._exit(0)
+os.wait()
+""")
+    assert done.stdout.split() == [str(len(os.sched_getaffinity(0)) - 1)] * 2, done.stderr
+
+
+def test_a_crash_elsewhere_during_a_launch_is_left_alone():
+    done = run_python("""
+import ctypes, faulthandler, resource, threading
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+faulthandler.enable()
+source = "__global__ void k(volatile int *o) { *o = 1; while (*o) {} }"
+kernel, flag = kl.compile(source, device="cpu")["k"], np.zeros(1, np.int32)
+threading.Thread(target=kernel[1, 1], args=[flag], daemon=True).start()
+while not flag[0]:
+    pass
+ctypes.string_at(8)
+""")
+    assert done.returncode == -signal.SIGSEGV and "Fatal Python error" in done.stderr
+
+
+def floats(count):
+    return np.zeros(count, np.float32)
+
+
+@pytest.mark.parametrize(
+    "kernel, threads, arguments, thread, message",
+    [
+        ("copy", 11, [floats(10), floats(99), 0, 0], 10, "read of 4 bytes at offset 40 is outside "
+         "argument 1, which has 40 bytes"),
+        ("copy", 11, [floats(99), floats(7), 0, 0], 7, "write of 4 bytes at offset 28 is outside "
+         "argument 2, which has 28 bytes"),
+        ("copy", 1, [floats(1), floats(9), 0, -1], 0, "at offset -4 is outside argument 2"),
+        ("copy", 1, [floats(1), floats(9), 2**40, 0], 0, "far outside every argument"),
+        ("copy", 1, [floats(1), None, 0, 3], 0, "at address 0xc, through a null pointer"),
+        ("copy", 1, [floats(1), floats(0), 0, 0], 0, "outside argument 2, which has 0 bytes"),
+        ("vector", 3, [floats(8), floats(1)], 2, "outside argument 1, which has 32 bytes"),
+        ("atomic", 2, [ints(1)], 1, "write of 4 bytes at offset 4 is outside argument 1"),
+        ("atomic", 2, [ints(2)], 1, "write of 4 bytes at offset -4 is outside argument 1"),
+        ("clears", 1, [ints(4), 17], 0, "write of 17 bytes at offset 0 is outside argument 1"),
+        ("misaligned", 1, [np.zeros(8, np.int8)], 0, "offset 2 is misaligned in argument 1"),
+        ("tile", 4, [ints(1), 4], 0, "offset 64 is outside the shared memory variable a,"),
+        ("tile", 4, [ints(1), -1], 0, "offset -16 is outside the shared memory variable a,"),
+        ("tile", 5, [ints(1), 0], 4, "outside the shared memory variable b, which has 16 bytes"),
+        ("dynamic", 5, [ints(1)], 4, "outside the dynamic shared memory, which has 16 bytes"),
+        ("variable", 4, [], 3, "offset 12 is outside the variable ns::table, which has 12 bytes"),
+    ],
+)  # fmt: skip
+def test_check_names_the_memory_and_the_thread(kernel, threads, arguments, thread, message):
+    with pytest.raises(kl.DeviceError) as caught:
+        load(check=True)[kernel][1, threads, 16](*arguments)
+    assert f"in block (0, 0, 0), thread ({thread}, 0, 0): " in str(caught.value)
+    assert message in str(caught.value)
+    assert still_works(check=True)
+
+
+def test_check_stops_the_write_before_it_happens():
+    whole = floats(20)
+    with pytest.raises(kl.DeviceError, match="argument 2"):
+        load(check=True)["copy"][1, 20](floats(20) + 1, whole[:10], 0, 0)
+    assert whole.tolist() == [1] * 10 + [0] * 10
+
+
+def test_check_trusts_memory_of_unknown_size():
+    module, rows = load(check=True), [ints(1000) for _ in range(200)]
+    table = np.array([row.ctypes.data for row in rows], np.uint64)
+    module["indirect"][1, 200](kl.pointer(table.ctypes.data))
+    assert [row[999] for row in rows] == list(range(200))
+    source, out = floats(5000) + 1, floats(32)
+    module["copy"][1, 32](kl.pointer(source.ctypes.data), out, 4000, 0)
+    assert out.all()
+    with pytest.raises(kl.DeviceError, match="argument 2"):
+        module["copy"][1, 33](kl.pointer(source.ctypes.data), out, 0, 0)
+    numbers = ints(50)
+    module["heap"][1, 50](numbers)
+    assert numbers.tolist() == list(range(50))
