@@ -1,0 +1,40 @@
+/* The headers of fatbins: the containers in which nvcc stores device code for several GPUs. */
+#ifndef KL_IMAGE_FATBIN_H
+#define KL_IMAGE_FATBIN_H
+
+#include "base/reader.h"
+
+typedef enum kl_fatbin_kind {
+    KL_FATBIN_PTX = 1,
+    KL_FATBIN_CUBIN = 2,
+    KL_FATBIN_LTO = 8,
+} kl_fatbin_kind;
+
+typedef enum kl_fatbin_packing {
+    KL_FATBIN_PLAIN,
+    KL_FATBIN_LZ4,  /* one raw block */
+    KL_FATBIN_ZSTD, /* one frame */
+} kl_fatbin_packing;
+
+typedef struct kl_fatbin_entry {
+    unsigned kind;         /* a kl_fatbin_kind, or a value that this reader does not know */
+    unsigned sm;           /* 90 for sm_90 */
+    char variant;          /* 'a' for sm_90a, 'f' for sm_100f, else 0 */
+    unsigned major, minor; /* for PTX, its version */
+    kl_fatbin_packing packing;
+    kl_reader payload;
+    uint64_t unpacked_size;
+} kl_fatbin_entry;
+
+/* Steps to the next container in bytes, such as a .nv_fatbin section or a whole file, and gives
+ * its entries. Whatever lies between containers is passed over. */
+bool kl_fatbin_next(kl_reader *bytes, kl_reader *entries);
+/* False at the end, and at a damaged entry, for which it also sets entries->failed. */
+bool kl_fatbin_next_entry(kl_reader *entries, kl_fatbin_entry *out);
+
+/* Whether a GPU of this compute capability (90 for 9.0) can run the cubin or compile the PTX. */
+bool kl_fatbin_entry_fits(const kl_fatbin_entry *entry, unsigned sm);
+/* The first CUDA release whose driver reads this version of PTX, as 12040 for 12.4. */
+unsigned kl_ptx_release(unsigned major, unsigned minor);
+
+#endif

@@ -1,0 +1,184 @@
+/* The first half of a load: finding the files, breadth first. A name that matches an object already
+ * in the process, by its soname or by a name that it was asked for by, is never searched for. */
+#include "base/text.h"
+#include "loader/bind.h"
+
+typedef struct scope {
+    kl_object **objects;
+    size_t count;
+} scope;
+
+kl_object *kl_load_find(const kl_load *load, const char *name) {
+    for (size_t i = 0; i < load->object_count; i++) {
+        kl_object *object = load->objects[i];
+        if (kl_strings_has(&object->names, name) ||
+            (object->dynamic->soname && kl_equal(object->dynamic->soname, name)))
+            return object;
+    }
+    return NULL;
+}
+
+/* $ORIGIN is the folder that the file was opened in, even if the file is a link to elsewhere. */
+static kl_object *add_object(kl_load *load, const kl_place *place, const kl_object *parent) {
+    for (size_t i = 0; i < load->object_count; i++)
+        if (load->objects[i]->place.file == place->file)
+            return load->objects[i];
+    kl_arena *arena = &load->system->arena;
+    const kl_dynamic *dynamic = &place->file->dynamic;
+    char *path = kl_path_absolute(place->path), *dir = path ? kl_path_dir(path) : NULL;
+    kl_object made = {
+        .index = load->object_count,
+        .dynamic = dynamic,
+        .origin = kl_arena_strdup(arena, dir),
+        .place = *place,
+        .parent = parent,
+        .dependencies = kl_arena_alloc(arena, dynamic->needed_count, sizeof(kl_dependency)),
+    };
+    made.place.path = kl_arena_strdup(arena, path);
+    kl_free(path);
+    kl_free(dir);
+    kl_object *object = kl_arena_alloc(arena, 1, sizeof *object);
+    kl_object **slot =
+        made.origin && !arena->failed ? KL_PUSH(load->objects, load->object_count) : NULL;
+    if (!slot) {
+        arena->failed = true;
+        return NULL;
+    }
+    *object = made;
+    return *slot = object;
+}
+
+static kl_object *find_or_add(kl_load *load, const kl_object *needer, const char *name) {
+    bool same_for_all = !strchr(name, '$');
+    kl_object *object = same_for_all ? kl_load_find(load, name) : NULL;
+    if (object)
+        return object;
+    kl_trail trail;
+    kl_load_search(load, needer, name, false, &trail);
+    const kl_place *last = trail.count ? &trail.places[trail.count - 1] : NULL;
+    if (last && last->file && last->file->state == KL_FILE_SHARED &&
+        !(load->tls_limit && (last->file->dynamic.flags_1 & DF_1_NOOPEN)))
+        object = add_object(load, last, needer);
+    if (object && same_for_all) {
+        kl_strings_add(&object->names, name);
+        load->system->arena.failed |= object->names.failed;
+    }
+    kl_free(trail.places);
+    return object;
+}
+
+static void add_to_scope(kl_load *load, scope *list, kl_object *object) {
+    if (!object)
+        return;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->objects[i] == object)
+            return;
+    kl_object **slot = KL_PUSH(list->objects, list->count);
+    if (slot)
+        *slot = object;
+    else
+        load->system->arena.failed = true;
+}
+
+static void find_dependencies(kl_load *load, kl_object *object) {
+    object->expanded = true;
+    for (size_t i = 0; i < object->dynamic->needed_count; i++) {
+        const kl_needed *needed = &object->dynamic->needed[i];
+        kl_object *found = find_or_add(load, object, needed->name);
+        object->dependencies[object->dependency_count++] =
+            (kl_dependency){needed->name, found, needed->optional};
+        if (!found && !needed->optional)
+            kl_load_add_fault(load, (kl_fault){KL_FAULT_LIBRARY, object, .name = needed->name});
+    }
+}
+
+static void complete_scope(kl_load *load, scope *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        kl_object *object = list->objects[i];
+        if (!object->expanded)
+            find_dependencies(load, object);
+        for (size_t j = 0; j < object->dependency_count; j++)
+            add_to_scope(load, list, object->dependencies[j].object);
+    }
+}
+
+static kl_object *add_file(kl_load *load, const char *path, kl_library_state state) {
+    kl_place place = {.path = path, .file = path ? kl_system_file(load->system, path) : NULL};
+    return place.file && place.file->state == state ? add_object(load, &place, NULL) : NULL;
+}
+
+void kl_load_start(kl_system *system, const char *program, bool check, kl_load *out) {
+    *out = (kl_load){.system = system};
+    scope list = {0};
+    char *real = program ? kl_path_real(program) : NULL; /* a program's $ORIGIN follows links */
+    kl_object *first = add_file(out, real, KL_FILE_PROGRAM);
+    if (!first) /* older linkers do not mark position-independent programs */
+        first = add_file(out, real, KL_FILE_SHARED);
+    kl_free(real);
+    out->program = first;
+    add_to_scope(out, &list, first);
+    const char *loader = first ? first->dynamic->interpreter : NULL;
+    add_file(out, loader ? loader : system->loader, KL_FILE_SHARED);
+    for (size_t i = 0; i < system->preload.count; i++) {
+        kl_object *object = find_or_add(out, first, system->preload.items[i]);
+        if (object)
+            object->preloaded = true;
+        add_to_scope(out, &list, object);
+    }
+    if (!first)
+        add_to_scope(out, &list, find_or_add(out, NULL, "libc.so.6"));
+    complete_scope(out, &list);
+    kl_load_reserve_tls(out);
+    for (size_t i = 0; i < out->object_count; i++) {
+        out->objects[i]->at_start = out->objects[i]->global = true;
+        out->objects[i]->bound = !check;
+    }
+    if (check)
+        kl_load_bind(out, list.objects, list.count);
+    else
+        out->fault_count = 0;
+    kl_free(list.objects);
+}
+
+const kl_object *kl_load_open(kl_load *load, const char *path, bool global) {
+    scope list = {0};
+    kl_object *root = add_file(load, path, KL_FILE_SHARED);
+    add_to_scope(load, &list, root);
+    complete_scope(load, &list);
+    kl_load_bind(load, list.objects, list.count);
+    for (size_t i = 0; i < list.count; i++)
+        list.objects[i]->global |= global;
+    kl_free(list.objects);
+    return root;
+}
+
+void kl_load_offer(kl_load *load, kl_offer offer) {
+    kl_offer *slot = KL_PUSH(load->offers, load->offer_count);
+    if (slot)
+        *slot = offer;
+    else
+        load->system->arena.failed = true;
+}
+
+void kl_load_mark_tree(const kl_load *load, const kl_object *root, bool *reached) {
+    reached[root->index] = true;
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (size_t i = 0; i < load->object_count; i++)
+            for (size_t j = 0; reached[i] && j < load->objects[i]->dependency_count; j++) {
+                const kl_object *next = load->objects[i]->dependencies[j].object;
+                if (next && !reached[next->index])
+                    grew = reached[next->index] = true;
+            }
+    }
+}
+
+void kl_load_free(kl_load *load) {
+    for (size_t i = 0; i < load->object_count; i++)
+        kl_strings_free(&load->objects[i]->names);
+    kl_free(load->objects);
+    kl_free(load->faults);
+    kl_free(load->offers);
+    kl_free(load->dirs);
+    *load = (kl_load){0};
+}

@@ -1,0 +1,116 @@
+/* A model of one process under glibc's dynamic loader. It reads files and runs none of them.
+ *
+ * Start a program, then open libraries in it. Where the real loader stops at the first failure,
+ * the model notes it and goes on. Any lack of memory shows in system->arena.failed. */
+#ifndef KL_LOADER_LOAD_H
+#define KL_LOADER_LOAD_H
+
+#include "loader/system.h"
+
+typedef struct kl_object kl_object;
+
+/* The setting that named a place. */
+typedef enum kl_source {
+    KL_FROM_PATH, /* the name has a slash, so there is no search */
+    KL_FROM_PACKAGE,
+    KL_FROM_RPATH,
+    KL_FROM_LIBRARY_PATH,
+    KL_FROM_RUNPATH,
+    KL_FROM_CACHE,
+    KL_FROM_DEFAULT,
+} kl_source;
+
+/* One step of a search. */
+typedef struct kl_place {
+    kl_source source;
+    const kl_object *owner;      /* whose RPATH or RUNPATH */
+    const char *package;         /* which package */
+    const char *dir;             /* NULL where the source gives a whole path */
+    const char *path;            /* NULL for a cache with no entry */
+    const kl_library_file *file; /* NULL if nothing is there */
+} kl_place;
+
+typedef struct kl_trail {
+    kl_place *places;
+    size_t count;
+} kl_trail;
+
+typedef struct kl_dependency {
+    const char *name;
+    kl_object *object; /* NULL if it was not found or not usable */
+    bool optional;
+} kl_dependency;
+
+struct kl_object {
+    size_t index; /* in load order */
+    const kl_dynamic *dynamic;
+    const char *origin;      /* the value of $ORIGIN */
+    kl_place place;          /* where it was found */
+    const kl_object *parent; /* the first to need it; NULL if it was opened by name */
+    kl_dependency *dependencies;
+    size_t dependency_count;
+    kl_strings names; /* those that it was asked for by */
+    bool at_start;    /* loaded with the program */
+    bool preloaded, global, expanded, bound, has_static_tls;
+};
+
+typedef enum kl_fault_kind {
+    KL_FAULT_LIBRARY, /* name was not found, or the file found is not usable */
+    KL_FAULT_VERSION, /* other does not define version */
+    KL_FAULT_SYMBOL,  /* nothing in scope defines name, with version if that is set */
+    KL_FAULT_TLS,     /* the thread-local storage of other does not fit in the room left */
+} kl_fault_kind;
+
+typedef struct kl_fault {
+    kl_fault_kind kind;
+    const kl_object *object; /* the one that has the need */
+    const kl_object *other;
+    const char *name;
+    const kl_elf_version *version;
+    uint64_t room;
+} kl_fault;
+
+/* A library that importing a package brings in, by means that the files do not show. */
+typedef struct kl_offer {
+    const char *package, *path;
+    bool last_resort; /* only if the search fails; otherwise it counts as loaded already */
+} kl_offer;
+
+typedef struct kl_load {
+    kl_system *system;
+    const kl_object *program;
+    kl_object **objects;
+    size_t object_count;
+    kl_fault *faults;
+    size_t fault_count;
+    kl_offer *offers;
+    size_t offer_count;
+    uint64_t tls_used, tls_limit, tls_optional;
+    struct kl_known_dir *dirs;
+    size_t dir_count;
+} kl_load;
+
+/* Loads a program, what is preloaded, and their dependencies. With program NULL, the process holds
+ * only the C library. Symbols are bound only if check is set. Free *out afterwards. */
+void kl_load_start(kl_system *system, const char *program, bool check, kl_load *out);
+void kl_load_free(kl_load *load);
+/* dlopen with RTLD_NOW, and RTLD_GLOBAL if global is set. NULL if path is not a shared library. */
+const kl_object *kl_load_open(kl_load *load, const char *path, bool global);
+/* The strings must outlive the load. */
+void kl_load_offer(kl_load *load, kl_offer offer);
+
+/* Sets reached[i] for root and each object that it depends on, directly or not. */
+void kl_load_mark_tree(const kl_load *load, const kl_object *root, bool *reached);
+/* The object that is loaded under this name, or NULL. */
+kl_object *kl_load_find(const kl_load *load, const char *name);
+/* Whether the loader would stop at this place: it holds a file that is not passed over. */
+bool kl_place_ends_search(const kl_place *place);
+
+/* Lists where the loader looks for a library that needer needs, in order. It stops where the loader
+ * would, unless whole is set. The caller frees out->places. */
+void kl_load_search(kl_load *load, const kl_object *needer, const char *name, bool whole,
+                    kl_trail *out);
+/* Appends the folders in an RPATH or RUNPATH of owner, with $ORIGIN and the like replaced. */
+void kl_load_expand(const kl_load *load, const kl_object *owner, const char *list, kl_strings *out);
+
+#endif
