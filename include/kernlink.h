@@ -265,6 +265,32 @@ KL_API size_t kl_variable_size(const kl_variable *variable);
 KL_API kl_error *kl_variable_write(kl_variable *variable, const kl_tensor *from);
 KL_API kl_error *kl_variable_read(kl_variable *variable, const kl_tensor *into);
 
+/* The doctor says why a native library will not load (docs/doctor.md). It runs none of its code. */
+
+typedef struct kl_report kl_report;
+
+/* Set at most one of paths, module and error. With none, the report is on this machine.
+ * Each list ends with NULL, and may itself be NULL. */
+typedef struct kl_doctor_opts {
+    size_t size;
+    const char *const *paths; /* libraries, programs, folders and wheels */
+    const char *module;       /* a Python module, by the name that follows import */
+    const char *error;        /* an error message, a traceback or a symbol */
+    const char *python; /* the interpreter that does the loading; NULL means python3 on PATH */
+    const char *const *after; /* Python packages to take as imported first */
+} kl_doctor_opts;
+
+/* A library that will not load is a report, not an error. opts may be NULL. The caller owns *out.
+ */
+KL_API kl_error *kl_doctor_run(const kl_doctor_opts *opts, kl_report **out);
+/* Accepts NULL. */
+KL_API void kl_report_free(kl_report *report);
+/* Whether no finding is an error. */
+KL_API bool kl_report_ok(const kl_report *report);
+/* What `kernlink doctor` prints, with and without --json. Both are UTF-8. */
+KL_API const char *kl_report_json(const kl_report *report);
+KL_API const char *kl_report_text(const kl_report *report);
+
 #ifdef __cplusplus
 }
 #endif

@@ -57,6 +57,12 @@ static inline uint64_t kl_read_uint(kl_reader *reader, size_t size) {
     return value;
 }
 
+/* The same, at offset from the start. It gives 0 if the bytes are not there. */
+static inline uint64_t kl_reader_uint_at(const kl_reader *reader, uint64_t offset, size_t size) {
+    kl_reader bytes = kl_reader_slice(reader, offset, size);
+    return kl_read_uint(&bytes, size);
+}
+
 /* What kl_buf_add_blob wrote. size may be NULL. Gives "" on failure. */
 static inline const char *kl_read_blob(kl_reader *reader, size_t *size) {
     uint64_t length = kl_read_uint(reader, 8);

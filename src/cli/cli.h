@@ -8,6 +8,7 @@
 enum { KL_EXIT_OK = 0, KL_EXIT_FAILURE = 1, KL_EXIT_USAGE = 2 };
 
 int kl_cli_cache(int argc, char **argv);
+int kl_cli_doctor(int argc, char **argv);
 
 /* Prints the error, frees it, and returns KL_EXIT_FAILURE. */
 int kl_cli_fail(kl_error *error);

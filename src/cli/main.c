@@ -10,6 +10,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"cache", "show or clear the cache of compiled kernels", kl_cli_cache},
+    {"doctor", "say why a native library will not load, and what to do", kl_cli_doctor},
 };
 
 int kl_cli_fail(kl_error *error) {

@@ -51,9 +51,7 @@ static bool read_at(const kl_reader *table, uint64_t offset, void *out, size_t s
 }
 
 static uint32_t word_at(const kl_reader *table, uint64_t index) {
-    uint32_t word;
-    read_at(table, index * sizeof word, &word, sizeof word);
-    return word;
+    return (uint32_t)kl_reader_uint_at(table, index * 4, 4);
 }
 
 static bool next_entry(kl_reader *entries, Elf64_Dyn *out) {
@@ -253,9 +251,7 @@ bool kl_symbol_is_exported(const Elf64_Sym *symbol) {
 }
 
 static unsigned version_word(const kl_dynamic *dynamic, size_t index) {
-    uint16_t word;
-    read_at(&dynamic->symbol_versions, index * sizeof word, &word, sizeof word);
-    return word;
+    return (unsigned)kl_reader_uint_at(&dynamic->symbol_versions, index * 2, 2);
 }
 
 const kl_elf_version *kl_dynamic_symbol_version(const kl_dynamic *dynamic, size_t index) {

@@ -35,31 +35,26 @@ bool kl_fatbin_next(kl_reader *bytes, kl_reader *entries) {
     return false;
 }
 
-static uint64_t field(const kl_reader *header, size_t offset, size_t size) {
-    kl_reader bytes = kl_reader_slice(header, offset, size);
-    return kl_read_uint(&bytes, size);
-}
-
 bool kl_fatbin_next_entry(kl_reader *entries, kl_fatbin_entry *out) {
     if (!kl_reader_left(entries))
         return false;
-    uint64_t header_size = field(entries, entries->position + 4, 4);
+    uint64_t header_size = kl_reader_uint_at(entries, entries->position + 4, 4);
     kl_reader header = kl_reader_over(kl_read_bytes(entries, header_size), header_size);
-    uint64_t padded = field(&header, 8, 8), flags = field(&header, 40, 8);
+    uint64_t padded = kl_reader_uint_at(&header, 8, 8), flags = kl_reader_uint_at(&header, 40, 8);
     const char *payload = kl_read_bytes(entries, padded);
     bool packed = flags & (FLAG_LZ4 | FLAG_ZSTD);
-    uint64_t size = packed ? field(&header, 16, 4) : padded;
+    uint64_t size = packed ? kl_reader_uint_at(&header, 16, 4) : padded;
     if (!payload || header_size < SMALLEST_HEADER || size > padded) {
         entries->failed = true;
         return false;
     }
     *out = (kl_fatbin_entry){
-        .kind = (unsigned)field(&header, 0, 2),
-        .sm = (unsigned)field(&header, 28, 4),
-        .minor = (unsigned)field(&header, 24, 2),
-        .major = (unsigned)field(&header, 26, 2),
+        .kind = (unsigned)kl_reader_uint_at(&header, 0, 2),
+        .sm = (unsigned)kl_reader_uint_at(&header, 28, 4),
+        .minor = (unsigned)kl_reader_uint_at(&header, 24, 2),
+        .major = (unsigned)kl_reader_uint_at(&header, 26, 2),
         .payload = kl_reader_over(payload, size),
-        .unpacked_size = packed ? field(&header, 56, 8) : size,
+        .unpacked_size = packed ? kl_reader_uint_at(&header, 56, 8) : size,
     };
     if (packed)
         out->packing = flags & FLAG_ZSTD ? KL_FATBIN_ZSTD : KL_FATBIN_LZ4;

@@ -12,7 +12,11 @@
 #if KL_HOST_MACHINE == EM_X86_64
 enum { COPY = R_X86_64_COPY, STATIC_TLS = R_X86_64_TPOFF64, TLS_DESCRIPTOR = R_X86_64_TLSDESC };
 #else
-enum { COPY = R_AARCH64_COPY, STATIC_TLS = R_AARCH64_TLS_TPREL, TLS_DESCRIPTOR = R_AARCH64_TLSDESC };
+enum {
+    COPY = R_AARCH64_COPY,
+    STATIC_TLS = R_AARCH64_TLS_TPREL,
+    TLS_DESCRIPTOR = R_AARCH64_TLSDESC
+};
 #endif
 
 enum { TLS_BLOCK_ALIGN = 64 };
@@ -50,7 +54,8 @@ static void take_static_tls(kl_load *load, const kl_object *user, kl_object *own
     if (owner->has_static_tls || !dynamic->tls_size)
         return;
     uint64_t room = load->tls_limit - load->tls_used;
-    uint64_t size = round_up(load->tls_used + dynamic->tls_size, dynamic->tls_align) - load->tls_used;
+    uint64_t size =
+        round_up(load->tls_used + dynamic->tls_size, dynamic->tls_align) - load->tls_used;
     bool fits = dynamic->tls_size <= room && size <= room && dynamic->tls_align <= TLS_BLOCK_ALIGN;
     if (optional && (!fits || size > load->tls_optional))
         return;

@@ -30,8 +30,9 @@ static kl_library_state judge(kl_library_file *file) {
     if (size < SELFMAG || memcmp(bytes, ELFMAG, SELFMAG) != 0)
         return KL_FILE_NOT_ELF;
     if (size < sizeof(Elf64_Ehdr))
-        return refuse(file, KL_FILE_TRUNCATED,
-                      kl_error_new(KL_ERROR_FORMAT, "it ends inside its header, at byte %zu", size));
+        return refuse(
+            file, KL_FILE_TRUNCATED,
+            kl_error_new(KL_ERROR_FORMAT, "it ends inside its header, at byte %zu", size));
 
     bool big = bytes[EI_DATA] == ELFDATA2MSB;
     const unsigned char *machine = bytes + offsetof(Elf64_Ehdr, e_machine);
@@ -91,10 +92,10 @@ const char *kl_machine_name(unsigned machine) {
         unsigned machine;
         const char *name;
     } names[] = {
-        {EM_X86_64, "x86-64"},  {EM_AARCH64, "AArch64"}, {EM_386, "x86 (i386)"},
-        {EM_ARM, "ARM"},        {EM_PPC64, "PowerPC64"}, {EM_PPC, "PowerPC"},
-        {EM_S390, "s390"},      {EM_MIPS, "MIPS"},       {EM_SPARCV9, "SPARC"},
-        {243, "RISC-V"},        {258, "LoongArch"},      {190, "an NVIDIA GPU"},
+        {EM_X86_64, "x86-64"}, {EM_AARCH64, "AArch64"}, {EM_386, "x86 (i386)"},
+        {EM_ARM, "ARM"},       {EM_PPC64, "PowerPC64"}, {EM_PPC, "PowerPC"},
+        {EM_S390, "s390"},     {EM_MIPS, "MIPS"},       {EM_SPARCV9, "SPARC"},
+        {243, "RISC-V"},       {258, "LoongArch"},      {190, "an NVIDIA GPU"},
         {224, "an AMD GPU"},
     };
     for (size_t i = 0; i < KL_COUNT(names); i++)

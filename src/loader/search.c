@@ -180,7 +180,8 @@ static void try_offers(search *s, bool last_resort) {
     for (size_t i = 0; i < s->load->offer_count; i++) {
         const kl_offer *offer = &s->load->offers[i];
         if (offer->last_resort == last_resort && kl_equal(kl_path_base(offer->path), s->name))
-            try_place(s, (kl_place){KL_FROM_PACKAGE, .package = offer->package, .path = offer->path});
+            try_place(s,
+                      (kl_place){KL_FROM_PACKAGE, .package = offer->package, .path = offer->path});
     }
 }
 

@@ -56,8 +56,12 @@ static void ask_loader(kl_system *system) {
     if (system->loader) {
         const char *argv[] = {system->loader, "--inhibit-cache", "--list", self, NULL};
         const char *path = "LD_LIBRARY_PATH=" PROBE_DIR "$LIB" PROBE_MARK "$PLATFORM";
-        const char *env[] = {"LD_DEBUG=libs", "LD_PRELOAD=kernlink-probe", "LD_DEBUG_OUTPUT",
-                             "LD_AUDIT",      path,                        NULL};
+        const char *env[] = {"LD_DEBUG=libs",
+                             "LD_PRELOAD=kernlink-probe",
+                             "LD_DEBUG_OUTPUT",
+                             "LD_AUDIT",
+                             path,
+                             NULL};
         kl_process_result result;
         kl_error *err = kl_process_run(argv, env, &result);
         system->arena.failed |= kl_error_code(err) == KL_ERROR_NO_MEMORY;
@@ -113,7 +117,8 @@ void kl_system_read_cache(kl_system *system, const char *path) {
         return;
     uint64_t count = kl_read_uint(&header, 4);
     kl_reader entries = kl_reader_slice(&file, CACHE_HEADER, count * 24);
-    system->cache = entries.failed ? NULL : kl_arena_alloc(&system->arena, count, sizeof(kl_cache_entry));
+    system->cache =
+        entries.failed ? NULL : kl_arena_alloc(&system->arena, count, sizeof(kl_cache_entry));
     while (system->cache && kl_reader_left(&entries)) {
         uint64_t flags = kl_read_uint(&entries, 4);
         kl_cache_entry entry = {.rank = system->subdirs.count};
@@ -154,8 +159,8 @@ kl_error *kl_system_open(kl_system *out) {
     add_preloads(out, kl_env("LD_PRELOAD"), " :");
     add_preloads(out, listed.data, " :\t\n");
     kl_buf_free(&listed);
-    bool failed = out->arena.failed || out->preload.failed || out->subdirs.failed ||
-                  out->default_dirs.failed;
+    bool failed =
+        out->arena.failed || out->preload.failed || out->subdirs.failed || out->default_dirs.failed;
     return failed ? kl_error_no_memory() : NULL;
 }
 

@@ -4,10 +4,17 @@
 #include "symbol/demangle.h"
 
 static const char *const specials[] = {
-    "vtable for ",           "typeinfo for ",         "typeinfo name for ",
-    "VTT for ",              "guard variable for ",   "construction vtable for ",
-    "virtual thunk to ",     "non-virtual thunk to ", "covariant return thunk to ",
-    "TLS init function for ", "TLS wrapper function for ",
+    "vtable for ",
+    "typeinfo for ",
+    "typeinfo name for ",
+    "VTT for ",
+    "guard variable for ",
+    "construction vtable for ",
+    "virtual thunk to ",
+    "non-virtual thunk to ",
+    "covariant return thunk to ",
+    "TLS init function for ",
+    "TLS wrapper function for ",
 };
 
 /* Pairs of a spelling and the shorter one that replaces it. */
@@ -239,7 +246,8 @@ static bool same_signature(const kl_name *a, const kl_name *b, bool any_abi) {
 }
 
 /* Steps over a template argument of a in one type and the matching argument of b in the other. */
-static bool skip_argument(const kl_name *a, const kl_name *b, const char **in_a, const char **in_b) {
+static bool skip_argument(const kl_name *a, const kl_name *b, const char **in_a,
+                          const char **in_b) {
     for (size_t i = 0; i < a->part_count; i++) {
         const kl_name_list *of_a = &a->parts[i].arguments, *of_b = &b->parts[i].arguments;
         for (size_t j = 0; j < of_a->count && j < of_b->count; j++)

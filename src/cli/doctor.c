@@ -1,0 +1,135 @@
+/* kernlink doctor */
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "doctor/report.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char help[] =
+    "usage: kernlink doctor [OPTIONS] [PATH...]\n"
+    "\n"
+    "Says why a native library will not load, and what to do. It runs none of the\n"
+    "library's code. With nothing to examine, it reports on the driver, the GPUs,\n"
+    "the CUDA toolkits and the compilers.\n"
+    "\n"
+    "  PATH             a library, Python module, program, folder or wheel\n"
+    "  --import MODULE  the file or package that `import MODULE` would load\n"
+    "  --error TEXT     an error message, a traceback or a symbol; - reads standard\n"
+    "                   input, as does a pipe or file there when nothing is named\n"
+    "  --python PYTHON  the interpreter that does the loading (default: python3)\n"
+    "  --after PACKAGE  take this package as imported first; may be repeated\n"
+    "  --json           print {\"path\", \"loads\", \"assumes\", \"findings\", \"notes\"},\n"
+    "                   with \"reports\" for several files, a folder or a wheel\n"
+    "\n"
+    "The exit status is 0 if all will load, 1 if not, and 2 for wrong usage.\n";
+
+typedef struct request {
+    kl_doctor_opts opts;
+    kl_strings paths, after;
+    bool json, wants_help;
+} request;
+
+/* Reads NAME VALUE or NAME=VALUE. *value is NULL if the value is missing. */
+static bool is_option(const char *name, char ***argument, const char **value) {
+    size_t length = strlen(name);
+    const char *text = **argument;
+    if (!kl_starts_with(text, name) || (text[length] && text[length] != '='))
+        return false;
+    *value = text[length] ? text + length + 1 : *++*argument;
+    return true;
+}
+
+static int parse(char **argument, request *r) {
+    for (bool only_paths = false; *argument; argument++) {
+        const char *text = *argument, *value = "", **slot = NULL;
+        if (only_paths || text[0] != '-')
+            kl_strings_add(&r->paths, text);
+        else if (kl_equal(text, "--"))
+            only_paths = true;
+        else if (kl_equal(text, "-"))
+            r->opts.error = text;
+        else if (kl_cli_is_help(text))
+            r->wants_help = true;
+        else if (kl_equal(text, "--json"))
+            r->json = true;
+        else if (is_option("--import", &argument, &value))
+            slot = &r->opts.module;
+        else if (is_option("--error", &argument, &value))
+            slot = &r->opts.error;
+        else if (is_option("--python", &argument, &value))
+            slot = &r->opts.python;
+        else if (is_option("--after", &argument, &value))
+            kl_strings_add(&r->after, value ? value : "");
+        else
+            return kl_cli_misuse("doctor", "unknown option '%s'", text);
+        if (!value)
+            return kl_cli_misuse("doctor", "%s needs a value", text);
+        if (slot && *slot)
+            return kl_cli_misuse("doctor", "%.*s was given twice", (int)strcspn(text, "="), text);
+        if (slot)
+            *slot = value;
+    }
+    return KL_EXIT_OK;
+}
+
+static kl_error *read_input(request *r, kl_buf *input) {
+    struct stat info;
+    bool asked = r->opts.error && kl_equal(r->opts.error, "-");
+    bool offered = !r->paths.count && !r->opts.module && !r->opts.error &&
+                   fstat(STDIN_FILENO, &info) == 0 &&
+                   (S_ISFIFO(info.st_mode) || S_ISREG(info.st_mode));
+    if (!asked && !offered)
+        return NULL;
+    kl_error *err = kl_fd_read(STDIN_FILENO, "standard input", input);
+    for (size_t i = 0; i < input->size; i++)
+        if (!input->data[i])
+            input->data[i] = ' ';
+    if (asked || strspn(kl_buf_text(input), " \t\r\n") < input->size)
+        r->opts.error = kl_buf_text(input);
+    return err;
+}
+
+static int run(request *r) {
+    kl_buf input = {0}, text = {0};
+    kl_report *report = NULL;
+    r->opts.paths = kl_strings_argv(&r->paths);
+    r->opts.after = kl_strings_argv(&r->after);
+    kl_error *err =
+        r->paths.failed || r->after.failed ? kl_error_no_memory() : read_input(r, &input);
+    if (!err)
+        err = kl_doctor_run(&r->opts, &report);
+    kl_buf_free(&input);
+    if (err) {
+        bool misuse = kl_error_code(err) == KL_ERROR_ARGUMENT;
+        kl_cli_fail(err);
+        return misuse ? KL_EXIT_USAGE : KL_EXIT_FAILURE;
+    }
+    const char *terminal = kl_env("TERM");
+    bool colour =
+        isatty(STDOUT_FILENO) && !kl_env("NO_COLOR") && terminal && !kl_equal(terminal, "dumb");
+    if (r->json)
+        kl_buf_puts(&text, kl_report_json(report));
+    else
+        kl_report_write_text(report, colour, &text);
+    bool ok = kl_report_ok(report);
+    kl_report_free(report);
+    return kl_cli_print(&text) == KL_EXIT_OK && ok ? KL_EXIT_OK : KL_EXIT_FAILURE;
+}
+
+int kl_cli_doctor(int argc, char **argv) {
+    (void)argc;
+    request r = {.opts.size = sizeof r.opts};
+    int status = parse(argv, &r);
+    if (status == KL_EXIT_OK && r.wants_help) {
+        kl_buf text = {0};
+        kl_buf_puts(&text, help);
+        status = kl_cli_print(&text);
+    } else if (status == KL_EXIT_OK) {
+        status = run(&r);
+    }
+    kl_strings_free(&r.paths);
+    kl_strings_free(&r.after);
+    return status;
+}

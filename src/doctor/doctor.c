@@ -1,0 +1,120 @@
+#include "doctor/doctor.h"
+
+#include "base/process.h"
+#include "base/text.h"
+
+static kl_error *open_python(kl_doctor *doctor, const char *chosen) {
+    char *found = chosen ? NULL : kl_program_find("python3");
+    kl_error *err = kl_interpreter_open(chosen  ? chosen
+                                        : found ? found
+                                                : "python",
+                                        &doctor->python);
+    bool absent = !found && kl_error_code(err) == KL_ERROR_NOT_FOUND;
+    kl_free(found);
+    if (!err || kl_error_code(err) == KL_ERROR_NO_MEMORY)
+        return err;
+    doctor->no_python =
+        kl_say(doctor->arena, "%s",
+               absent && !chosen ? "there is no python3 on PATH" : kl_error_message(err));
+    kl_error_free(err);
+    return chosen ? kl_error_new(KL_ERROR_ARGUMENT, "%s\n  fix: name a Python 3 interpreter",
+                                 doctor->no_python)
+                  : NULL;
+}
+
+static kl_error *open_doctor(const kl_doctor_opts *opts, kl_doctor *doctor) {
+    doctor->arena = &doctor->system.arena;
+    kl_error *err = kl_system_open(&doctor->system);
+    if (!err)
+        err = open_python(doctor, opts->python);
+    for (const char *const *name = opts->after; !err && name && *name; name++) {
+        kl_add_once(&doctor->after, *name);
+        if (!**name || strchr(*name, '/') || !kl_package_dir(doctor, *name))
+            err = kl_error_new(
+                KL_ERROR_ARGUMENT,
+                "cannot assume that '%s' is imported: %s has no such package\n"
+                "  fix: give the name that follows import, or name another interpreter",
+                *name, doctor->python.command ? doctor->python.command : "this machine");
+    }
+    return err;
+}
+
+static void close_doctor(kl_doctor *doctor) {
+    kl_interpreter_close(&doctor->python);
+    kl_strings_free(&doctor->after);
+    kl_strings_free(&doctor->shipped);
+    kl_free(doctor->served);
+    kl_system_close(&doctor->system);
+}
+
+static bool is_wheel(const char *path) {
+    return kl_ends_with(path, ".whl") && kl_is_file(path);
+}
+
+static kl_error *examine_paths(kl_doctor *doctor, const char *const *paths, kl_report *report) {
+    if (!paths[1])
+        report->path = kl_arena_strdup(&report->arena, *paths);
+    report->is_group = paths[1] || kl_is_dir(*paths) || is_wheel(*paths);
+    kl_error *err = NULL;
+    for (; *paths && !err; paths++) {
+        kl_report *member = report;
+        if (kl_is_dir(*paths))
+            kl_examine_folder(doctor, *paths, report);
+        else if (is_wheel(*paths))
+            err = kl_examine_wheel(doctor, *paths, report);
+        else if (!report->is_group || (member = kl_report_add_member(report, *paths)))
+            kl_examine(doctor, *paths, false, member);
+    }
+    return err;
+}
+
+static kl_error *examine(kl_doctor *doctor, const kl_doctor_opts *opts, kl_report *report) {
+    if (opts->paths && *opts->paths)
+        return examine_paths(doctor, opts->paths, report);
+    if (opts->module)
+        return kl_examine_import(doctor, opts->module, report);
+    if (opts->error)
+        return kl_examine_message(doctor, opts->error, report);
+    kl_survey_machine(doctor, report);
+    return NULL;
+}
+
+static kl_error *check_opts(const kl_doctor_opts *opts) {
+    if ((opts->paths && *opts->paths) + !!opts->module + !!opts->error > 1)
+        return kl_error_new(
+            KL_ERROR_ARGUMENT,
+            "the doctor takes files, a module or an error message, but only one of those");
+    for (const char *const *path = opts->paths; path && *path; path++)
+        if (!**path)
+            return kl_error_new(KL_ERROR_ARGUMENT,
+                                "expected the path of a file, found an empty string");
+    return NULL;
+}
+
+kl_error *kl_doctor_run(const kl_doctor_opts *given, kl_report **out) {
+    if (!out)
+        return kl_error_new(KL_ERROR_ARGUMENT, "kl_doctor_run needs a place for the report");
+    kl_doctor_opts opts;
+    kl_error *err = kl_opts_copy(given, "kl_doctor_opts", sizeof opts, &opts);
+    if (err || (err = check_opts(&opts)))
+        return err;
+    kl_report *report = kl_report_new(NULL);
+    if (!report)
+        return kl_error_no_memory();
+    kl_doctor doctor = {0};
+    err = open_doctor(&opts, &doctor);
+    if (!err)
+        err = examine(&doctor, &opts, report);
+    if (doctor.arena->failed || doctor.after.failed) {
+        kl_error_free(err);
+        err = kl_error_no_memory();
+    }
+    if (!err)
+        err = kl_report_finish(report);
+    close_doctor(&doctor);
+    if (err)
+        kl_report_free(report);
+    else
+        *out = report;
+    return err;
+}

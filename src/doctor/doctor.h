@@ -1,0 +1,23 @@
+/* The ways in. Each fills a report; kl_doctor_run, in doctor.c, picks one. */
+#ifndef KL_DOCTOR_DOCTOR_H
+#define KL_DOCTOR_DOCTOR_H
+
+#include "doctor/exam.h"
+
+/* folder.c: each adds a member to group for every library inside. */
+void kl_examine_folder(kl_doctor *doctor, const char *path, kl_report *group);
+kl_error *kl_examine_wheel(kl_doctor *doctor, const char *path, kl_report *group);
+
+/* import.c */
+kl_error *kl_examine_import(kl_doctor *doctor, const char *module, kl_report *report);
+
+/* message.c */
+kl_error *kl_examine_message(kl_doctor *doctor, const char *text, kl_report *report);
+/* guess.c: what an undefined symbol tells by itself. version may be NULL. */
+void kl_guess_from_symbol(kl_report *report, const char *needer, const char *symbol,
+                          const char *version);
+
+/* machine.c */
+void kl_survey_machine(kl_doctor *doctor, kl_report *report);
+
+#endif

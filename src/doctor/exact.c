@@ -1,0 +1,250 @@
+/* Where a missing symbol exists under its exact name: in another copy of a library, as a local
+ * symbol, or in a file that is not loaded. */
+#include "base/text.h"
+#include "doctor/facts.h"
+#include "doctor/known.h"
+
+#include <stdlib.h>
+
+/* The symbols that no rule has explained yet, sorted by name. */
+typedef struct open_set {
+    kl_facts *facts;
+    struct open_item {
+        kl_lookup lookup;
+        kl_missing *missing;
+    } * items;
+    size_t count;
+} open_set;
+
+static int compare_items(const void *a, const void *b) {
+    return strcmp(((const struct open_item *)a)->lookup.name,
+                  ((const struct open_item *)b)->lookup.name);
+}
+
+static open_set open_symbols(kl_facts *facts) {
+    open_set set = {facts, kl_arena_alloc(facts->exam->arena, facts->count, sizeof *set.items), 0};
+    for (size_t i = 0; set.items && i < facts->count; i++) {
+        kl_missing *missing = &facts->missing[i];
+        const char *version = missing->version ? missing->version->name : NULL;
+        if (!missing->rule)
+            set.items[set.count++] =
+                (struct open_item){kl_lookup_of(missing->symbol, version), missing};
+    }
+    if (set.count)
+        qsort(set.items, set.count, sizeof *set.items, compare_items);
+    return set;
+}
+
+/* Steps through the open symbols with this name. *position starts as SIZE_MAX. */
+static kl_missing *next_named(const open_set *set, const char *name, size_t *position) {
+    if (*position == SIZE_MAX) {
+        size_t low = 0;
+        for (size_t high = set->count; low < high;) {
+            size_t middle = low + (high - low) / 2;
+            if (strcmp(set->items[middle].lookup.name, name) < 0)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        *position = low;
+    }
+    bool found = *position < set->count && kl_equal(set->items[*position].lookup.name, name);
+    return found ? set->items[(*position)++].missing : NULL;
+}
+
+void kl_gather_copies(kl_facts *facts) {
+    const kl_load *load = &facts->exam->load;
+    size_t count;
+    facts->copies = kl_exam_copies(facts->exam, &count);
+    open_set set = open_symbols(facts);
+    for (size_t i = 0; i < set.count; i++) {
+        kl_missing *missing = set.items[i].missing;
+        for (size_t j = 0; j < count && !missing->copy; j++)
+            if (kl_dynamic_find(&facts->copies[j].place.file->dynamic, &set.items[i].lookup))
+                missing->copy = &facts->copies[j];
+        for (size_t j = 0; j < load->object_count && !missing->other_version; j++) {
+            const kl_dynamic *dynamic = load->objects[j]->dynamic;
+            if (dynamic->defines_versions && kl_dynamic_find_any(dynamic, missing->symbol) &&
+                !kl_dynamic_find(dynamic, &set.items[i].lookup))
+                missing->other_version = load->objects[j];
+        }
+    }
+}
+
+void kl_gather_hidden(kl_facts *facts) {
+    kl_exam *exam = facts->exam;
+    open_set set = open_symbols(facts);
+    const bool *tree = kl_exam_tree(exam, exam->target);
+    for (size_t i = 0; tree && i < exam->load.object_count; i++) {
+        const kl_object *object = exam->load.objects[i];
+        if (object->at_start && !tree[i])
+            continue;
+        kl_elf_symbols table = kl_elf_symbol_table(&object->dynamic->elf, SHT_SYMTAB);
+        for (size_t j = 0; j < table.count; j++) {
+            Elf64_Sym symbol;
+            const char *name = kl_elf_symbol_at(&table, j, &symbol);
+            if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
+                continue;
+            kl_missing *missing;
+            for (size_t at = SIZE_MAX; (missing = next_named(&set, name, &at));)
+                if (!missing->hider && !kl_dynamic_find_any(object->dynamic, name))
+                    missing->hider = object;
+        }
+    }
+}
+
+/* Of several exporters, the runtime that is known for the symbol wins; then the first found. */
+static void offer_exporter(kl_exam *exam, kl_missing *missing, const char *path) {
+    const kl_runtime *runtime = kl_runtime_of_symbol(missing->symbol);
+    const char *name = kl_path_base(path);
+    size_t rank = runtime && kl_starts_with(name, runtime->library)                   ? 3
+                  : kl_starts_with_any(name, "libasan. libtsan. liblsan. libhwasan.") ? 1
+                                                                                      : 2;
+    if (rank > missing->exporter_rank) {
+        missing->exporter = kl_say(exam->arena, "%s", path);
+        missing->exporter_rank = rank;
+    }
+}
+
+/* A library with the name of a loaded one is a copy of it, and no amount of linking would help. */
+static void offer_copy(kl_exam *exam, kl_missing *missing, const kl_object *loaded,
+                       const char *path) {
+    kl_copy *copy = missing->copy ? NULL : kl_arena_alloc(exam->arena, 1, sizeof *copy);
+    if (copy) {
+        *copy = (kl_copy){loaded, loaded->parent, {.path = kl_say(exam->arena, "%s", path)}};
+        missing->copy = copy;
+    }
+}
+
+static void try_library(const open_set *set, const char *path, const kl_library_file *file) {
+    kl_exam *exam = set->facts->exam;
+    const char *soname = file->dynamic.soname ? file->dynamic.soname : kl_path_base(path);
+    const kl_object *loaded = kl_load_find(&exam->load, soname);
+    bool is_copy = loaded && (loaded->place.file->inode != file->inode ||
+                              loaded->place.file->device != file->device);
+    for (size_t i = 0; i < set->count; i++) {
+        if (!kl_dynamic_find(&file->dynamic, &set->items[i].lookup))
+            continue;
+        if (!is_copy)
+            offer_exporter(exam, set->items[i].missing, path);
+        else if (loaded->parent && !kl_dynamic_find(loaded->dynamic, &set->items[i].lookup))
+            offer_copy(exam, set->items[i].missing, loaded, path);
+    }
+}
+
+/* An archive starts with its index: a 60-byte header whose name is "/", a big-endian count, an
+ * offset for each symbol, then their names. */
+static void try_archive(const open_set *set, const char *path, const kl_mapping *bytes) {
+    kl_reader index = kl_reader_over(bytes->data, bytes->size);
+    const char *header = kl_read_bytes(&index, 8 + 60);
+    if (!header || memcmp(header, "!<arch>\n/ ", 10) != 0)
+        return;
+    uint64_t count = __builtin_bswap32((uint32_t)kl_read_uint(&index, 4));
+    kl_read_bytes(&index, 4 * count);
+    for (const char *name; count-- && (name = kl_reader_string_at(&index, index.position));) {
+        kl_missing *missing;
+        for (size_t at = SIZE_MAX; (missing = next_named(set, name, &at));)
+            offer_exporter(set->facts->exam, missing, path);
+        kl_read_bytes(&index, strlen(name) + 1);
+    }
+}
+
+static void try_object(const open_set *set, const char *path, const kl_mapping *bytes) {
+    kl_elf elf;
+    kl_error *err = kl_elf_open(bytes->data, bytes->size, &elf);
+    kl_elf_symbols table = err ? (kl_elf_symbols){0} : kl_elf_symbol_table(&elf, SHT_SYMTAB);
+    kl_error_free(err);
+    for (size_t i = 0; i < table.count; i++) {
+        Elf64_Sym symbol;
+        const char *name = kl_elf_symbol_at(&table, i, &symbol);
+        kl_missing *missing;
+        for (size_t at = SIZE_MAX;
+             symbol.st_shndx != SHN_UNDEF && (missing = next_named(set, name, &at));)
+            missing->unlinked_object = kl_say(set->facts->exam->arena, "%s", path);
+    }
+}
+
+typedef struct visited {
+    struct stat *files;
+    size_t count;
+} visited;
+
+/* These files are many, so each is closed at once. */
+static void try_path(const open_set *set, visited *seen, const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+        return;
+    for (size_t i = 0; i < seen->count; i++)
+        if (seen->files[i].st_ino == info.st_ino && seen->files[i].st_dev == info.st_dev)
+            return;
+    struct stat *slot = KL_PUSH(seen->files, seen->count);
+    kl_library_file *file = slot ? kl_library_file_open(path, &info) : NULL;
+    if (!file) {
+        set->facts->exam->arena->failed = true;
+        return;
+    }
+    *slot = info;
+    if (file->state == KL_FILE_SHARED)
+        try_library(set, path, file);
+    else if (kl_ends_with(path, ".a"))
+        try_archive(set, path, &file->bytes);
+    else if (kl_ends_with(path, ".o"))
+        try_object(set, path, &file->bytes);
+    kl_library_file_close(file);
+}
+
+static void try_folder(const open_set *set, visited *seen, const char *dir, bool static_too) {
+    kl_arena *arena = set->facts->exam->arena;
+    kl_strings names = {0};
+    kl_error_free(kl_dir_list(dir, &names));
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if (kl_is_library_name(name) ||
+            (static_too && (kl_ends_with(name, ".a") || kl_ends_with(name, ".o"))))
+            try_path(set, seen, kl_say(arena, "%s/%s", dir, name));
+    }
+    arena->failed |= names.failed;
+    kl_strings_free(&names);
+}
+
+/* The folders of the search paths and of the loaded libraries, the system's aside. */
+static void list_folders(kl_exam *exam, kl_strings *out) {
+    const kl_system *system = &exam->doctor->system;
+    for (size_t i = 0; i < exam->load.object_count; i++) {
+        const kl_object *object = exam->load.objects[i];
+        if (object->at_start && object != exam->target)
+            continue;
+        kl_trail trail;
+        kl_load_search(&exam->load, object, "-", true, &trail);
+        for (size_t j = 0; j < trail.count; j++)
+            if (trail.places[j].dir && trail.places[j].source != KL_FROM_DEFAULT)
+                kl_add_once(out, trail.places[j].dir);
+        kl_free(trail.places);
+        if (!kl_strings_has(&system->default_dirs, object->origin))
+            kl_add_once(out, object->origin);
+    }
+}
+
+void kl_gather_exporters(kl_facts *facts) {
+    kl_exam *exam = facts->exam;
+    const kl_system *system = &exam->doctor->system;
+    open_set set = open_symbols(facts);
+    visited seen = {0};
+    kl_strings dirs = {0};
+    list_folders(exam, &dirs);
+    for (size_t i = 0; exam->torch_dir && i < set.count; i++)
+        if (kl_is_torch_name(&set.items[i].missing->name)) {
+            kl_add_once(&dirs, kl_say(exam->arena, "%s/lib", exam->torch_dir));
+            break;
+        }
+    try_folder(&set, &seen, exam->dir, !kl_strings_has(&system->default_dirs, exam->dir));
+    for (size_t i = 0; i < dirs.count; i++)
+        try_folder(&set, &seen, dirs.items[i], false);
+    for (size_t i = 0; i < system->cache_count; i++)
+        try_path(&set, &seen, system->cache[i].path);
+    for (size_t i = 0; i < system->default_dirs.count; i++)
+        try_folder(&set, &seen, system->default_dirs.items[i], false);
+    exam->arena->failed |= dirs.failed;
+    kl_strings_free(&dirs);
+    kl_free(seen.files);
+}

@@ -1,0 +1,202 @@
+#include "doctor/exam.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+enum { MOST_ASSUMPTIONS = 8 };
+
+const char *kl_object_name(const kl_object *object) {
+    return kl_path_base(object->place.path);
+}
+
+const bool *kl_exam_tree(kl_exam *exam, const kl_object *root) {
+    bool *reached = kl_arena_alloc(exam->arena, exam->load.object_count, sizeof *reached);
+    if (reached)
+        kl_load_mark_tree(&exam->load, root, reached);
+    return reached;
+}
+
+/* Appends a shortest path from one object to another, without its start, if there is one. */
+static void add_path(kl_exam *exam, const kl_object *from, const kl_object *to, kl_strings *out) {
+    size_t total = exam->load.object_count, count = 0;
+    const kl_object **queue = kl_arena_alloc(exam->arena, 2 * total, sizeof(kl_object *));
+    if (!queue)
+        return;
+    const kl_object **before = queue + total;
+    queue[count++] = before[from->index] = from;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < queue[i]->dependency_count; j++) {
+            const kl_object *next = queue[i]->dependencies[j].object;
+            if (next && !before[next->index]) {
+                before[next->index] = queue[i];
+                queue[count++] = next;
+            }
+        }
+    if (!before[to->index])
+        return;
+    for (count = 0; to != from; to = before[to->index])
+        queue[count++] = to;
+    while (count)
+        kl_strings_add(out, queue[--count]->place.path);
+}
+
+void kl_exam_chain(kl_exam *exam, kl_finding *finding, const kl_object *needer,
+                   const kl_object *provider) {
+    const kl_object *root = exam->target;
+    const bool *tree = kl_exam_tree(exam, root);
+    if (tree && !tree[needer->index]) /* it belongs to a package that was imported first */
+        for (root = needer; root->parent;)
+            root = root->parent;
+    kl_strings_add(&finding->chain, root->place.path);
+    add_path(exam, root, needer, &finding->chain);
+    if (provider)
+        add_path(exam, needer, provider, &finding->chain);
+}
+
+const char *kl_exam_source(kl_exam *exam, const kl_place *place) {
+    switch (place->source) {
+    case KL_FROM_RPATH:
+        return kl_say(exam->arena, "the RPATH of %s", kl_object_name(place->owner));
+    case KL_FROM_RUNPATH:
+        return kl_say(exam->arena, "the RUNPATH of %s", kl_object_name(place->owner));
+    case KL_FROM_PACKAGE:
+        return kl_say(exam->arena, "import %s", place->package);
+    case KL_FROM_LIBRARY_PATH:
+        return "LD_LIBRARY_PATH";
+    case KL_FROM_CACHE:
+        return "/etc/ld.so.cache";
+    case KL_FROM_DEFAULT:
+        return "the system's folders";
+    default:
+        return "its path";
+    }
+}
+
+static void explain_tls(kl_exam *exam, const kl_fault *fault) {
+    const kl_object *owner = fault->other;
+    const char *name = kl_object_name(owner);
+    kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_STATIC_TLS_EXHAUSTED);
+    kl_summary(finding,
+               "%s needs %" PRIu64
+               " bytes of static thread-local storage (TLS), and a library that "
+               "is opened after start-up cannot have them.",
+               name, owner->dynamic->tls_size);
+    kl_exam_chain(exam, finding, fault->object, owner);
+    kl_evidence(finding, "%s reaches %s TLS variables by the initial-exec model.",
+                kl_object_name(fault->object),
+                fault->object == owner ? "its" : kl_say(exam->arena, "%s's", name));
+    if (owner->dynamic->tls_size <= fault->room)
+        kl_evidence(finding,
+                    "They ask for an alignment of %" PRIu64 ", which the reserve cannot give.",
+                    owner->dynamic->tls_align);
+    else
+        kl_evidence(finding, "%" PRIu64 " bytes of the loader's reserve are left at that point.",
+                    fault->room);
+    for (size_t i = 0; i < exam->load.object_count; i++) {
+        const kl_object *other = exam->load.objects[i];
+        if (other != owner && other->has_static_tls && !other->at_start)
+            kl_evidence(finding, "%s also asks for %" PRIu64 " bytes.", kl_object_name(other),
+                        other->dynamic->tls_size);
+    }
+    kl_fix(finding,
+           "Rebuild %s without -ftls-model=initial-exec or that tls_model attribute. Or load the "
+           "library when the program starts:",
+           kl_object_name(fault->object));
+    kl_paste(finding, "export LD_PRELOAD=%s", kl_quote(exam->arena, owner->place.path));
+}
+
+static void explain_absence(kl_exam *exam) {
+    kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_LIBRARY_NOT_FOUND);
+    exam->report->title = kl_say(&exam->report->arena, "%s", exam->path);
+    char target[1024];
+    ssize_t length = readlink(exam->path, target, sizeof target);
+    if (length > 0) {
+        exam->report->verdict = KL_FAILS;
+        exam->report->title = NULL;
+        kl_summary(finding, "%s is a link to %.*s, which does not exist.", kl_path_base(exam->path),
+                   (int)length, target);
+        kl_fix(finding, "Restore that file, or reinstall the package that owns the link.");
+    } else {
+        kl_summary(finding, "There is no file %s.", exam->path);
+        kl_fix(finding, "Check the path. To examine a Python module by its name, use --import.");
+    }
+}
+
+static void load_after_packages(kl_exam *exam) {
+    kl_doctor *doctor = exam->doctor;
+    kl_strings *assumes = &exam->report->assumes;
+    kl_strings_add_all(assumes, kl_strings_argv(&doctor->after));
+    for (size_t round = 0;; round++) {
+        kl_load_start(&doctor->system, doctor->python.program, false, &exam->load);
+        for (size_t i = 0; i < assumes->count; i++)
+            kl_package_import(exam, assumes->items[i]);
+        exam->target = kl_load_open(&exam->load, exam->path, false);
+        const char *package = round < MOST_ASSUMPTIONS ? kl_package_wanted(exam) : NULL;
+        if (!package)
+            return;
+        kl_strings_add(assumes, package);
+        kl_report_drop_errors(exam->report);
+        kl_load_free(&exam->load);
+    }
+}
+
+static void explain_load(kl_exam *exam) {
+    kl_explain_libraries(exam);
+    kl_explain_versions(exam);
+    kl_explain_symbols(exam);
+    for (size_t i = 0; i < exam->load.fault_count; i++)
+        if (exam->load.faults[i].kind == KL_FAULT_TLS)
+            explain_tls(exam, &exam->load.faults[i]);
+    kl_warn_of_device_code(exam);
+    for (size_t i = 0; i < exam->report->finding_count; i++) {
+        kl_strings *chain = &exam->report->findings[i]->chain;
+        if (chain->count == 1)
+            kl_strings_free(chain);
+    }
+}
+
+static void record_served(kl_exam *exam) {
+    kl_doctor *doctor = exam->doctor;
+    for (size_t i = 0; i < exam->load.object_count; i++) {
+        const kl_object *object = exam->load.objects[i];
+        if (!object->parent || object->at_start)
+            continue;
+        kl_served *slot = KL_PUSH(doctor->served, doctor->served_count);
+        if (slot)
+            *slot = (kl_served){object->place.file, exam->path};
+        exam->arena->failed |= !slot;
+    }
+}
+
+void kl_examine(kl_doctor *doctor, const char *path, bool by_import, kl_report *report) {
+    kl_exam exam = {doctor, doctor->arena, report, .by_import = by_import};
+    exam.path = kl_keep(exam.arena, kl_path_absolute(path));
+    exam.dir = kl_keep(exam.arena, kl_path_dir(exam.path));
+    exam.file = kl_system_file(&doctor->system, exam.path);
+    if (!exam.file) {
+        explain_absence(&exam);
+        return;
+    }
+    if (exam.file->state == KL_FILE_PROGRAM && !kl_is_library_name(kl_path_base(path))) {
+        kl_report_note(report, "This is a program, so it was judged as if it were started.");
+        kl_load_start(&doctor->system, exam.path, true, &exam.load);
+        exam.target = exam.load.program;
+    } else if (exam.file->state != KL_FILE_SHARED || (exam.file->dynamic.flags_1 & DF_1_NOOPEN)) {
+        kl_explain_file(&exam, exam.path, exam.file);
+    } else {
+        exam.torch_dir = kl_package_dir(doctor, "torch");
+        load_after_packages(&exam);
+        if (exam.target) {
+            kl_explain_module(&exam);
+            kl_describe_packages(&exam);
+        }
+    }
+    if (exam.target)
+        explain_load(&exam);
+    report->verdict = kl_report_ok(report) ? KL_LOADS : KL_FAILS;
+    if (exam.target && report->verdict == KL_LOADS)
+        record_served(&exam);
+    kl_load_free(&exam.load);
+}

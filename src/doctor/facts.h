@@ -1,0 +1,89 @@
+/* The facts about undefined symbols. Each gathering step serves all symbols in one pass over the
+ * files, and runs only if the rules before it left a symbol unexplained. */
+#ifndef KL_DOCTOR_FACTS_H
+#define KL_DOCTOR_FACTS_H
+
+#include "doctor/exam.h"
+#include "symbol/name.h"
+#include "symbol/stem.h"
+
+/* A definition whose symbol has the same stem as a missing one. */
+typedef struct kl_relative {
+    const kl_object *object;
+    const char *symbol;
+    kl_name name;
+    bool is_local;
+    struct kl_relative *next;
+} kl_relative;
+
+/* Who defines other names in the namespace, class or C prefix of a missing symbol. */
+typedef struct kl_owner {
+    const kl_object *object; /* NULL if nobody does */
+    size_t depth;            /* how many pieces of the stem they share */
+    size_t count;
+    bool is_firm; /* some are exported, and not as inline functions are */
+} kl_owner;
+
+typedef struct kl_missing {
+    const kl_object *needer;
+    const char *symbol;
+    const kl_elf_version *version;
+    kl_name name;
+    kl_stem stem;
+    const struct kl_rule *rule; /* NULL until one fits */
+
+    const kl_copy *copy;            /* a copy that lost to a loaded library, and exports it */
+    const kl_object *other_version; /* exports it, but under another version */
+    const kl_object *hider;         /* has it as a local symbol */
+    const char *exporter;           /* the path of a library that is not in scope and exports it */
+    size_t exporter_rank;
+    const char *unlinked_object; /* the path of an object file that defines it */
+    const kl_relative *relatives;
+    const kl_relative *related[KL_NAMES_OTHER_BOTH + 1]; /* the first in each relation */
+    const kl_relative *vtable;                           /* of the class whose typeinfo this is */
+    kl_owner library, own;                               /* among other files; the needer itself */
+} kl_missing;
+
+typedef struct kl_facts {
+    kl_exam *exam;
+    kl_missing *missing;
+    size_t count;
+    kl_copy *copies;
+} kl_facts;
+
+void kl_gather_copies(kl_facts *facts);    /* copy, other_version */
+void kl_gather_hidden(kl_facts *facts);    /* hider */
+void kl_gather_exporters(kl_facts *facts); /* exporter, unlinked_object, copy */
+void kl_gather_relatives(kl_facts *facts); /* relatives, related, vtable, library, own */
+
+/* Whether the needer can see a relative: another file's local symbols do not count. */
+static inline bool kl_relative_counts(const kl_missing *missing, const kl_relative *relative) {
+    return !relative->is_local || relative->object == missing->needer;
+}
+
+/* Symbols with one cause, in one file. */
+typedef struct kl_group {
+    kl_exam *exam;
+    kl_finding *finding;
+    const kl_missing **members;
+    size_t count;
+    const kl_missing *first;
+    const char *needer;  /* the file's name */
+    const char *subject; /* "ns::f", or "ns::f and 3 other symbols" */
+} kl_group;
+
+typedef struct kl_rule {
+    kl_cause cause;
+    void (*gather)(kl_facts *facts); /* may be NULL */
+    bool (*fits)(const kl_missing *missing);
+    /* Adds the evidence on one symbol, and returns the library concerned, or NULL. */
+    const kl_object *(*describe)(const kl_group *group, const kl_missing *missing);
+    void (*conclude)(const kl_group *group); /* sets the summary and the fix */
+    bool from_absence; /* rests on finding nothing, so a library that is not found may be why */
+} kl_rule;
+
+/* Most specific first. The last one fits any symbol. */
+extern const kl_rule kl_rules[];
+extern const size_t kl_rule_count;
+
+#endif

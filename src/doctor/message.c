@@ -1,0 +1,317 @@
+/* Error messages and tracebacks. The last line that the loader, the linker, Python or CUDA would
+ * write is taken. If the file that it names is here and fails, that file is examined. Otherwise the
+ * report says what the words alone tell. */
+#include "base/text.h"
+#include "doctor/doctor.h"
+#include "doctor/known.h"
+
+typedef struct message {
+    kl_doctor *doctor;
+    kl_report *report;
+    const char *text;   /* all of it */
+    const char *file;   /* what is named before the phrase, or "" */
+    const char *needer; /* the same, fit for a sentence */
+    const char *rest;   /* of the line, after the phrase */
+    const char *line;
+} message;
+
+static const char *word_at(const message *m, const char *text) {
+    text += strspn(text, " `'\"(");
+    size_t length = strcspn(text, " \t`'\",:;()\\");
+    while (length && text[length - 1] == '.')
+        length--;
+    return kl_say(&m->report->arena, "%.*s", (int)length, text);
+}
+
+static kl_finding *add(const message *m, kl_cause cause) {
+    kl_finding *finding = kl_report_add(m->report, cause);
+    kl_evidence(finding, "The message: %.400s", m->line);
+    return finding;
+}
+
+/* undefined symbol: NAME[, version VERSION] */
+static void read_symbol(const message *m) {
+    const char *version = strstr(m->rest, ", version "), *symbol = word_at(m, m->rest);
+    const char *after = strstr(m->rest, symbol) + strlen(symbol);
+    if (*after == '(' || kl_starts_with(after, "::") ||
+        kl_starts_with(after, " for ")) /* demangled */
+        symbol = m->rest + strspn(m->rest, " ");
+    if (*symbol)
+        kl_guess_from_symbol(m->report, m->needer, symbol,
+                             version ? word_at(m, version + strlen(", version")) : NULL);
+}
+
+/* undefined reference to `NAME' */
+static void read_reference(const message *m) {
+    const char *start = m->rest + strspn(m->rest, " `'\"");
+    size_t length = strcspn(start, "'\"@");
+    if (length)
+        kl_guess_from_symbol(m->report, "The link",
+                             kl_say(&m->report->arena, "%.*s", (int)length, start), NULL);
+}
+
+static void read_not_found(const message *m) {
+    const char *name = *m->file ? m->needer : "a library";
+    bool is_driver = kl_is_driver_library(name);
+    kl_finding *finding = add(m, is_driver ? KL_CAUSE_DRIVER_MISSING : KL_CAUSE_LIBRARY_NOT_FOUND);
+    kl_summary(finding,
+               is_driver ? "%s is part of the NVIDIA driver, and is not found."
+                         : "%s is not where the loader looks.",
+               name);
+    if (is_driver) {
+        kl_advise_driver(finding, name);
+    } else if (kl_is_torch_library(name)) {
+        kl_fix(finding,
+               "It is part of PyTorch: import torch before the extension. If you did, that "
+               "PyTorch is another kind of build (CPU, CUDA or ROCm) or another release.");
+    } else {
+        kl_evidence(finding, "The loader says the same if another release is installed "
+                             "(soname-mismatch), if the copy is for another machine "
+                             "(wrong-architecture), or if only another file's RUNPATH leads to it "
+                             "(runpath-not-inherited).");
+        kl_fix(finding, "Install the %s that has %s, or add its folder to LD_LIBRARY_PATH.",
+               kl_is_nvidia_library(name) ? "release of CUDA" : "package", name);
+    }
+}
+
+/* LIBRARY: version `VERSION' not found (required by FILE) */
+static void read_version(const message *m) {
+    const char *version = word_at(m, m->rest), *by = strstr(m->rest, "required by");
+    const char *needer = by ? kl_path_base(word_at(m, by + strlen("required by"))) : "the file";
+    kl_finding *finding = add(m, KL_CAUSE_SYMBOL_VERSION_MISSING);
+    kl_summary(finding, "%s needs version %s of %s: it was built on a newer system.", needer,
+               version, m->needer);
+    kl_evidence(finding, "If a newer copy of that library is installed too, as conda's and the "
+                         "system's often both are, the cause is library-shadowed.");
+    kl_advise_version(finding, needer, m->needer, version);
+}
+
+static void read_module_init(const message *m) {
+    const char *init = word_at(m, m->rest);
+    kl_finding *finding = add(m, KL_CAUSE_MODULE_INIT_MISSING);
+    kl_summary(finding, "The module does not export %s.", *init ? init : "its init function");
+    kl_fix(finding,
+           "Make the module's name in its source agree with the file's name, and declare the "
+           "function with PyMODINIT_FUNC. Load a library of PyTorch operators with "
+           "torch.ops.load_library, and do not import it.");
+}
+
+/* Each summary may have one %s, for the file. */
+static const struct phrase {
+    const char *text;
+    void (*read)(const message *m);
+    kl_cause cause;
+    const char *summary, *fix;
+} phrases[] = {
+    {"undefined symbol:", read_symbol, .fix = NULL},
+    {"undefined reference to", read_reference, .fix = NULL},
+    {"cannot open shared object file", read_not_found, .fix = NULL},
+    {"version `", read_version, .fix = NULL},
+    {"does not define module export function", read_module_init, .fix = NULL},
+    {"does not define init function", read_module_init, .fix = NULL},
+    {"invalid ELF header", NULL, KL_CAUSE_NOT_A_LIBRARY,
+     "%s is not an ELF library. It may be a Git LFS pointer, a linker script, or built for macOS "
+     "or Windows.",
+     "Get the real file for Linux: run git lfs pull, or install it again."},
+    {"file too short", NULL, KL_CAUSE_NOT_A_LIBRARY,
+     "%s has fewer than 64 bytes: it is empty, or a symbolic link that was unpacked as text.",
+     "Restore the link, or check the free disk space and install it again."},
+    {"cannot dynamically load", NULL, KL_CAUSE_NOT_A_LIBRARY,
+     "%s is a program, not a shared library.", "Link it with -shared."},
+    {"cannot read file data", NULL, KL_CAUSE_FILE_TRUNCATED, "%s ends too early, or is a folder.",
+     "Check the free disk space, then download or install it again."},
+    {"wrong ELF class", NULL, KL_CAUSE_WRONG_ARCHITECTURE,
+     "%s is built for another word size than the program.",
+     "Install or build it for the program's architecture."},
+    {"cannot allocate memory in static TLS block", NULL, KL_CAUSE_STATIC_TLS_EXHAUSTED,
+     "%s uses initial-exec thread-local storage, and the loader's reserve for that is used up.",
+     "Put the library in LD_PRELOAD, import it first, or rebuild it without "
+     "-ftls-model=initial-exec."},
+    {"Python version mismatch", NULL, KL_CAUSE_PYTHON_VERSION_MISMATCH,
+     "The module was built for another Python.",
+     "Run that Python, or rebuild the module with this one."},
+    {"no kernel image is available", NULL, KL_CAUSE_NO_CODE_FOR_GPU,
+     "A library has no code for this GPU.",
+     "Install a build for the GPU's compute capability, or rebuild with that in -gencode, "
+     "TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES."},
+    {"PTX was compiled with an unsupported toolchain", NULL, KL_CAUSE_PTX_TOO_NEW,
+     "A library has only PTX for this GPU, from a newer CUDA than the driver's.",
+     "Upgrade the driver, or rebuild for the GPU's own architecture."},
+    {"driver version is insufficient", NULL, KL_CAUSE_DRIVER_TOO_OLD,
+     "The program was built for a newer CUDA than the driver serves, or there is no driver.",
+     "Install or upgrade the NVIDIA driver, or use a build for an older CUDA."},
+    {"unsupported GNU version", NULL, KL_CAUSE_HOST_COMPILER_MISMATCH,
+     "g++ is newer than this nvcc accepts.",
+     "Give nvcc an older g++ with -ccbin, or install a newer toolkit."},
+};
+
+/* In "Error: FILE: phrase", the piece between the last two colons. */
+static const char *file_before(kl_arena *arena, const char *line, const char *phrase) {
+    if (phrase - line < 2 || !kl_starts_with(phrase - 2, ": "))
+        return "";
+    const char *end = phrase - 2, *start = end;
+    while (start > line && !kl_starts_with(start - 1, ": ") && !strchr("'\"(", start[-1]))
+        start--;
+    start += strspn(start, " \t");
+    const char *file = kl_say(arena, "%.*s", start < end ? (int)(end - start) : 0, start);
+    return strchr(file, '/') || kl_is_library_name(file) ? file : "";
+}
+
+/* Python and ctypes name the library that is missing, but not the file that needs it. The last
+ * import in the traceback may tell. */
+static const char *last_import(const message *m) {
+    const char *found = NULL;
+    kl_strings lines = {0};
+    kl_strings_split(&lines, m->text, '\n');
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *line = lines.items[i] + strspn(lines.items[i], " "),
+                   *inner = strstr(line, " import ");
+        if (kl_starts_with(line, "import "))
+            found = word_at(m, line + strlen("import"));
+        else if (kl_starts_with(line, "from ") && inner)
+            found = word_at(m, line + strlen("from"));
+    }
+    kl_strings_free(&lines);
+    return found;
+}
+
+static bool mentions(const kl_report *report, const char *word) {
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const kl_finding *finding = report->findings[i];
+        bool found = strstr(finding->summary, word);
+        for (size_t j = 0; j < finding->evidence.count; j++)
+            found = found || strstr(finding->evidence.items[j], word);
+        if (found && finding->is_error)
+            return true;
+    }
+    return false;
+}
+
+/* Takes over the report on a file here, if it fails. A module found by its name must also fail in
+ * the way that the message says, which is when its report mentions key. */
+static bool examine_here(const message *m, const char *file, const char *module, const char *key) {
+    kl_report *local = kl_report_new(file);
+    if (!local) {
+        m->report->arena.failed = true;
+        return false;
+    }
+    if (file)
+        kl_examine(m->doctor, file, false, local);
+    else
+        kl_error_free(kl_examine_import(m->doctor, module, local));
+    bool explains = local->verdict == KL_FAILS && (!key || mentions(local, key));
+    if (explains) {
+        m->report->path = kl_arena_strdup(&m->report->arena, local->path);
+        kl_report_merge(m->report, local);
+    } else if (file) {
+        kl_report_note(m->report,
+                       "%s loads here%s. The process that failed differed: in its "
+                       "interpreter, its environment, or what it had loaded before.",
+                       file,
+                       local->assumes.count
+                           ? kl_say(&m->report->arena, " after import %s", local->assumes.items[0])
+                           : "");
+    }
+    kl_report_free(local);
+    return explains;
+}
+
+static void explain(const message *m, const struct phrase *phrase) {
+    const char *by = strstr(m->rest, "(required by "), *file = m->file;
+    if (by)
+        file = word_at(m, by + strlen("(required by "));
+    if (strchr(file, '/') && kl_is_file(file)) {
+        if (examine_here(m, file, NULL, NULL))
+            return;
+    } else if (phrase->read == read_not_found || phrase->read == read_module_init) {
+        const char *module = last_import(m);
+        const char *key =
+            phrase->read == read_not_found ? kl_path_base(m->file) : word_at(m, m->rest);
+        if (module && *key && examine_here(m, NULL, module, key))
+            return;
+    }
+    if (phrase->read) {
+        phrase->read(m);
+    } else {
+        kl_finding *finding = add(m, phrase->cause);
+        kl_summary(finding, phrase->summary, m->needer);
+        kl_fix(finding, "%s", phrase->fix);
+    }
+}
+
+/* Explains the line if it has a known phrase. Returns whether to read the lines above it too. */
+static bool read_line(message *m, const char *line) {
+    for (size_t i = 0; i < KL_COUNT(phrases); i++) {
+        const char *at = strstr(line, phrases[i].text);
+        if (!at || (phrases[i].read == read_version && !strstr(at, "not found")))
+            continue;
+        m->line = line + strspn(line, " ");
+        m->rest = at + strlen(phrases[i].text);
+        m->file = file_before(&m->report->arena, line, at);
+        m->needer = *m->file ? kl_path_base(m->file) : "The file";
+        explain(m, &phrases[i]);
+        return false;
+    }
+    const char *absent = strstr(line, "No module named ");
+    if (absent && m->doctor->python.command) {
+        const char *module = word_at(m, absent + strlen("No module named"));
+        kl_error_free(kl_examine_import(m->doctor, module, m->report));
+    }
+    return !absent;
+}
+
+/* A symbol by itself, mangled or not, or a mangled one anywhere in the text. */
+static const char *find_bare_symbol(const message *m) {
+    const char *text = m->text + strspn(m->text, " \t\r\n");
+    size_t length = strlen(text);
+    while (length && kl_is_space(text[length - 1]))
+        length--;
+    for (const char *c = text; *c; c++)
+        if ((c == text || !kl_is_word(c[-1])) &&
+            kl_starts_with_any(c, "_Z " KL_FATBIN_WRAPPER " " KL_DEVICE_REGISTRATION))
+            return kl_say(&m->report->arena, "%.*s", (int)strcspn(c, " \t\r\n`'\",:;()\\@."), c);
+    const char *whole = kl_say(&m->report->arena, "%.*s", (int)length, text), *c = whole;
+    while (kl_is_word(*c))
+        c++;
+    bool is_name =
+        c > whole && (!*c || (!strchr(whole, '\n') && strstr(whole, "::") && !strstr(whole, ": ")));
+    return is_name ? whole : NULL;
+}
+
+/* Terminals and notebooks colour their tracebacks with ESC [ ... letter. */
+static const char *without_colour(kl_arena *arena, const char *text) {
+    kl_buf out = {0};
+    while (*text) {
+        size_t length = strcspn(text, "\033\r");
+        kl_buf_add(&out, text, length);
+        text += length;
+        if (kl_starts_with(text, "\033["))
+            text += 2 + strspn(text + 2, "0123456789;");
+        text += *text != '\0';
+    }
+    return kl_keep(arena, kl_buf_take(&out));
+}
+
+kl_error *kl_examine_message(kl_doctor *doctor, const char *text, kl_report *report) {
+    message m = {doctor, report, without_colour(&report->arena, text), .file = ""};
+    kl_strings lines = {0};
+    kl_strings_split(&lines, m.text, '\n');
+    for (size_t i = lines.count; i-- && read_line(&m, lines.items[i]);)
+        ;
+    report->arena.failed |= lines.failed;
+    kl_strings_free(&lines);
+    if (report->path || report->title)
+        return NULL;
+    const char *symbol = report->finding_count ? NULL : find_bare_symbol(&m);
+    if (symbol)
+        kl_guess_from_symbol(report, "The file", symbol, NULL);
+    if (!report->finding_count && !report->arena.failed)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "the text holds no error that the doctor knows\n"
+                            "  expected: a symbol, or a line such as 'undefined symbol: ...' or "
+                            "'cannot open shared object file'\n"
+                            "  fix: give the whole message, or the path of the library");
+    report->title = "From the message alone";
+    kl_report_note(report, "For a sure answer, run kernlink doctor on the file, where it fails.");
+    return NULL;
+}

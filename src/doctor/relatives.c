@@ -1,0 +1,197 @@
+/* What the loaded files define that is like a missing symbol: the same name with another signature,
+ * and other names in its namespace. One pass computes the stem of every definition, and only those
+ * with the stem of a missing symbol are demangled. */
+#include "base/text.h"
+#include "doctor/facts.h"
+#include "doctor/known.h"
+
+/* A base library has a few names under many a common word, such as get_ or init_. */
+enum { MOST_RELATIVES = 4000, LEAST_FOR_A_BASE_PREFIX = 20 };
+
+typedef struct tally {
+    size_t firm, weak, local;
+} tally;
+
+/* A stem or a scope that some missing symbol has. */
+typedef struct entry {
+    uint64_t hash; /* 0 in a free slot */
+    bool is_stem, is_scope;
+    kl_relative *first, *last;
+    size_t relative_count;
+    tally *tallies; /* by object; NULL until something is counted */
+} entry;
+
+typedef struct table {
+    kl_exam *exam;
+    entry *entries;
+    size_t mask;
+} table;
+
+/* The entry with this hash, or the free slot for it. */
+static entry *slot_for(const table *t, uint64_t hash) {
+    size_t i = hash >> 32 & t->mask;
+    while (t->entries[i].hash && t->entries[i].hash != hash)
+        i = (i + 1) & t->mask;
+    return &t->entries[i];
+}
+
+static entry *claim(const table *t, uint64_t hash) {
+    entry *slot = slot_for(t, hash);
+    slot->hash = hash;
+    return slot;
+}
+
+static void add_relative(const table *t, entry *slot, const kl_object *object, const char *symbol,
+                         bool is_local) {
+    kl_arena *arena = t->exam->arena;
+    kl_relative *relative = kl_arena_alloc(arena, 1, sizeof *relative);
+    if (!relative)
+        return;
+    *relative = (kl_relative){.object = object, .symbol = symbol, .is_local = is_local};
+    if (!kl_name_of_symbol(arena, symbol, &relative->name))
+        return;
+    *(slot->last ? &slot->last->next : &slot->first) = relative;
+    slot->last = relative;
+    slot->relative_count++;
+}
+
+static void note_definition(const table *t, const kl_object *object, const char *name,
+                            unsigned binding) {
+    kl_stem stem;
+    kl_stem_of(name, &stem);
+    entry *slot = slot_for(t, stem.hash);
+    if (slot->is_stem && slot->relative_count < MOST_RELATIVES)
+        add_relative(t, slot, object, name, binding == STB_LOCAL);
+    for (size_t i = 0; i < stem.scope_count; i++) {
+        slot = slot_for(t, stem.pieces[i].hash);
+        if (!slot->is_scope)
+            return;
+        if (!slot->tallies)
+            slot->tallies =
+                kl_arena_alloc(t->exam->arena, t->exam->load.object_count, sizeof(tally));
+        if (!slot->tallies)
+            return;
+        tally *counts = &slot->tallies[object->index];
+        ++*(binding == STB_GLOBAL  ? &counts->firm
+            : binding == STB_LOCAL ? &counts->local
+                                   : &counts->weak);
+    }
+}
+
+static void scan(const table *t, const kl_object *object, bool locals_too) {
+    Elf64_Sym symbol;
+    const kl_elf_symbols *exported = &object->dynamic->symbols;
+    for (size_t i = 0; i < exported->count; i++) {
+        const char *name = kl_elf_symbol_at(exported, i, &symbol);
+        if (kl_symbol_is_exported(&symbol) && symbol.st_shndx != SHN_ABS)
+            note_definition(t, object, name, ELF64_ST_BIND(symbol.st_info));
+    }
+    kl_elf_symbols all = kl_elf_symbol_table(&object->dynamic->elf, SHT_SYMTAB);
+    for (size_t i = 0; locals_too && i < all.count; i++) {
+        const char *name = kl_elf_symbol_at(&all, i, &symbol);
+        /* A dot marks a piece that the compiler split off, such as f.cold. */
+        if (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL && symbol.st_shndx != SHN_UNDEF &&
+            symbol.st_shndx != SHN_ABS && *name && !strchr(name, '.'))
+            note_definition(t, object, name, STB_LOCAL);
+    }
+}
+
+/* The C library has many short names. It is no match for a function that C could not declare. */
+static bool is_coincidence(const kl_missing *missing, const kl_relative *relative) {
+    return kl_is_base_library(kl_object_name(relative->object)) &&
+           (strchr(missing->name.text, '&') || strstr(missing->name.text, "::"));
+}
+
+static void relate(kl_missing *missing) {
+    bool is_typeinfo = kl_starts_with(missing->symbol, "_ZTI");
+    for (const kl_relative *relative = missing->relatives; relative; relative = relative->next) {
+        if (!kl_relative_counts(missing, relative))
+            continue;
+        if (is_typeinfo && kl_starts_with(relative->symbol, "_ZTV") &&
+            kl_equal(relative->symbol + 4, missing->symbol + 4))
+            missing->vtable = relative;
+        kl_name_relation relation = kl_name_compare(&missing->name, &relative->name);
+        if (relation == KL_NAMES_OTHER_LINKAGE && is_coincidence(missing, relative))
+            continue;
+        const kl_relative **slot = &missing->related[relation];
+        if (!*slot || ((*slot)->object == missing->needer && relative->object != missing->needer))
+            *slot = relative;
+    }
+}
+
+static bool is_better(const kl_owner *a, const kl_owner *b) {
+    if (a->depth != b->depth)
+        return a->depth > b->depth;
+    return a->is_firm != b->is_firm ? a->is_firm : a->count > b->count;
+}
+
+/* The needer's own weak symbols are inline functions from any header, and show nothing. */
+static void find_owners(const table *t, kl_missing *missing, const bool *may_own) {
+    const kl_load *load = &t->exam->load;
+    for (size_t depth = 1; depth <= missing->stem.scope_count; depth++) {
+        const tally *tallies = slot_for(t, missing->stem.pieces[depth - 1].hash)->tallies;
+        for (size_t i = 0; tallies && i < load->object_count; i++) {
+            const kl_object *object = load->objects[i];
+            bool own = object == missing->needer;
+            kl_owner owner = {object, depth,
+                              tallies[i].firm + (own ? tallies[i].local : tallies[i].weak),
+                              tallies[i].firm > 0};
+            kl_owner *best = own ? &missing->own : &missing->library;
+            bool by_chance = missing->stem.is_words && owner.count < LEAST_FOR_A_BASE_PREFIX &&
+                             kl_is_base_library(kl_object_name(object));
+            if (owner.count && (own || may_own[i]) && !by_chance && is_better(&owner, best))
+                *best = owner;
+        }
+    }
+    /* A version names the library that had the symbol when the needer was linked. */
+    const kl_object *named = missing->version && missing->version->file
+                                 ? kl_load_find(load, missing->version->file)
+                                 : NULL;
+    if (named)
+        missing->library = (kl_owner){named, KL_STEM_DEPTH + 1, 0, true};
+}
+
+/* The needer's dependencies may own a namespace, and so may libraries loaded beside it. Its users
+ * may not, nor the interpreter's own libraries. */
+static const bool *possible_owners(kl_exam *exam, const kl_object *needer) {
+    bool *may_own = (bool *)kl_exam_tree(exam, needer);
+    for (size_t i = 0; may_own && i < exam->load.object_count; i++) {
+        const kl_object *object = exam->load.objects[i];
+        const bool *tree = may_own[i] || object->at_start ? NULL : kl_exam_tree(exam, object);
+        may_own[i] |= tree && !tree[needer->index];
+    }
+    return may_own;
+}
+
+void kl_gather_relatives(kl_facts *facts) {
+    kl_exam *exam = facts->exam;
+    kl_missing *end = facts->missing + facts->count;
+    size_t keys = 0, size = 64;
+    for (kl_missing *missing = facts->missing; missing < end; missing++)
+        keys += 1 + missing->stem.scope_count;
+    while (size < 2 * keys)
+        size *= 2;
+    table t = {exam, kl_arena_alloc(exam->arena, size, sizeof(entry)), size - 1};
+    bool *is_needer = kl_arena_alloc(exam->arena, exam->load.object_count, sizeof *is_needer);
+    if (!t.entries || !is_needer)
+        return;
+    for (kl_missing *missing = facts->missing; missing < end; missing++) {
+        is_needer[missing->needer->index] = true;
+        claim(&t, missing->stem.hash)->is_stem |= !missing->rule;
+        for (size_t i = 0; i < missing->stem.scope_count; i++)
+            claim(&t, missing->stem.pieces[i].hash)->is_scope = true;
+    }
+    for (size_t i = 0; i < exam->load.object_count; i++)
+        scan(&t, exam->load.objects[i], is_needer[i]);
+
+    const bool *may_own = NULL;
+    for (kl_missing *missing = facts->missing; missing < end; missing++) {
+        if (missing == facts->missing || missing->needer != missing[-1].needer)
+            may_own = possible_owners(exam, missing->needer);
+        if (missing->rule || !may_own)
+            continue;
+        missing->relatives = slot_for(&t, missing->stem.hash)->first;
+        relate(missing);
+        find_owners(&t, missing, may_own);
+    }
+}

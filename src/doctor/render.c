@@ -1,0 +1,219 @@
+/* A report as JSON and as text. */
+#include "base/file.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "doctor/report.h"
+
+static void add_list(kl_json *json, const char *key, const kl_strings *list) {
+    kl_json_open(json, key, '[');
+    for (size_t i = 0; i < list->count; i++)
+        kl_json_string(json, NULL, list->items[i]);
+    kl_json_close(json, ']');
+}
+
+static const char *severity(const kl_finding *finding) {
+    return finding->is_error ? "error" : "warning";
+}
+
+static void add_finding(kl_json *json, const kl_finding *finding) {
+    kl_buf fix = {0};
+    for (size_t i = 0; i < finding->fix.count; i++)
+        kl_buf_printf(&fix, "%s%s", i ? "\n" : "", finding->fix.items[i]);
+    kl_json_open(json, NULL, '{');
+    kl_json_string(json, "cause", kl_cause_id(finding->cause));
+    kl_json_string(json, "severity", severity(finding));
+    kl_json_string(json, "summary", finding->summary);
+    add_list(json, "chain", &finding->chain);
+    add_list(json, "evidence", &finding->evidence);
+    kl_json_string(json, "fix", kl_buf_text(&fix));
+    kl_json_close(json, '}');
+    json->out.failed |= fix.failed;
+    kl_buf_free(&fix);
+}
+
+static void add_report(kl_json *json, const kl_report *report) {
+    kl_json_open(json, NULL, '{');
+    kl_json_string(json, "path", report->path);
+    if (report->verdict == KL_NO_FILE)
+        kl_json_string(json, "loads", NULL);
+    else
+        kl_json_bool(json, "loads", report->verdict == KL_LOADS);
+    add_list(json, "assumes", &report->assumes);
+    kl_json_open(json, "findings", '[');
+    for (size_t i = 0; i < report->finding_count; i++)
+        add_finding(json, report->findings[i]);
+    kl_json_close(json, ']');
+    add_list(json, "notes", &report->notes);
+    if (report->is_group) {
+        kl_json_open(json, "reports", '[');
+        for (size_t i = 0; i < report->report_count; i++)
+            add_report(json, report->reports[i]);
+        kl_json_close(json, ']');
+    }
+    kl_json_close(json, '}');
+}
+
+void kl_report_write_json(const kl_report *report, kl_buf *out) {
+    kl_json json = {.out = *out};
+    add_report(&json, report);
+    *out = json.out;
+    kl_buf_putc(out, '\n');
+}
+
+/* The text. Paths, symbols and commands are never broken, so that they can be copied. */
+
+enum { COLUMNS = 80, DEEPEST_INDENT = 8 };
+
+typedef struct page {
+    kl_buf *out;
+    bool colour;
+} page;
+
+/* A newline or tab in a file's name must not pass for the report's own layout. */
+static void add_text(kl_buf *out, const char *text) {
+    for (;;) {
+        size_t length = strcspn(text, "\n\t");
+        kl_text_add_clean(out, text, length);
+        if (!text[length])
+            return;
+        kl_buf_printf(out, "\\x%02x", (unsigned)text[length]);
+        text += length + 1;
+    }
+}
+
+static size_t width_of(const char *text, size_t size) {
+    size_t width = 0;
+    for (size_t i = 0; i < size; i++)
+        width += ((unsigned char)text[i] & 0xc0) != 0x80;
+    return width;
+}
+
+/* The first line starts with lead, and the others are indented as far. */
+static void add_wrapped(kl_buf *out, const char *lead, const char *text) {
+    kl_buf clean = {0};
+    add_text(&clean, text);
+    size_t indent = strlen(lead), column = indent;
+    kl_buf_puts(out, lead);
+    for (const char *rest = kl_buf_text(&clean); *rest;) {
+        size_t gap = strspn(rest, " "), length = gap + strcspn(rest + gap, " ");
+        if (column > indent && column + width_of(rest, length) > COLUMNS) {
+            kl_buf_printf(out, "\n%*s", (int)indent, "");
+            column = indent;
+            rest += gap;
+            length -= gap;
+        }
+        kl_buf_add(out, rest, length);
+        column += width_of(rest, length);
+        rest += length;
+    }
+    kl_buf_putc(out, '\n');
+    out->failed |= clean.failed;
+    kl_buf_free(&clean);
+}
+
+static void add_styled(const page *p, const char *style, const char *text) {
+    kl_buf_printf(p->out, p->colour ? "\033[%sm%s\033[0m" : "%.0s%s", style, text);
+}
+
+static void add_chain(kl_buf *out, const kl_finding *finding) {
+    for (size_t i = 0; i < finding->chain.count; i++) {
+        size_t depth = i < DEEPEST_INDENT ? i : DEEPEST_INDENT;
+        kl_buf_printf(out, "\n    %*s%s", depth ? 3 * (int)(depth - 1) : 0, "", i ? "└─ " : "");
+        add_text(out, kl_path_base(finding->chain.items[i]));
+    }
+    if (finding->chain.count && finding->chain_end)
+        kl_buf_printf(out, "  (%s)", finding->chain_end);
+    kl_buf_puts(out, finding->chain.count ? "\n\n" : "\n");
+}
+
+static void add_finding_text(const page *p, const kl_finding *finding) {
+    kl_buf_putc(p->out, '\n');
+    add_styled(p, finding->is_error ? "1;31" : "1;33", severity(finding));
+    kl_buf_puts(p->out, ": ");
+    add_styled(p, "1", kl_cause_id(finding->cause));
+    kl_buf_putc(p->out, '\n');
+    add_wrapped(p->out, "  ", finding->summary);
+    add_chain(p->out, finding);
+    for (size_t i = 0; i < finding->evidence.count; i++)
+        add_wrapped(p->out, "  - ", finding->evidence.items[i]);
+    if (finding->evidence.count)
+        kl_buf_putc(p->out, '\n');
+    for (size_t i = 0; i < finding->fix.count; i++) {
+        const char *text = finding->fix.items[i];
+        if (kl_starts_with(text, KL_PASTE)) {
+            kl_buf_puts(p->out, "       ");
+            add_text(p->out, text);
+            kl_buf_putc(p->out, '\n');
+        } else {
+            add_wrapped(p->out, i ? "       " : "  fix: ", text);
+        }
+    }
+}
+
+static void add_heading(const page *p, const kl_report *report) {
+    if (report->title || !report->path) {
+        add_wrapped(p->out, "", report->title ? report->title : "");
+        return;
+    }
+    kl_buf verdict = {0};
+    kl_buf_puts(&verdict, report->verdict == KL_LOADS ? "loads" : "will not load");
+    for (size_t i = 0; i < report->assumes.count; i++) {
+        kl_buf_puts(&verdict, i ? ", " : " after import ");
+        add_text(&verdict, report->assumes.items[i]);
+    }
+    add_text(p->out, report->path);
+    bool fits = width_of(report->path, strlen(report->path)) + 2 + verdict.size <= COLUMNS;
+    kl_buf_puts(p->out, fits ? ": " : ":\n  ");
+    add_styled(p, report->verdict == KL_LOADS ? "1;32" : "1;31", kl_buf_text(&verdict));
+    kl_buf_putc(p->out, '\n');
+    p->out->failed |= verdict.failed;
+    kl_buf_free(&verdict);
+}
+
+static void add_notes(kl_buf *out, const kl_report *report, const char *lead) {
+    for (size_t i = 0; i < report->notes.count; i++)
+        add_wrapped(out, lead, report->notes.items[i]);
+}
+
+static void add_findings(const page *p, const kl_report *report) {
+    for (size_t i = 0; i < report->finding_count; i++)
+        add_finding_text(p, report->findings[i]);
+}
+
+/* The healthy members get a line each, and come first so that the rest stay on the screen. */
+static void add_group(const page *p, const kl_report *group) {
+    size_t failures = 0;
+    for (size_t i = 0; i < group->report_count; i++)
+        if (!group->reports[i]->finding_count)
+            add_heading(p, group->reports[i]);
+    for (size_t i = 0; i < group->report_count; i++) {
+        const kl_report *member = group->reports[i];
+        failures += !kl_report_ok(member);
+        if (member->finding_count) {
+            kl_buf_puts(p->out, p->out->size ? "\n" : "");
+            kl_report_write_text(member, p->colour, p->out);
+        }
+    }
+    kl_buf_puts(p->out, p->out->size ? "\n" : "");
+    add_notes(p->out, group, "note: ");
+    if (group->report_count)
+        kl_buf_printf(p->out, "%zu of %zu will load.\n", group->report_count - failures,
+                      group->report_count);
+}
+
+void kl_report_write_text(const kl_report *report, bool colour, kl_buf *out) {
+    page p = {out, colour};
+    if (report->is_group) {
+        add_group(&p, report);
+        return;
+    }
+    add_heading(&p, report);
+    if (report->title) {
+        add_notes(out, report, "  - ");
+        add_findings(&p, report);
+    } else {
+        add_findings(&p, report);
+        kl_buf_puts(out, report->finding_count && report->notes.count ? "\n" : "");
+        add_notes(out, report, "note: ");
+    }
+}

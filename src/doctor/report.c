@@ -1,0 +1,262 @@
+#include "doctor/report.h"
+
+#include "base/text.h"
+
+#define CAUSE_ID(name, id) id,
+
+const char *kl_cause_id(kl_cause cause) {
+    static const char *const ids[] = {KL_CAUSES(CAUSE_ID)};
+    return ids[cause];
+}
+
+const char *kl_keep(kl_arena *arena, char *heap_text) {
+    const char *copy = kl_arena_strdup(arena, heap_text);
+    kl_free(heap_text);
+    arena->failed |= !copy;
+    return copy ? copy : "";
+}
+
+#define KEEP_FORMATTED(text, arena, format)                                                        \
+    do {                                                                                           \
+        va_list args;                                                                              \
+        va_start(args, format);                                                                    \
+        (text) = kl_keep(arena, kl_vformat(format, args));                                         \
+        va_end(args);                                                                              \
+    } while (0)
+
+const char *kl_say(kl_arena *arena, const char *format, ...) {
+    const char *text;
+    KEEP_FORMATTED(text, arena, format);
+    return text;
+}
+
+void kl_summary(kl_finding *finding, const char *format, ...) {
+    KEEP_FORMATTED(finding->summary, finding->arena, format);
+}
+
+void kl_report_note(kl_report *report, const char *format, ...) {
+    const char *text;
+    KEEP_FORMATTED(text, &report->arena, format);
+    kl_add_once(&report->notes, text);
+}
+
+/* A word that a terminal cannot show goes in $'...', so that what is pasted is still that word. */
+const char *kl_quote(kl_arena *arena, const char *word) {
+    kl_buf out = {0};
+    kl_text_add_clean(&out, word, strlen(word));
+    bool printable = kl_equal(kl_buf_text(&out), word) && !strpbrk(word, "\n\t");
+    kl_buf_truncate(&out, 0);
+    if (printable) {
+        kl_text_add_quoted(&out, word);
+    } else {
+        kl_buf_puts(&out, "$'");
+        for (const unsigned char *c = (const unsigned char *)word; *c; c++)
+            kl_buf_printf(&out, *c < ' ' || *c > '~' || strchr("'\\", *c) ? "\\%03o" : "%c", *c);
+        kl_buf_putc(&out, '\'');
+    }
+    return kl_keep(arena, kl_buf_take(&out));
+}
+
+const char *kl_listing(kl_arena *arena, const kl_strings *items, size_t limit) {
+    kl_buf out = {.failed = items->failed};
+    for (size_t i = 0; i < items->count && i < limit; i++)
+        kl_buf_printf(&out, "%s%s",
+                      !i                      ? ""
+                      : i + 1 == items->count ? " and "
+                                              : ", ",
+                      items->items[i]);
+    if (items->count > limit)
+        kl_buf_printf(&out, " and %zu more", items->count - limit);
+    return kl_keep(arena, kl_buf_take(&out));
+}
+
+void kl_add_once(kl_strings *list, const char *text) {
+    if (!kl_strings_has(list, text))
+        kl_strings_add(list, text);
+}
+
+kl_report *kl_report_new(const char *path) {
+    kl_report *report = kl_calloc(1, sizeof *report);
+    if (report) {
+        report->path = kl_arena_strdup(&report->arena, path);
+        report->spare.arena = &report->arena;
+    }
+    return report;
+}
+
+static void free_finding(kl_finding *finding) {
+    kl_strings_free(&finding->evidence);
+    kl_strings_free(&finding->fix);
+    kl_strings_free(&finding->chain);
+}
+
+void kl_report_free(kl_report *report) {
+    if (!report)
+        return;
+    for (size_t i = 0; i < report->report_count; i++)
+        kl_report_free(report->reports[i]);
+    for (size_t i = 0; i < report->finding_count; i++)
+        free_finding(report->findings[i]);
+    free_finding(&report->spare);
+    kl_strings_free(&report->assumes);
+    kl_strings_free(&report->notes);
+    kl_arena_free(&report->arena);
+    kl_free(report->reports);
+    kl_free(report->findings);
+    kl_free(report->json);
+    kl_free(report->text);
+    kl_free(report);
+}
+
+kl_report *kl_report_add_member(kl_report *group, const char *path) {
+    kl_report *member = kl_report_new(path);
+    kl_report **slot = member ? KL_PUSH(group->reports, group->report_count) : NULL;
+    if (slot)
+        return *slot = member;
+    kl_report_free(member);
+    group->arena.failed = true;
+    return NULL;
+}
+
+kl_finding *kl_report_add(kl_report *report, kl_cause cause) {
+    kl_finding *finding = kl_arena_alloc(&report->arena, 1, sizeof *finding);
+    kl_finding **slot = finding ? KL_PUSH(report->findings, report->finding_count) : NULL;
+    if (!slot) {
+        report->arena.failed = true;
+        return &report->spare;
+    }
+    *finding = (kl_finding){cause, cause < KL_CAUSE_NO_CODE_FOR_GPU, "", .arena = &report->arena};
+    return *slot = finding;
+}
+
+void kl_report_drop_errors(kl_report *report) {
+    size_t kept = 0;
+    for (size_t i = 0; i < report->finding_count; i++) {
+        if (report->findings[i]->is_error)
+            free_finding(report->findings[i]);
+        else
+            report->findings[kept++] = report->findings[i];
+    }
+    report->finding_count = kept;
+}
+
+static bool is_incomplete(const kl_report *report) {
+    bool failed = report->arena.failed || report->assumes.failed || report->notes.failed;
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const kl_finding *finding = report->findings[i];
+        failed |= finding->evidence.failed || finding->fix.failed || finding->chain.failed;
+    }
+    return failed;
+}
+
+static bool says_already(const kl_report *report, const kl_finding *finding) {
+    for (size_t i = 0; i < report->finding_count; i++)
+        if (kl_equal(report->findings[i]->summary, finding->summary))
+            return true;
+    return false;
+}
+
+void kl_report_merge(kl_report *report, const kl_report *other) {
+    report->arena.failed |= is_incomplete(other);
+    if (other->verdict > report->verdict)
+        report->verdict = other->verdict;
+    for (size_t i = 0; i < other->assumes.count; i++)
+        kl_add_once(&report->assumes, other->assumes.items[i]);
+    for (size_t i = 0; i < other->notes.count; i++)
+        kl_add_once(&report->notes, other->notes.items[i]);
+    for (size_t i = 0; i < other->finding_count; i++) {
+        const kl_finding *from = other->findings[i];
+        if (says_already(report, from))
+            continue;
+        kl_finding *to = kl_report_add(report, from->cause);
+        to->is_error = from->is_error;
+        to->chain_end = kl_arena_strdup(&report->arena, from->chain_end);
+        kl_summary(to, "%s", from->summary);
+        kl_strings_add_all(&to->evidence, kl_strings_argv(&from->evidence));
+        kl_strings_add_all(&to->fix, kl_strings_argv(&from->fix));
+        kl_strings_add_all(&to->chain, kl_strings_argv(&from->chain));
+    }
+}
+
+static char *replaced(const char *text, const char *from, const char *to) {
+    kl_buf out = {0};
+    for (const char *at; (at = strstr(text, from)); text = at + strlen(from)) {
+        kl_buf_add(&out, text, (size_t)(at - text));
+        kl_buf_puts(&out, to);
+    }
+    kl_buf_puts(&out, text);
+    return kl_buf_take(&out);
+}
+
+static void replace_in_list(kl_strings *list, const char *from, const char *to) {
+    kl_strings made = {.failed = list->failed};
+    for (size_t i = 0; i < list->count; i++)
+        if (!kl_starts_with(list->items[i], KL_PASTE))
+            kl_strings_adopt(&made, replaced(list->items[i], from, to));
+        else
+            kl_strings_adopt(&made, replaced(list->items[i], from, "SITE_PACKAGES"));
+    kl_strings_free(list);
+    *list = made;
+}
+
+void kl_report_replace_root(kl_report *report, const char *from, const char *to) {
+    if (report->path)
+        report->path = kl_keep(&report->arena, replaced(report->path, from, to));
+    replace_in_list(&report->notes, from, to);
+    for (size_t i = 0; i < report->finding_count; i++) {
+        kl_finding *finding = report->findings[i];
+        finding->summary = kl_keep(&report->arena, replaced(finding->summary, from, to));
+        replace_in_list(&finding->evidence, from, to);
+        replace_in_list(&finding->fix, from, to);
+        replace_in_list(&finding->chain, from, to);
+    }
+}
+
+static bool comes_before(const kl_finding *a, const kl_finding *b) {
+    return a->is_error != b->is_error ? a->is_error : a->cause < b->cause;
+}
+
+static void sort_findings(kl_report *report) {
+    kl_finding **findings = report->findings;
+    for (size_t i = 1; i < report->finding_count; i++)
+        for (size_t j = i; j && comes_before(findings[j], findings[j - 1]); j--) {
+            kl_finding *moved = findings[j];
+            findings[j] = findings[j - 1];
+            findings[j - 1] = moved;
+        }
+}
+
+kl_error *kl_report_finish(kl_report *report) {
+    for (size_t i = 0; i < report->report_count; i++) {
+        kl_report *member = report->reports[i];
+        kl_error *err = kl_report_finish(member);
+        if (err)
+            return err;
+        if (report->verdict != KL_FAILS)
+            report->verdict = kl_report_ok(member) ? KL_LOADS : KL_FAILS;
+    }
+    if (is_incomplete(report))
+        return kl_error_no_memory();
+    sort_findings(report);
+    kl_buf json = {0}, text = {0};
+    kl_report_write_json(report, &json);
+    kl_report_write_text(report, false, &text);
+    report->json = kl_buf_take(&json);
+    report->text = kl_buf_take(&text);
+    return report->json && report->text ? NULL : kl_error_no_memory();
+}
+
+bool kl_report_ok(const kl_report *report) {
+    for (size_t i = 0; report && i < report->finding_count; i++)
+        if (report->findings[i]->is_error)
+            return false;
+    return report && report->verdict != KL_FAILS;
+}
+
+const char *kl_report_json(const kl_report *report) {
+    return report ? report->json : "";
+}
+
+const char *kl_report_text(const kl_report *report) {
+    return report ? report->text : "";
+}

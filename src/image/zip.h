@@ -1,0 +1,28 @@
+/* Reading zip archives, such as wheels. Members are stored or deflated; zip64 is understood. */
+#ifndef KL_IMAGE_ZIP_H
+#define KL_IMAGE_ZIP_H
+
+#include "base/error.h"
+#include "base/reader.h"
+
+typedef struct kl_zip {
+    kl_reader file, directory;
+} kl_zip;
+
+typedef struct kl_zip_member {
+    const char *name; /* with no NUL after it */
+    size_t name_length;
+    unsigned method;
+    uint32_t crc;
+    uint64_t size; /* once unpacked */
+    kl_reader data;
+} kl_zip_member;
+
+/* Borrows data. Damage is a KL_ERROR_FORMAT, here and below. */
+kl_error *kl_zip_open(const void *data, size_t size, kl_zip *out);
+/* False at the end, and after setting *error. */
+bool kl_zip_next(kl_zip *zip, kl_zip_member *out, kl_error **error);
+/* Writes the member's contents to fd, and checks their size and CRC. name is for the error. */
+kl_error *kl_zip_extract(const kl_zip_member *member, int fd, const char *name);
+
+#endif
