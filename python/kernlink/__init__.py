@@ -27,6 +27,22 @@ from kernlink._core import (
     synchronize,
 )
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernlink._doctor import Finding, Report, doctor
+else:
+
+    def __getattr__(name):
+        if name not in ("Finding", "Report", "doctor"):
+            raise AttributeError(f"module 'kernlink' has no attribute {name!r}")
+        from kernlink import _doctor
+
+        return getattr(_doctor, name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
     "ArgumentError",
     "CompileError",
@@ -34,15 +50,18 @@ __all__ = [
     "DeviceError",
     "DeviceWarning",
     "Error",
+    "Finding",
     "FormatError",
     "Kernel",
     "Launch",
     "Module",
     "NotFoundError",
     "Param",
+    "Report",
     "Variable",
     "__version__",
     "compile",
+    "doctor",
     "load",
     "pointer",
     "strided",

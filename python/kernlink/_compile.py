@@ -85,8 +85,12 @@ def _open(
         _encode_each("defines", _spell_defines(defines)),
         _encode_each("names", names),
         check,
-        [os.fsencode(entry) for entry in sys.path if isinstance(entry, str) and entry],
+        _package_dirs(),
     )
+
+
+def _package_dirs() -> list[bytes]:
+    return [os.fsencode(entry) for entry in sys.path if isinstance(entry, str) and entry]
 
 
 def _encode(what: str, value: object) -> bytes:

@@ -104,3 +104,12 @@ def open_module(
     package_dirs: list[bytes],
     /,
 ) -> Module: ...
+def run_doctor(
+    paths: list[bytes],
+    module: list[bytes],
+    error: list[bytes],
+    python: list[bytes],
+    after: list[bytes],
+    package_dirs: list[bytes],
+    /,
+) -> tuple[str, str, list[str]]: ...

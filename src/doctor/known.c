@@ -73,8 +73,9 @@ bool kl_is_nvidia_library(const char *name) {
 }
 
 bool kl_is_torch_library(const char *name) {
-    return kl_starts_with_any(name, "libc10.so libc10_ libtorch.so libtorch_c libtorch_python.so "
-                                    "libtorch_nvshmem.so libtorch_hip.so libtorch_xpu.so libcaffe2");
+    return kl_starts_with_any(name,
+                              "libc10.so libc10_ libtorch.so libtorch_c libtorch_python.so "
+                              "libtorch_nvshmem.so libtorch_hip.so libtorch_xpu.so libcaffe2");
 }
 
 bool kl_is_base_library(const char *name) {

@@ -21,6 +21,11 @@ PyObject *kl_py_text(const char *text);
 /* module.c. A handle is a capsule that closes its kl_module once nothing refers to it. */
 extern PyTypeObject kl_py_module_type;
 PyObject *kl_py_open_module(PyObject *self, PyObject *args);
+/* An O& converter from a list of bytes to a kl_strings. */
+int kl_py_to_strings(PyObject *list, void *out);
+
+/* doctor.c */
+PyObject *kl_py_run_doctor(PyObject *self, PyObject *args);
 
 /* kernel.c */
 typedef struct kl_py_kernel {

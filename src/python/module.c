@@ -49,8 +49,7 @@ static int warn_of_fallback(const kl_module *module, int stack_level) {
     return status;
 }
 
-/* A converter from a list of bytes. */
-static int to_strings(PyObject *list, void *out) {
+int kl_py_to_strings(PyObject *list, void *out) {
     for (Py_ssize_t i = 0; i < PyList_Size(list); i++) {
         char *text;
         if (PyBytes_AsStringAndSize(PyList_GET_ITEM(list, i), &text, NULL) != 0)
@@ -89,8 +88,9 @@ PyObject *kl_py_open_module(PyObject *self, PyObject *args) {
     kl_strings options = {0}, dirs = {0}, defines = {0}, names = {0}, packages = {0};
     PyObject *result = NULL;
     if (PyArg_ParseTuple(args, "ypzzzO&O&O&O&pO&", &input, &is_path, &opts.compiler, &opts.arch,
-                         &opts.device, to_strings, &options, to_strings, &dirs, to_strings,
-                         &defines, to_strings, &names, &check, to_strings, &packages)) {
+                         &opts.device, kl_py_to_strings, &options, kl_py_to_strings, &dirs,
+                         kl_py_to_strings, &defines, kl_py_to_strings, &names, &check,
+                         kl_py_to_strings, &packages)) {
         opts.options = kl_strings_argv(&options);
         opts.include_dirs = kl_strings_argv(&dirs);
         opts.defines = kl_strings_argv(&defines);
