@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { NEARBY_DEPTH = 3, NEARBY_BUDGET = 50 };
+
 /* The symbols that no rule has explained yet, sorted by name. */
 typedef struct open_set {
     kl_facts *facts;
@@ -14,6 +16,7 @@ typedef struct open_set {
         kl_missing *missing;
     } * items;
     size_t count;
+    bool off_path; /* the libraries now tried are where neither linker nor loader would look */
 } open_set;
 
 static int compare_items(const void *a, const void *b) {
@@ -22,7 +25,8 @@ static int compare_items(const void *a, const void *b) {
 }
 
 static open_set open_symbols(kl_facts *facts) {
-    open_set set = {facts, kl_arena_alloc(facts->exam->arena, facts->count, sizeof *set.items), 0};
+    open_set set = {facts, kl_arena_alloc(facts->exam->arena, facts->count, sizeof *set.items), 0,
+                    false};
     for (size_t i = 0; set.items && i < facts->count; i++) {
         kl_missing *missing = &facts->missing[i];
         const char *version = missing->version ? missing->version->name : NULL;
@@ -71,6 +75,15 @@ void kl_gather_copies(kl_facts *facts) {
     }
 }
 
+static void note_vtable(const open_set *set, const kl_object *object, const char *vtable) {
+    char *typeinfo = kl_format("_ZTI%s", vtable + 4);
+    set->facts->exam->arena->failed |= !typeinfo;
+    kl_missing *missing;
+    for (size_t at = SIZE_MAX; typeinfo && (missing = next_named(set, typeinfo, &at));)
+        missing->vtable = object;
+    kl_free(typeinfo);
+}
+
 void kl_gather_hidden(kl_facts *facts) {
     kl_exam *exam = facts->exam;
     open_set set = open_symbols(facts);
@@ -89,6 +102,15 @@ void kl_gather_hidden(kl_facts *facts) {
             for (size_t at = SIZE_MAX; (missing = next_named(&set, name, &at));)
                 if (!missing->hider && !kl_dynamic_find_any(object->dynamic, name))
                     missing->hider = object;
+            if (kl_starts_with(name, "_ZTV"))
+                note_vtable(&set, object, name);
+        }
+        for (size_t j = 0; j < set.count; j++) {
+            kl_missing *missing = set.items[j].missing;
+            if (kl_starts_with(missing->symbol, "_ZTI") &&
+                kl_dynamic_find_any(object->dynamic,
+                                    kl_say(exam->arena, "_ZTV%s", missing->symbol + 4)))
+                missing->vtable = object;
         }
     }
 }
@@ -125,7 +147,9 @@ static void try_library(const open_set *set, const char *path, const kl_library_
     for (size_t i = 0; i < set->count; i++) {
         if (!kl_dynamic_find(&file->dynamic, &set->items[i].lookup))
             continue;
-        if (!is_copy)
+        if (set->off_path)
+            set->items[i].missing->stray = kl_say(exam->arena, "%s", path);
+        else if (!is_copy)
             offer_exporter(exam, set->items[i].missing, path);
         else if (loaded->parent && !kl_dynamic_find(loaded->dynamic, &set->items[i].lookup))
             offer_copy(exam, set->items[i].missing, loaded, path);
@@ -160,7 +184,7 @@ static void try_object(const open_set *set, const char *path, const kl_mapping *
         kl_missing *missing;
         for (size_t at = SIZE_MAX;
              symbol.st_shndx != SHN_UNDEF && (missing = next_named(set, name, &at));)
-            missing->unlinked_object = kl_say(set->facts->exam->arena, "%s", path);
+            missing->stray = kl_say(set->facts->exam->arena, "%s", path);
     }
 }
 
@@ -244,7 +268,13 @@ void kl_gather_exporters(kl_facts *facts) {
         try_path(&set, &seen, system->cache[i].path);
     for (size_t i = 0; i < system->default_dirs.count; i++)
         try_folder(&set, &seen, system->default_dirs.items[i], false);
-    exam->arena->failed |= dirs.failed;
+    kl_strings nearby = {0};
+    kl_walk_libraries(exam->dir, NEARBY_DEPTH, NEARBY_BUDGET, &nearby);
+    set.off_path = true;
+    for (size_t i = 0; i < nearby.count; i++)
+        try_path(&set, &seen, nearby.items[i]);
+    exam->arena->failed |= dirs.failed || nearby.failed;
+    kl_strings_free(&nearby);
     kl_strings_free(&dirs);
     kl_free(seen.files);
 }

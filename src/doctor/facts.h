@@ -12,7 +12,7 @@ typedef struct kl_relative {
     const kl_object *object;
     const char *symbol;
     kl_name name;
-    bool is_local;
+    unsigned binding; /* STB_* */
     struct kl_relative *next;
 } kl_relative;
 
@@ -37,11 +37,12 @@ typedef struct kl_missing {
     const kl_object *hider;         /* has it as a local symbol */
     const char *exporter;           /* the path of a library that is not in scope and exports it */
     size_t exporter_rank;
-    const char *unlinked_object; /* the path of an object file that defines it */
+    const char *stray; /* an object file, or a library off the search path, that defines it */
     const kl_relative *relatives;
     const kl_relative *related[KL_NAMES_OTHER_BOTH + 1]; /* the first in each relation */
-    const kl_relative *vtable;                           /* of the class whose typeinfo this is */
-    kl_owner library, own;                               /* among other files; the needer itself */
+    const kl_object *vtable;     /* has the vtable of the class whose typeinfo this is */
+    const kl_relative *namesake; /* has the same last identifier, in another scope */
+    kl_owner library, own;       /* among other files; the needer itself */
 } kl_missing;
 
 typedef struct kl_facts {
@@ -52,13 +53,23 @@ typedef struct kl_facts {
 } kl_facts;
 
 void kl_gather_copies(kl_facts *facts);    /* copy, other_version */
-void kl_gather_hidden(kl_facts *facts);    /* hider */
-void kl_gather_exporters(kl_facts *facts); /* exporter, unlinked_object, copy */
-void kl_gather_relatives(kl_facts *facts); /* relatives, related, vtable, library, own */
+void kl_gather_hidden(kl_facts *facts);    /* hider, vtable */
+void kl_gather_exporters(kl_facts *facts); /* exporter, stray, copy */
+void kl_gather_relatives(kl_facts *facts); /* relatives, related, library, own */
+void kl_gather_namesakes(kl_facts *facts); /* namesake */
+
+/* The file that defines names in the deepest shared scope owns the missing one. A tie goes to the
+ * library. */
+static inline bool kl_is_owned_by_library(const kl_missing *missing) {
+    const kl_owner *library = &missing->library, *own = &missing->own;
+    if (!library->object || library->depth != own->depth)
+        return library->depth > own->depth;
+    return library->is_firm || !own->is_firm;
+}
 
 /* Whether the needer can see a relative: another file's local symbols do not count. */
 static inline bool kl_relative_counts(const kl_missing *missing, const kl_relative *relative) {
-    return !relative->is_local || relative->object == missing->needer;
+    return relative->binding != STB_LOCAL || relative->object == missing->needer;
 }
 
 /* Symbols with one cause, in one file. */
@@ -82,8 +93,19 @@ typedef struct kl_rule {
     bool from_absence; /* rests on finding nothing, so a library that is not found may be why */
 } kl_rule;
 
-/* Most specific first. The last one fits any symbol. */
-extern const kl_rule kl_rules[];
-extern const size_t kl_rule_count;
+/* rules_exact.c: the name tells the cause, or exists as it is. */
+extern const kl_rule kl_rule_shadowed, kl_rule_shadowed_off_path, kl_rule_other_version,
+    kl_rule_python, kl_rule_device_object, kl_rule_device_link, kl_rule_hidden, kl_rule_not_linked,
+    kl_rule_absent_runtime;
+/* rules_similar.c: a name like it exists. */
+extern const kl_rule kl_rule_string_abi, kl_rule_linkage, kl_rule_scoped_linkage, kl_rule_rtti,
+    kl_rule_template, kl_rule_signature;
+/* rules_absent.c: nothing like it exists. */
+extern const kl_rule kl_rule_vtable, kl_rule_lacking, kl_rule_undefined;
+
+/* symbols.c: the class of the group's first symbol, which is a vtable or a typeinfo. */
+const char *kl_group_class(const kl_group *group);
+/* Adds the command that rebuilds the needer, if it is a Python module. */
+void kl_group_advise_rebuild(const kl_group *group);
 
 #endif

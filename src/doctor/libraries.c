@@ -257,8 +257,8 @@ static void consider_sibling(const absence *a, siblings *s, const char *path) {
     if (!kl_starts_with(base, s->stem) || (*rest && *rest != '.') || !is_usable(a->exam, path))
         return;
     const char *soname = kl_system_file(&a->exam->doctor->system, path)->dynamic.soname;
-    if (!soname || !kl_starts_with(soname, s->stem))
-        soname = base;
+    if (!soname || !kl_starts_with(soname, s->stem)) /* libX.so.1.2 then stands for libX.so.1 */
+        soname = kl_starts_with(base, a->name) && base[strlen(a->name)] == '.' ? a->name : base;
     if (kl_equal(soname, a->name)) {
         s->unlinked = kl_say(a->exam->arena, "%s", path);
     } else if (!kl_equal(soname, s->stem) && !kl_strings_has(&s->sonames, soname)) {

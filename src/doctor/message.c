@@ -157,22 +157,25 @@ static const char *file_before(kl_arena *arena, const char *line, const char *ph
     return strchr(file, '/') || kl_is_library_name(file) ? file : "";
 }
 
-/* Python and ctypes name the library that is missing, but not the file that needs it. The last
- * import in the traceback may tell. */
-static const char *last_import(const message *m) {
-    const char *found = NULL;
+/* For a library that is missing, Python does not name the file that needs it. The last import in
+ * the traceback may tell, or else the folder of the file that holds that import. */
+static void read_frames(const message *m, const char **module, const char **dir) {
+    kl_arena *arena = &m->report->arena;
     kl_strings lines = {0};
     kl_strings_split(&lines, m->text, '\n');
     for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i] + strspn(lines.items[i], " "),
-                   *inner = strstr(line, " import ");
-        if (kl_starts_with(line, "import "))
-            found = word_at(m, line + strlen("import"));
-        else if (kl_starts_with(line, "from ") && inner)
-            found = word_at(m, line + strlen("from"));
+        const char *line = lines.items[i] + strspn(lines.items[i], " ");
+        if (kl_starts_with(line, "import ") ||
+            (kl_starts_with(line, "from ") && strstr(line, " import "))) {
+            *module = word_at(m, strchr(line, ' '));
+        } else if (kl_starts_with(line, "File \"/")) {
+            const char *path = line + strlen("File \"");
+            *dir =
+                kl_keep(arena, kl_path_dir(kl_say(arena, "%.*s", (int)strcspn(path, "\""), path)));
+        }
     }
+    arena->failed |= lines.failed;
     kl_strings_free(&lines);
-    return found;
 }
 
 static bool mentions(const kl_report *report, const char *word) {
@@ -187,8 +190,8 @@ static bool mentions(const kl_report *report, const char *word) {
     return false;
 }
 
-/* Takes over the report on a file here, if it fails. A module found by its name must also fail in
- * the way that the message says, which is when its report mentions key. */
+/* Takes over the report on a file here, if it fails. A file that the message does not name must
+ * also fail in the way that the message says, which is when its report mentions key. */
 static bool examine_here(const message *m, const char *file, const char *module, const char *key) {
     kl_report *local = kl_report_new(file);
     if (!local) {
@@ -203,7 +206,7 @@ static bool examine_here(const message *m, const char *file, const char *module,
     if (explains) {
         m->report->path = kl_arena_strdup(&m->report->arena, local->path);
         kl_report_merge(m->report, local);
-    } else if (file) {
+    } else if (!key) {
         kl_report_note(m->report,
                        "%s loads here%s. The process that failed differed: in its "
                        "interpreter, its environment, or what it had loaded before.",
@@ -216,6 +219,20 @@ static bool examine_here(const message *m, const char *file, const char *module,
     return explains;
 }
 
+static bool follow_traceback(const message *m, const char *key) {
+    enum { MOST_FILES = 40 };
+    const char *module = NULL, *dir = NULL;
+    read_frames(m, &module, &dir);
+    bool found = module && examine_here(m, NULL, module, key);
+    kl_strings paths = {0};
+    if (dir && !found)
+        kl_walk_libraries(dir, 1, MOST_FILES, &paths);
+    for (size_t i = 0; i < paths.count && i < MOST_FILES && !found; i++)
+        found = examine_here(m, paths.items[i], NULL, key);
+    kl_strings_free(&paths);
+    return found;
+}
+
 static void explain(const message *m, const struct phrase *phrase) {
     const char *by = strstr(m->rest, "(required by "), *file = m->file;
     if (by)
@@ -224,10 +241,9 @@ static void explain(const message *m, const struct phrase *phrase) {
         if (examine_here(m, file, NULL, NULL))
             return;
     } else if (phrase->read == read_not_found || phrase->read == read_module_init) {
-        const char *module = last_import(m);
         const char *key =
             phrase->read == read_not_found ? kl_path_base(m->file) : word_at(m, m->rest);
-        if (module && *key && examine_here(m, NULL, module, key))
+        if (*key && follow_traceback(m, key))
             return;
     }
     if (phrase->read) {

@@ -39,10 +39,16 @@ bool kl_is_python_module(const char *path, const kl_dynamic *dynamic) {
 
 /* TORCH_LIBRARY makes a torch::Library. The others are its stable and its older forms. */
 static bool registers_operators(const kl_dynamic *dynamic) {
-    return has_symbol(&dynamic->symbols,
-                      "_ZN5torch7LibraryC aoti_torch_library_ torch_library_impl "
-                      "_ZN3c1017RegisterOperators _ZN5torch3jit16registerOperator",
-                      false, NULL);
+    static const char registrars[] = "_ZN5torch7LibraryC aoti_torch_library_ torch_library_impl "
+                                     "_ZN3c1017RegisterOperators _ZN5torch3jit16registerOperator";
+    Elf64_Rela relocation;
+    Elf64_Sym symbol;
+    for (size_t at = 0; kl_dynamic_next_relocation(dynamic, &at, &relocation);)
+        if (kl_starts_with_any(
+                kl_elf_symbol_at(&dynamic->symbols, ELF64_R_SYM(relocation.r_info), &symbol),
+                registrars))
+            return true;
+    return false;
 }
 
 static const char *module_name(kl_exam *exam) {

@@ -6,7 +6,7 @@
 #include "doctor/known.h"
 
 /* A base library has a few names under many a common word, such as get_ or init_. */
-enum { MOST_RELATIVES = 4000, LEAST_FOR_A_BASE_PREFIX = 20 };
+enum { MOST_RELATIVES = 4000, LEAST_FOR_A_BASE_PREFIX = 20, MOST_NAMESAKE_SCANS = 16 };
 
 typedef struct tally {
     size_t firm, weak, local;
@@ -42,12 +42,12 @@ static entry *claim(const table *t, uint64_t hash) {
 }
 
 static void add_relative(const table *t, entry *slot, const kl_object *object, const char *symbol,
-                         bool is_local) {
+                         unsigned binding) {
     kl_arena *arena = t->exam->arena;
     kl_relative *relative = kl_arena_alloc(arena, 1, sizeof *relative);
     if (!relative)
         return;
-    *relative = (kl_relative){.object = object, .symbol = symbol, .is_local = is_local};
+    *relative = (kl_relative){.object = object, .symbol = symbol, .binding = binding};
     if (!kl_name_of_symbol(arena, symbol, &relative->name))
         return;
     *(slot->last ? &slot->last->next : &slot->first) = relative;
@@ -61,7 +61,7 @@ static void note_definition(const table *t, const kl_object *object, const char 
     kl_stem_of(name, &stem);
     entry *slot = slot_for(t, stem.hash);
     if (slot->is_stem && slot->relative_count < MOST_RELATIVES)
-        add_relative(t, slot, object, name, binding == STB_LOCAL);
+        add_relative(t, slot, object, name, binding);
     for (size_t i = 0; i < stem.scope_count; i++) {
         slot = slot_for(t, stem.pieces[i].hash);
         if (!slot->is_scope)
@@ -102,16 +102,19 @@ static bool is_coincidence(const kl_missing *missing, const kl_relative *relativ
            (strchr(missing->name.text, '&') || strstr(missing->name.text, "::"));
 }
 
+/* An inline overload that the needer got from a library's header says nothing of that library. */
+static bool is_from_header(const kl_missing *missing, const kl_relative *relative) {
+    return relative->object == missing->needer && relative->binding != STB_GLOBAL &&
+           kl_is_owned_by_library(missing) && missing->name.part_count > 1;
+}
+
 static void relate(kl_missing *missing) {
-    bool is_typeinfo = kl_starts_with(missing->symbol, "_ZTI");
     for (const kl_relative *relative = missing->relatives; relative; relative = relative->next) {
         if (!kl_relative_counts(missing, relative))
             continue;
-        if (is_typeinfo && kl_starts_with(relative->symbol, "_ZTV") &&
-            kl_equal(relative->symbol + 4, missing->symbol + 4))
-            missing->vtable = relative;
         kl_name_relation relation = kl_name_compare(&missing->name, &relative->name);
-        if (relation == KL_NAMES_OTHER_LINKAGE && is_coincidence(missing, relative))
+        if ((relation == KL_NAMES_OTHER_LINKAGE && is_coincidence(missing, relative)) ||
+            (relation == KL_NAMES_OTHER_SIGNATURE && is_from_header(missing, relative)))
             continue;
         const kl_relative **slot = &missing->related[relation];
         if (!*slot || ((*slot)->object == missing->needer && relative->object != missing->needer))
@@ -125,7 +128,9 @@ static bool is_better(const kl_owner *a, const kl_owner *b) {
     return a->is_firm != b->is_firm ? a->is_firm : a->count > b->count;
 }
 
-/* The needer's own weak symbols are inline functions from any header, and show nothing. */
+/* The needer's own weak symbols are inline functions from any header, and show nothing. Nor do its
+ * local members of a class whose vtable it needs: those are the inline constructors that need it.
+ */
 static void find_owners(const table *t, kl_missing *missing, const bool *may_own) {
     const kl_load *load = &t->exam->load;
     for (size_t depth = 1; depth <= missing->stem.scope_count; depth++) {
@@ -133,8 +138,9 @@ static void find_owners(const table *t, kl_missing *missing, const bool *may_own
         for (size_t i = 0; tallies && i < load->object_count; i++) {
             const kl_object *object = load->objects[i];
             bool own = object == missing->needer;
-            kl_owner owner = {object, depth,
-                              tallies[i].firm + (own ? tallies[i].local : tallies[i].weak),
+            size_t locals =
+                *missing->name.special && depth == missing->stem.scope_count ? 0 : tallies[i].local;
+            kl_owner owner = {object, depth, tallies[i].firm + (own ? locals : tallies[i].weak),
                               tallies[i].firm > 0};
             kl_owner *best = own ? &missing->own : &missing->library;
             bool by_chance = missing->stem.is_words && owner.count < LEAST_FOR_A_BASE_PREFIX &&
@@ -191,7 +197,54 @@ void kl_gather_relatives(kl_facts *facts) {
         if (missing->rule || !may_own)
             continue;
         missing->relatives = slot_for(&t, missing->stem.hash)->first;
-        relate(missing);
         find_owners(&t, missing, may_own);
+        relate(missing);
+    }
+}
+
+static const char *last_identifier(const kl_name *name) {
+    return name->parts[name->part_count - 1].identifier;
+}
+
+/* Looks in one library for a function of C's with the name, then if scan is set for one of C++'s.
+ */
+static const kl_relative *find_namesake(kl_arena *arena, const kl_missing *missing,
+                                        const kl_object *library, bool scan) {
+    const char *leaf = last_identifier(&missing->name);
+    const char *counted = kl_say(arena, "%zu%s", strlen(leaf), leaf);
+    const kl_elf_symbols *symbols = &library->dynamic->symbols;
+    size_t plain = missing->name.is_cxx ? kl_dynamic_find_any(library->dynamic, leaf) : 0;
+    size_t end = plain ? plain + 1 : scan ? symbols->count : 0;
+    for (size_t i = plain, tries = 0; i < end && tries < 50; i++) {
+        Elf64_Sym symbol;
+        kl_relative found = {library, kl_elf_symbol_at(symbols, i, &symbol), .binding = STB_GLOBAL};
+        if (!kl_symbol_is_exported(&symbol) || !(plain || strstr(found.symbol, counted)))
+            continue;
+        tries++;
+        if (kl_name_of_symbol(arena, found.symbol, &found.name) &&
+            kl_equal(last_identifier(&found.name), leaf))
+            return (const kl_relative *)kl_arena_copy(arena, &found, sizeof found);
+    }
+    return NULL;
+}
+
+void kl_gather_namesakes(kl_facts *facts) {
+    kl_exam *exam = facts->exam;
+    size_t scans = 0;
+    for (kl_missing *missing = facts->missing; missing < facts->missing + facts->count; missing++) {
+        if (missing->rule || *missing->name.special)
+            continue;
+        const kl_object *owner = kl_is_owned_by_library(missing) ? missing->library.object : NULL;
+        bool scan = (owner || !missing->name.is_cxx) && scans++ < MOST_NAMESAKE_SCANS;
+        if (owner)
+            missing->namesake = find_namesake(exam->arena, missing, owner, scan);
+        for (size_t i = 0; !owner && !missing->namesake && i <= missing->needer->dependency_count;
+             i++) {
+            const kl_object *library =
+                i ? missing->needer->dependencies[i - 1].object : missing->needer;
+            if (library && !kl_is_base_library(kl_object_name(library)) &&
+                !kl_is_torch_library(kl_object_name(library)))
+                missing->namesake = find_namesake(exam->arena, missing, library, scan);
+        }
     }
 }

@@ -5,6 +5,28 @@
 
 enum { MOST_DESCRIBED = 3, MOST_NAMED = 12 };
 
+/* Most specific first. A rule may use the facts that those before it gathered. The last fits all.
+ */
+static const kl_rule *const rules[] = {
+    &kl_rule_shadowed,          &kl_rule_other_version,  &kl_rule_python,
+    &kl_rule_device_object,     &kl_rule_device_link,    &kl_rule_hidden,
+    &kl_rule_shadowed_off_path, &kl_rule_not_linked,     &kl_rule_string_abi,
+    &kl_rule_linkage,           &kl_rule_rtti,           &kl_rule_template,
+    &kl_rule_signature,         &kl_rule_vtable,         &kl_rule_lacking,
+    &kl_rule_scoped_linkage,    &kl_rule_absent_runtime, &kl_rule_undefined,
+};
+
+const char *kl_group_class(const kl_group *group) {
+    const kl_name *name = &group->first->name;
+    return kl_keep(group->exam->arena, kl_name_join(name, name->part_count, true));
+}
+
+void kl_group_advise_rebuild(const kl_group *group) {
+    const kl_object *needer = group->first->needer;
+    if (kl_is_python_module(needer->place.path, needer->dynamic))
+        kl_advise_rebuild(group->finding, group->exam->doctor->python.command);
+}
+
 /* Whether some library that object depends on, directly or not, is missing. */
 static bool lacks_a_library(kl_exam *exam, const kl_object *object) {
     const bool *tree = kl_exam_tree(exam, object);
@@ -41,7 +63,8 @@ static void list_missing(kl_facts *facts) {
 
 static void apply_rules(kl_facts *facts) {
     size_t left = facts->count;
-    for (const kl_rule *rule = kl_rules; left && rule < kl_rules + kl_rule_count; rule++) {
+    for (size_t r = 0; left && r < KL_COUNT(rules); r++) {
+        const kl_rule *rule = rules[r];
         if (rule->gather)
             rule->gather(facts);
         for (kl_missing *missing = facts->missing; missing < facts->missing + facts->count;
@@ -107,11 +130,11 @@ static void report_groups(kl_facts *facts) {
     bool incomplete = false;
     for (size_t i = 0; i < exam->load.fault_count; i++)
         incomplete |= exam->load.faults[i].kind == KL_FAULT_LIBRARY;
-    for (size_t r = 0; members && reported && r < kl_rule_count; r++) {
-        if (incomplete && kl_rules[r].from_absence)
+    for (size_t r = 0; members && reported && r < KL_COUNT(rules); r++) {
+        if (incomplete && rules[r]->from_absence)
             continue;
         for (size_t i = 0; i < facts->count; i++) {
-            if (reported[i] || facts->missing[i].rule != &kl_rules[r])
+            if (reported[i] || facts->missing[i].rule != rules[r])
                 continue;
             kl_group group = {.exam = exam, .members = members, .first = &facts->missing[i]};
             members[group.count++] = group.first;

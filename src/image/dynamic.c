@@ -73,19 +73,22 @@ static kl_error *damaged(const char *part) {
 static kl_error *read_names(kl_reader entries, kl_dynamic *out) {
     for (Elf64_Dyn entry; next_entry(&entries, &entry);) {
         int64_t tag = entry.d_tag;
-        const char **slot = tag == DT_SONAME    ? &out->soname
-                            : tag == DT_RPATH   ? &out->rpath
-                            : tag == DT_RUNPATH ? &out->runpath
-                                                : NULL;
-        if (tag == DT_NEEDED || tag == DT_FILTER || tag == DT_AUXILIARY) {
-            kl_needed *needed = KL_PUSH(out->needed, out->needed_count);
-            if (!needed)
-                return kl_error_no_memory();
-            needed->optional = tag == DT_AUXILIARY;
-            slot = &needed->name;
-        }
-        if (slot && !(*slot = kl_reader_string_at(&out->symbols.names, entry.d_un.d_val)))
+        bool is_needed = tag == DT_NEEDED || tag == DT_FILTER || tag == DT_AUXILIARY;
+        if (!is_needed && tag != DT_SONAME && tag != DT_RPATH && tag != DT_RUNPATH)
+            continue;
+        const char *name = kl_reader_string_at(&out->symbols.names, entry.d_un.d_val);
+        if (!name)
             return damaged("list of dependencies");
+        if (!is_needed) {
+            *(tag == DT_SONAME  ? &out->soname
+              : tag == DT_RPATH ? &out->rpath
+                                : &out->runpath) = name;
+            continue;
+        }
+        kl_needed *needed = KL_PUSH(out->needed, out->needed_count);
+        if (!needed)
+            return kl_error_no_memory();
+        *needed = (kl_needed){name, tag == DT_AUXILIARY};
     }
     return NULL;
 }

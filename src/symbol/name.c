@@ -33,7 +33,7 @@ static void shorten(char *text) {
     }
 }
 
-/* A copy with a space only between two words and after a comma. */
+/* A copy with a space only after a comma, and before a word that follows a word or a type. */
 static const char *regular(kl_arena *arena, const char *start, const char *end) {
     char *copy = kl_arena_alloc(arena, (size_t)(end - start) + 1, 2), *out = copy;
     if (!copy)
@@ -43,7 +43,8 @@ static const char *regular(kl_arena *arena, const char *start, const char *end) 
             gap = true;
             continue;
         }
-        if (out > copy && (out[-1] == ',' || (gap && kl_is_word(out[-1]) && kl_is_word(*start))))
+        bool after_type = out > copy && (strchr(">*&", out[-1]) || (gap && kl_is_word(out[-1])));
+        if ((out > copy && out[-1] == ',') || (after_type && kl_is_word(*start)))
             *out++ = ' ';
         *out++ = *start;
         gap = false;
@@ -238,7 +239,8 @@ static bool same_arguments(const kl_name *a, const kl_name *b, bool any_abi) {
 
 static bool same_signature(const kl_name *a, const kl_name *b, bool any_abi) {
     for (size_t i = 0; i < a->part_count; i++)
-        if (!same_text(a->parts[i].tags, b->parts[i].tags, any_abi))
+        if (!same_text(a->parts[i].tags, b->parts[i].tags, any_abi) ||
+            !same_text(a->parts[i].identifier, b->parts[i].identifier, any_abi))
             return false;
     return a->is_function == b->is_function && kl_equal(a->qualifiers, b->qualifiers) &&
            same_text(a->result, b->result, any_abi) &&
@@ -279,7 +281,7 @@ kl_name_relation kl_name_compare(const kl_name *a, const kl_name *b) {
         return KL_NAMES_UNRELATED;
     bool same_templates = true;
     for (size_t i = 0; i < a->part_count; i++) {
-        if (!kl_equal(a->parts[i].identifier, b->parts[i].identifier))
+        if (!same_text(a->parts[i].identifier, b->parts[i].identifier, true))
             return KL_NAMES_UNRELATED;
         same_templates &= a->parts[i].is_template == b->parts[i].is_template;
     }

@@ -23,14 +23,20 @@ static bool is_upper(char c) {
     return c >= 'A' && c <= 'Z';
 }
 
-/* A word ends after an underscore, or before a capital that follows a small letter or a digit. */
+/* A word starts after an underscore, and at a capital: ring_|pop, nccl|Send, TIFF|Open. */
+static bool starts_word(const char *c) {
+    if (c[-1] == '_')
+        return *c != '_';
+    return is_upper(*c) && (!is_upper(c[-1]) || (c[1] >= 'a' && c[1] <= 'z'));
+}
+
 static void add_words(kl_stem *stem, const char *text, size_t length) {
     stem->is_words = true;
     size_t start = 0, i = 0;
     while (i < length && text[i] == '_')
         i++;
     while (++i < length)
-        if (text[i - 1] == '_' ? text[i] != '_' : is_upper(text[i]) && !is_upper(text[i - 1])) {
+        if (starts_word(text + i)) {
             add_piece(stem, text + start, i - start);
             start = i;
         }
