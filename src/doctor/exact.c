@@ -256,7 +256,10 @@ void kl_gather_exporters(kl_facts *facts) {
     visited seen = {0};
     kl_strings dirs = {0};
     list_folders(exam, &dirs);
-    for (size_t i = 0; exam->torch_dir && i < set.count; i++)
+    bool links_torch = false;
+    for (size_t i = 0; i < exam->load.object_count; i++)
+        links_torch |= kl_is_torch_library(kl_object_name(exam->load.objects[i]));
+    for (size_t i = 0; exam->torch_dir && !links_torch && i < set.count; i++)
         if (kl_is_torch_name(&set.items[i].missing->name)) {
             kl_add_once(&dirs, kl_say(exam->arena, "%s/lib", exam->torch_dir));
             break;

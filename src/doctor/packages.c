@@ -113,15 +113,20 @@ void kl_package_import(kl_exam *exam, const char *name) {
             kl_load_open(&exam->load, exam->load.offers[i].path, true);
 }
 
+static const kl_library_file *installed_torch_core(kl_exam *exam) {
+    return exam->torch_dir
+               ? kl_system_file(&exam->doctor->system,
+                                kl_say(exam->arena, "%s/lib/libc10.so", exam->torch_dir))
+               : NULL;
+}
+
 static bool uses_installed_torch(kl_exam *exam) {
     for (size_t i = 0; i < exam->load.fault_count; i++)
         if (exam->load.faults[i].kind == KL_FAULT_LIBRARY &&
             kl_is_torch_library(exam->load.faults[i].name))
-            return kl_is_file(kl_say(exam->arena, "%s/lib/libc10.so", exam->torch_dir));
+            return installed_torch_core(exam);
     const kl_object *core = kl_load_find(&exam->load, "libc10.so");
-    return core && core->place.file ==
-                       kl_system_file(&exam->doctor->system,
-                                      kl_say(exam->arena, "%s/lib/libc10.so", exam->torch_dir));
+    return core && core->place.file == installed_torch_core(exam);
 }
 
 /* A package that merely bundles a common runtime is not what anyone imports to get it. And a file's
@@ -306,6 +311,12 @@ void kl_describe_packages(kl_exam *exam) {
         const char *lib = kl_keep(exam->arena, kl_path_real(core->origin));
         kl_describe_torch(exam->doctor, exam->report, kl_keep(exam->arena, kl_path_dir(lib)));
         kl_add_once(&names, "torch");
+        const kl_library_file *installed = installed_torch_core(exam);
+        if (installed && installed != core->place.file)
+            kl_report_note(exam->report,
+                           "That is not the interpreter's PyTorch, %s. To judge the file after "
+                           "import torch, add --after torch.",
+                           exam->torch_dir);
     }
     const char *own = kl_package_of(exam->doctor, exam->path);
     if (own && !exam->doctor->wheel_root)

@@ -133,6 +133,17 @@ def test_own_package_is_no_excuse_for_a_wrong_runpath(lab):
     lab.broken("site/engine/plugin.so", "library-not-found", "$ORIGIN/lib", **AFTER_ENGINE)
 
 
+def test_runpath_into_another_torch(lab):
+    for folder, parameter in [("old/torch", "int"), ("site/torch", "long")]:
+        lab.cxx(f"{folder}/lib/libc10.so", f"namespace c10 {{ void f({parameter}) {{}} }}")
+    lab.write("site/torch/__init__.py")
+    lab.set_path("PYTHONPATH", "site")
+    source = "namespace c10 { void f(int); } void go() { c10::f(1); }"
+    lab.cxx("libtop.so", source, "-Lold/torch/lib", "-lc10", RUNPATH + "$ORIGIN/old/torch/lib")
+    assert "--after torch" in lab.healthy("libtop.so")["notes"][-1]
+    assert causes(lab.doctor("libtop.so", "--after", "torch")) == ["library-shadowed"]
+
+
 def test_second_install(lab):
     install_engine(lab, "user", version="2.0")
     install_engine(lab)

@@ -113,7 +113,7 @@ PAIRS = {
         "library-lacks-symbol",
         'extern "C" { void MESHOpen() {} }',
         'extern "C" void MESHClose(); void top() { MESHClose(); }',
-        ["MESHClose", "start with MESH"],
+        ["MESHClose", "starts with MESH"],
     ),
     "removed function": (
         "library-lacks-symbol",
