@@ -135,8 +135,8 @@ static void explain_damage(const char *path, const kl_mapping *bytes, const kl_e
     kl_finding *finding =
         kl_report_add(member, is_zip ? KL_CAUSE_FILE_TRUNCATED : KL_CAUSE_NOT_A_LIBRARY);
     member->verdict = KL_FAILS;
-    kl_summary(finding, "%s is %s.", kl_path_base(path),
-               is_zip ? "truncated or damaged" : "not a wheel");
+    kl_summary(finding, "%s %s.", kl_path_base(path),
+               is_zip ? "cannot be unpacked, and is probably truncated" : "is not a wheel");
     kl_evidence(finding, "As a zip archive it cannot be read: %s.", kl_error_message(error));
     kl_fix(finding, "Check the free disk space, then download or build it again.");
 }

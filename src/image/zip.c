@@ -128,7 +128,7 @@ kl_error *kl_zip_extract(const kl_zip_member *member, int fd, const char *name) 
     else if (member->method == DEFLATED)
         err = kl_inflate(member->data.data, member->data.size, write_piece, &out);
     else
-        err = kl_error_new(KL_ERROR_ARGUMENT,
+        err = kl_error_new(KL_ERROR_FORMAT,
                            "it is packed by method %u, and only deflate is "
                            "supported; unzip the archive first",
                            member->method);

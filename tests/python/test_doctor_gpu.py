@@ -4,12 +4,11 @@ import os
 import re
 import shutil
 import struct
-from pathlib import Path
 
 import pytest
 from doctor_lab import HERE, Lab, causes, drop_section_headers, lab_fixture, need, words  # noqa: F401
+from helpers import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 PTX, CUBIN = 1, 2
 KERNEL = """__global__ void k() {}
             extern "C" int run() { k<<<1, 1>>>(); return cudaGetLastError(); }"""

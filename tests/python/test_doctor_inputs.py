@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -20,6 +21,7 @@ from doctor_lab import (
     module_source,
     words,
 )
+from helpers import ROOT
 
 import kernlink as kl
 
@@ -289,3 +291,9 @@ def test_doctor_is_imported_when_first_used():
         "assert 'doctor' in dir(kl) and callable(kl.doctor) and not hasattr(kl, 'nurse')"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_every_cause_is_in_the_docs():
+    ids = re.findall(r'X\(\w+, "([\w-]+)"\)', (ROOT / "src/doctor/report.h").read_text())
+    headings = re.findall(r"^### (\S+)$", (ROOT / "docs/load-errors.md").read_text(), re.MULTILINE)
+    assert len(ids) > 24 and headings == ids
