@@ -32,6 +32,12 @@ include(CheckIncludeFile)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
+# A launch crosses many small functions in different files.
+if(SKBUILD)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()
+
 # Every layer below the command and the Python extension. Both of those link it statically.
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cli|python)/[^/]*$")

@@ -40,7 +40,8 @@ int kl_py_blame_exception(kl_py_argument *a, PyObject *object) {
 
 static int convert_integer(PyObject *number, kl_arg *arg) {
     int overflow;
-    *arg = kl_arg_int(PyLong_AsLongLongAndOverflow(number, &overflow));
+    arg->kind = KL_ARG_INT;
+    arg->as.i = PyLong_AsLongLongAndOverflow(number, &overflow);
     if (!overflow)
         return 0;
     *arg = kl_arg_uint(PyLong_AsUnsignedLongLong(number));
@@ -127,14 +128,18 @@ static int convert_by_route(PyObject *object, kl_py_argument *a) {
 
 int kl_py_convert(PyObject *object, const kl_slot *slot, bool needs_shape, kl_arg *arg,
                   kl_py_argument *out) {
-    /* Only what is read later is set: the struct is large, and this is the hot path. */
+    /* This is the hot path. Fields are set one by one, which is faster than copying a struct that
+     * was just built, and only those that are read later. */
     out->arg = arg;
     out->library = NULL;
     out->deferred = out->capsule = out->held = NULL;
     out->has_stream = out->has_view = false;
-    *arg = kl_arg_pointer(NULL);
+    arg->kind = KL_ARG_POINTER;
+    arg->flags = 0;
+    arg->as.pointer = NULL;
     if (PyFloat_CheckExact(object)) {
-        *arg = kl_arg_float(PyFloat_AS_DOUBLE(object));
+        arg->kind = KL_ARG_FLOAT;
+        arg->as.f = PyFloat_AS_DOUBLE(object);
         return 0;
     }
     if (Py_IS_TYPE(object, &kl_py_strided_type)) {
@@ -142,7 +147,7 @@ int kl_py_convert(PyObject *object, const kl_slot *slot, bool needs_shape, kl_ar
         arg->flags = KL_ARG_STRIDED;
     }
     if (Py_IS_TYPE(object, &kl_py_pointer_type))
-        *arg = kl_arg_pointer(((kl_py_marker *)object)->address);
+        arg->as.pointer = ((kl_py_marker *)object)->address;
     if (object == Py_None || Py_IS_TYPE(object, &kl_py_pointer_type))
         return 0;
     out->slot = slot;

@@ -3,6 +3,7 @@
 #include "python/argument.h"
 
 #include "python/element.h"
+#include "python/torch.h"
 
 static int finish(kl_py_argument *a, const kl_tensor *tensor, bool is_read_only) {
     a->arg->kind = KL_ARG_TENSOR;
@@ -81,9 +82,8 @@ static int from_buffer(PyObject *object, bool is_numpy, kl_py_argument *a) {
     Py_buffer *view = &a->view;
     a->tensor = (kl_tensor){.device = {KL_MEMORY_HOST, 0}};
     if (is_numpy) {
-        static PyObject *name;
-        name = name ? name : PyUnicode_InternFromString("dtype");
-        PyObject *dtype = name ? PyObject_GetAttr(object, name) : NULL;
+        static kl_attribute element_type = {.text = "dtype"};
+        PyObject *dtype = kl_py_get(object, &element_type);
         kl_element element =
             dtype ? kl_py_element_of_dtype(dtype, &a->tensor.dtype) : KL_ELEMENT_FAILED;
         if (!is_usable(a, element))
@@ -110,14 +110,12 @@ static int from_buffer(PyObject *object, bool is_numpy, kl_py_argument *a) {
 }
 
 /* torch leaves a negation or conjugation pending in a flag, which no export shows. */
-static int check_lazy_flags(PyObject *object, const kl_route *route, kl_py_argument *a) {
+static int check_lazy_flags(PyObject *object, kl_py_argument *a) {
     size_t count = a->arg->as.tensor->dtype.code == KL_DTYPE_COMPLEX ? 2 : 1;
     for (size_t i = 0; i < count; i++) {
-        PyObject *flag = PyObject_Vectorcall(route->members[i], &object, 1, NULL);
-        if (!flag)
+        int is_set = kl_py_torch_is_lazy(object, i ? KL_LAZY_CONJ : KL_LAZY_NEG);
+        if (is_set < 0)
             return -1;
-        bool is_set = flag == Py_True;
-        Py_DECREF(flag);
         if (is_set)
             return kl_py_make_foreign(
                 a, "does not hold the values that it shows",
@@ -132,7 +130,7 @@ static int note_library(PyObject *object, const kl_route *route, kl_py_argument 
         a->library = route->library;
         a->api = route->api;
     }
-    return route->library == kl_py_torch ? check_lazy_flags(object, route, a) : 0;
+    return route->library == kl_py_torch ? check_lazy_flags(object, a) : 0;
 }
 
 static int from_exchange(PyObject *object, const kl_route *route, kl_py_argument *a) {
@@ -168,10 +166,6 @@ static int from_old_torch(PyObject *object, const kl_route *route, kl_py_argumen
     return note_library(object, route, a);
 }
 
-static PyObject *get_member(PyObject *descriptor, PyObject *object) {
-    return Py_TYPE(descriptor)->tp_descr_get(descriptor, object, (PyObject *)Py_TYPE(object));
-}
-
 /* Takes over number, which may be NULL. */
 static bool take_integer(PyObject *number, int64_t *out) {
     *out = number ? PyLong_AsLongLong(number) : -1;
@@ -180,12 +174,10 @@ static bool take_integer(PyObject *number, int64_t *out) {
 }
 
 static bool read_cupy_memory(PyObject *memory, kl_tensor *tensor) {
-    static PyObject *ptr, *device_id;
-    if (!device_id && (ptr = PyUnicode_InternFromString("ptr")))
-        device_id = PyUnicode_InternFromString("device_id");
+    static kl_attribute ptr = {.text = "ptr"}, device_id = {.text = "device_id"};
     int64_t address = 0, ordinal = 0;
-    bool ok = memory && device_id && take_integer(PyObject_GetAttr(memory, ptr), &address) &&
-              take_integer(PyObject_GetAttr(memory, device_id), &ordinal);
+    bool ok = memory && take_integer(kl_py_get(memory, &ptr), &address) &&
+              take_integer(kl_py_get(memory, &device_id), &ordinal);
     Py_XDECREF(memory);
     *tensor = (kl_tensor){.data = (void *)(uintptr_t)address,
                           .device = {KL_MEMORY_CUDA, (int32_t)ordinal}};
@@ -193,10 +185,12 @@ static bool read_cupy_memory(PyObject *memory, kl_tensor *tensor) {
 }
 
 /* CuPy's attributes cost a fraction of either of its exports. */
-static int from_cupy(PyObject *object, const kl_route *route, kl_py_argument *a) {
-    if (!read_cupy_memory(get_member(route->members[0], object), &a->tensor))
+static int from_cupy(PyObject *object, kl_py_argument *a) {
+    static kl_attribute data = {.text = "data"}, element_type = {.text = "dtype"},
+                        size = {.text = "size"}, contiguous = {.text = "_c_contiguous"};
+    if (!read_cupy_memory(kl_py_get(object, &data), &a->tensor))
         return -1;
-    PyObject *dtype = get_member(route->members[1], object);
+    PyObject *dtype = kl_py_get(object, &element_type);
     kl_element element =
         dtype ? kl_py_element_of_dtype(dtype, &a->tensor.dtype) : KL_ELEMENT_FAILED;
     if (!is_usable(a, element))
@@ -205,8 +199,8 @@ static int from_cupy(PyObject *object, const kl_route *route, kl_py_argument *a)
     a->library = a->tensor.device.id >= 0 ? kl_py_cupy : NULL;
     a->api = NULL;
     int64_t is_contiguous;
-    if (!take_integer(get_member(route->members[2], object), &a->dims[0]) ||
-        !take_integer(get_member(route->members[3], object), &is_contiguous))
+    if (!take_integer(kl_py_get(object, &size), &a->dims[0]) ||
+        !take_integer(kl_py_get(object, &contiguous), &is_contiguous))
         return -1;
     if (is_contiguous && !a->needs_shape) {
         a->tensor.ndim = 1;
@@ -307,7 +301,7 @@ int kl_py_convert_array(PyObject *object, const kl_route *route, kl_py_argument 
     case KL_ROUTE_OLD_TORCH:
         return from_old_torch(object, route, a);
     case KL_ROUTE_CUPY:
-        return from_cupy(object, route, a);
+        return from_cupy(object, a);
     case KL_ROUTE_NUMPY:
         return from_buffer(object, true, a);
     default:

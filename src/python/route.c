@@ -8,13 +8,6 @@ const char kl_py_torch[] = "torch", kl_py_cupy[] = "cupy", kl_py_jax[] = "jax";
 enum { SETS = 32, WAYS = 4 };
 static kl_route routes[SETS][WAYS];
 
-PyObject *kl_py_optional(PyObject *object, const char *name) {
-    PyObject *value = PyObject_GetAttrString(object, name);
-    if (!value && PyErr_ExceptionMatches(PyExc_AttributeError))
-        PyErr_Clear();
-    return value;
-}
-
 /* Whether the type or a base comes from the package, and has the name unless that is NULL. */
 static bool derives(PyTypeObject *type, const char *package, const char *name) {
     bool found = false;
@@ -43,17 +36,6 @@ static const kl_exchange_api *find_api(PyTypeObject *type) {
     return api && api->view && api->current_stream ? api : NULL;
 }
 
-static bool find_members(kl_route *route, const char *const *names) {
-    for (size_t i = 0; names[i]; i++) {
-        route->members[i] = PyObject_GetAttrString((PyObject *)route->type, names[i]);
-        if (!route->members[i] || !Py_TYPE(route->members[i])->tp_descr_get) {
-            PyErr_Clear();
-            return false;
-        }
-    }
-    return true;
-}
-
 static kl_route_kind classify_by_name(PyTypeObject *type) {
     static const struct {
         const char *package, *name;
@@ -80,17 +62,15 @@ static kl_route_kind classify_by_name(PyTypeObject *type) {
 }
 
 static void classify(kl_route *route) {
-    static const char *const torch_members[] = {"is_neg", "is_conj", NULL};
-    static const char *const cupy_members[] = {"data", "dtype", "size", "_c_contiguous", NULL};
     PyTypeObject *type = route->type;
     route->library = derives(type, "torch", NULL)                                  ? kl_py_torch
                      : derives(type, "cupy", NULL)                                 ? kl_py_cupy
                      : derives(type, "jax", NULL) || derives(type, "jaxlib", NULL) ? kl_py_jax
                                                                                    : NULL;
     route->api = find_api(type);
-    if (derives(type, "torch", "Tensor") && find_members(route, torch_members))
+    if (derives(type, "torch", "Tensor"))
         route->kind = route->api ? KL_ROUTE_EXCHANGE : KL_ROUTE_OLD_TORCH;
-    else if (derives(type, "cupy", "ndarray") && find_members(route, cupy_members))
+    else if (derives(type, "cupy", "ndarray"))
         route->kind = KL_ROUTE_CUPY;
     else if ((route->kind = classify_by_name(type)) == KL_ROUTE_OTHER && route->api &&
              !route->library)
@@ -104,11 +84,7 @@ static __attribute__((noinline)) const kl_route *add_route(kl_route *set, PyType
     kl_route route = {.type = (PyTypeObject *)Py_NewRef(type)};
     classify(&route);
     while (set[WAYS - 1].type) {
-        kl_route oldest = set[WAYS - 1];
-        set[WAYS - 1] = (kl_route){0};
-        Py_DECREF(oldest.type);
-        for (size_t i = 0; i < KL_ROUTE_MEMBERS; i++)
-            Py_XDECREF(oldest.members[i]);
+        Py_CLEAR(set[WAYS - 1].type);
     }
     memmove(set + 1, set, (WAYS - 1) * sizeof *set);
     set[0] = route;

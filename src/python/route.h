@@ -3,6 +3,7 @@
 #ifndef KL_PYTHON_ROUTE_H
 #define KL_PYTHON_ROUTE_H
 
+#include "python/attribute.h"
 #include "python/dlpack.h"
 
 typedef enum kl_route_kind {
@@ -23,21 +24,14 @@ typedef enum kl_route_kind {
  */
 extern const char kl_py_torch[], kl_py_cupy[], kl_py_jax[];
 
-enum { KL_ROUTE_MEMBERS = 4 };
-
 typedef struct kl_route {
     PyTypeObject *type;
     kl_route_kind kind;
     const void *library; /* or NULL */
     const kl_exchange_api *api;
-    /* For torch, is_neg and is_conj. For CuPy, data, dtype, size and _c_contiguous. */
-    PyObject *members[KL_ROUTE_MEMBERS];
 } kl_route;
 
 /* Valid until Python code next runs, so copy it before that. */
 const kl_route *kl_py_route(PyTypeObject *type);
-
-/* An attribute that may be missing: NULL with no exception set if it is. */
-PyObject *kl_py_optional(PyObject *object, const char *name);
 
 #endif

@@ -22,19 +22,13 @@ static PyObject *ask_protocol(PyObject *object) {
     return handle;
 }
 
-static PyObject *get_interned(PyObject *object, PyObject **name, const char *text) {
-    if (!*name)
-        *name = PyUnicode_InternFromString(text);
-    return *name ? PyObject_GetAttr(object, *name) : NULL;
-}
-
 static PyObject *cupy_handle(PyObject *stream) {
-    static PyObject *name;
-    return get_interned(stream, &name, "ptr");
+    static kl_attribute ptr = {.text = "ptr"};
+    return kl_py_get(stream, &ptr);
 }
 
 bool kl_py_read_stream(PyObject *object, void **stream, const void **library) {
-    static PyObject *torch_name;
+    static kl_attribute cuda_stream = {.text = "cuda_stream"};
     if (PyLong_Check(object))
         return read_handle(Py_NewRef(object), stream);
     const kl_route *route = kl_py_route(Py_TYPE(object));
@@ -44,7 +38,7 @@ bool kl_py_read_stream(PyObject *object, void **stream, const void **library) {
     const char *name = Py_TYPE(object)->tp_name;
     PyObject *handle = NULL;
     if (*library == kl_py_torch)
-        handle = get_interned(object, &torch_name, "cuda_stream");
+        handle = kl_py_get(object, &cuda_stream);
     else if (*library == kl_py_cupy && strstr(name, "Stream")) /* its events have a ptr too */
         handle = cupy_handle(object);
     if (!handle) {
