@@ -224,12 +224,13 @@ static kl_error *compile_unit(job *j, bool *ok) {
               "-fno-lto -fno-stack-protector -fstack-clash-protection");
     /* CUDA code puns types and overflows integers freely, and expects neither errno nor locks. */
     add_words(&command, "-fno-strict-aliasing -fwrapv -fno-math-errno -ffp-contract=off "
-                        "-fno-threadsafe-statics -fno-builtin-printf");
+                        "-fno-threadsafe-statics");
+    add_words(&command, "-fno-builtin-printf -fno-builtin-fmin -fno-builtin-fminf "
+                        "-fno-builtin-fmax -fno-builtin-fmaxf"); /* the runtime defines these */
     add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
-    add_words(&command,
-              j->unit.clang
-                  ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value -Wno-trigraphs"
-                  : "-fno-diagnostics-show-caret -fmax-errors=20");
+    add_words(&command, j->unit.clang
+                            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value"
+                            : "-fno-diagnostics-show-caret -fmax-errors=20");
     if (j->instrumented) {
         add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
         if (j->unit.clang)

@@ -59,12 +59,18 @@ void kl_host_log_add(const kl_request *request, const char *own_dir, const char 
                      kl_buf *log) {
     kl_strings lines = {0};
     unsigned long shown = 0;
+    size_t settled = log->size;
     kl_strings_split(&lines, printed, '\n');
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i];
-        /* The preprocessor quotes the source by itself, in lines that start with spaces. */
-        if (is_noise(line, own_dir) || line[strspn(line, " 0123456789")] == '|')
+        bool is_chain = kl_starts_with(line, "In file included from ") ||
+                        kl_starts_with(line + strspn(line, " "), "from ");
+        /* The preprocessor quotes the source by itself, after a number and a bar. */
+        if (is_noise(line, own_dir) || line[strspn(line, " 0123456789")] == '|') {
+            if (!is_chain) /* the includes that led to it go too */
+                kl_buf_truncate(log, settled);
             continue;
+        }
         for (const char *own; (own = strstr(line, own_dir)); line = own + strlen(own_dir)) {
             kl_text_add_clean(log, line, (size_t)(own - line));
             kl_buf_puts(log, "<kernlink>");
@@ -72,6 +78,7 @@ void kl_host_log_add(const kl_request *request, const char *own_dir, const char 
         kl_text_add_clean(log, line, strlen(line));
         kl_buf_putc(log, '\n');
         add_source_line(request, lines.items[i], &shown, log);
+        settled = is_chain ? settled : log->size;
     }
     log->failed |= lines.failed;
     kl_strings_free(&lines);

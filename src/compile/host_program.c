@@ -35,6 +35,37 @@ static kl_error *find_refusal(const kl_request *request, const kl_unit *unit,
     return first < unit->count ? kl_host_explain_refusal(request, unit, first) : NULL;
 }
 
+/* Whether calling it could end the process, or needs the start-up code that never ran. */
+static bool is_for_the_host(const char *symbol) {
+    static const char *const exact[] = {"exit", "_exit", "_Exit", "quick_exit", "__cxa_throw"};
+    static const char *const standard_library[] = {"_ZSt", "_ZNS", "_ZNKS"};
+    bool found = false;
+    for (size_t i = 0; i < KL_COUNT(exact); i++)
+        found |= kl_equal(symbol, exact[i]);
+    for (size_t i = 0; i < KL_COUNT(standard_library); i++)
+        found |= kl_starts_with(symbol, standard_library[i]);
+    return found && !kl_equal(symbol, "_ZSt9terminatev"); /* Clang adds it to noexcept functions */
+}
+
+/* The relocations say what the module uses. Its symbol table may list more. */
+static kl_error *find_host_call(const kl_request *request, const kl_cpu_image *image) {
+    kl_elf_symbols imports = kl_elf_symbol_table(&image->elf, SHT_DYNSYM);
+    kl_elf_section section;
+    for (size_t i = 0; kl_elf_section_at(&image->elf, i, &section); i++) {
+        Elf64_Rela entry;
+        while (section.header.sh_type == SHT_RELA &&
+               kl_read_into(&section.data, &entry, sizeof entry)) {
+            Elf64_Sym symbol;
+            const char *name = kl_elf_symbol_at(&imports, ELF64_R_SYM(entry.r_info), &symbol);
+            if (is_for_the_host(name))
+                return refuse_symbol(request, name, "device code uses",
+                                     "and that is host code: a kernel cannot exit, throw, or call "
+                                     "into the C++ library");
+        }
+    }
+    return NULL;
+}
+
 static kl_error *add_kernel(const kl_request *request, const kl_cpu_image *image,
                             const kl_cpu_symbol *symbol, kl_program *out) {
     if (symbol->static_shared > MAX_STATIC_SHARED)
@@ -122,6 +153,8 @@ kl_error *kl_host_read_program(const kl_request *request, const kl_unit *unit,
         err = out->arena.failed ? kl_error_no_memory() : resolve_names(request, &image, out);
     if (!err)
         err = find_refusal(request, unit, &image);
+    if (!err)
+        err = find_host_call(request, &image);
     for (size_t i = 0; !err && i < image.count; i++)
         if (image.symbols[i].descriptor)
             err = add_kernel(request, &image, &image.symbols[i], out);

@@ -125,6 +125,36 @@ static void rewrite_kernel(kl_unit *unit, kl_span kernel, size_t parameters) {
 
 /* Variables */
 
+static bool is_defined_elsewhere(const kl_unit *unit, kl_span span, size_t name) {
+    for (size_t d = 0; d < unit->declaration_count; d++) {
+        kl_span other = unit->declarations[d];
+        if (other.first == span.first || !kl_unit_find(unit, other, variable_words) ||
+            (other.first > span.first && kl_unit_find(unit, other, " extern ") &&
+             !kl_unit_find(unit, other, " = { ")))
+            continue;
+        for (size_t i = other.first, at; (at = kl_unit_next_variable(unit, other, &i));)
+            if (same_word(unit, at, name))
+                return true;
+    }
+    return false;
+}
+
+/* As for NVIDIA's compilers, an extern variable that nothing else defines is defined by its first
+ * declaration. Returns whether this one is a definition. */
+static bool settle_extern(kl_unit *unit, kl_span span, size_t keyword, bool has_value) {
+    size_t at = span.first, name = kl_unit_next_variable(unit, span, &at);
+    bool needs_value = kl_unit_find(unit, span, " const ") || kl_unit_is(unit, name + 2, "]");
+    if (!has_value && (needs_value || is_defined_elsewhere(unit, span, name)))
+        return false;
+    if (kl_unit_at(unit, keyword + 1).kind == KL_TOKEN_LITERAL) {
+        kl_unit_append(unit, keyword + 1, "{");
+        kl_unit_append(unit, span.last, "}");
+    } else if (!has_value) {
+        kl_unit_replace(unit, keyword, "");
+    }
+    return true;
+}
+
 static void rewrite_device_variables(kl_unit *unit, kl_span span) {
     bool has_value = kl_unit_find(unit, span, " = { ");
     /* No constructor runs when a module loads, on a GPU or here. GCC 12 cannot be asked to make
@@ -135,8 +165,9 @@ static void rewrite_device_variables(kl_unit *unit, kl_span span) {
         kl_unit_replace(unit, kl_unit_find(unit, span, variable_words),
                         unit->clang ? "__attribute__((require_constant_initialization))"
                                     : "__constinit");
-    if (kl_unit_is(unit, span.first, "template") ||
-        (!has_value && kl_unit_find(unit, span, " extern ")))
+    size_t linkage = kl_unit_find(unit, span, " extern ");
+    if (kl_unit_find(unit, span, " template ") ||
+        (linkage && !settle_extern(unit, span, linkage, has_value)))
         return;
     kl_buf roots = {0};
     for (size_t i = span.first, name; (name = kl_unit_next_variable(unit, span, &i));) {
@@ -184,6 +215,19 @@ static void redirect_shared(kl_unit *unit, kl_span span, bool is_dynamic) {
     append_buf(unit, span.last, &text);
 }
 
+/* Whether the same statement comes earlier in the same scope. */
+static bool is_repeated(const kl_unit *unit, kl_span span) {
+    for (size_t i = span.first; i-- > 1 && !kl_unit_is(unit, i, "{");) {
+        size_t same = 0;
+        while (span.first + same <= span.last && same_word(unit, i + same, span.first + same))
+            same++;
+        if (span.first + same > span.last)
+            return true;
+        i = unit->tokens[i].partner < i ? unit->tokens[i].partner : i;
+    }
+    return false;
+}
+
 static void rewrite_shared(kl_unit *unit, size_t keyword, bool check) {
     static const char storage[] = " __shared__ __device__ static extern ";
     kl_span span = statement_around(unit, keyword);
@@ -192,6 +236,10 @@ static void rewrite_shared(kl_unit *unit, size_t keyword, bool check) {
         return;
     }
     size_t linkage = kl_unit_find(unit, span, " extern ");
+    if (linkage && is_repeated(unit, span)) { /* a reference can be declared only once */
+        kl_unit_remove(unit, (kl_span){span.first, span.last - 1});
+        return;
+    }
     if (linkage && kl_unit_at(unit, linkage + 1).kind == KL_TOKEN_LITERAL)
         kl_unit_replace(unit, linkage + 1, "");
     for (size_t i = span.first; i < span.last; i = kl_unit_skip(unit, i))

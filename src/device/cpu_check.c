@@ -92,6 +92,10 @@ void kl_cpu_check_note_pointer(kl_cpu_check *check, uintptr_t value) {
     check->pointers[check->pointer_count++ % KL_CHECK_POINTERS] = value;
 }
 
+static void trust(kl_cpu_check *check, kl_extent extent) {
+    check->trusted[check->trusted_count++ % KL_CHECK_TRUSTED] = extent;
+}
+
 /* Whether pointer explains the access better than any region does. If so, remembers how far. */
 static bool explains(kl_cpu_check *check, const search *s, uintptr_t pointer) {
     uintptr_t address = s->address, page = (uintptr_t)getpagesize();
@@ -104,7 +108,8 @@ static bool explains(kl_cpu_check *check, const search *s, uintptr_t pointer) {
     uintptr_t end = (address + s->size + page - 1) & -page;
     if (msync((void *)(start & -page), end - (start & -page), MS_ASYNC) != 0)
         return false; /* not all of it is mapped */
-    check->trusted = (kl_extent){start, (end < s->high ? end : s->high) - start};
+    trust(check, (kl_extent){start, (end < s->high ? end : s->high) - start});
+    check->follows_pointers = true;
     return true;
 }
 
@@ -123,7 +128,9 @@ static bool is_reached_by_pointer(kl_cpu_check *check, const search *s) {
     for (size_t i = 1; i <= check->pointer_count && i <= KL_CHECK_POINTERS; i++)
         if (explains(check, s, check->pointers[(check->pointer_count - i) % KL_CHECK_POINTERS]))
             return true;
-    return false;
+    /* Large integers may have crowded the right pointer out. Then only a near miss is certain. */
+    return check->follows_pointers && check->pointer_count > KL_CHECK_POINTERS &&
+           s->gap > BEFORE_POINTER && explains(check, s, s->address);
 }
 
 static void describe(const search *s, unsigned flags, kl_buf *why) {
@@ -183,16 +190,19 @@ static verdict locate(const kl_cpu_check *check, uintptr_t address, size_t size,
             return IN_RUNTIME;
     if (!(flags & KL_CPU_WRITE) && contains(check->own[KL_OWN_MODULE], address, size))
         return IN_DATA;
-    return contains(dynamic_shared(check), address, size) ? IN_ARRAY
-           : contains(check->trusted, address, size)      ? IN_DATA
-                                                          : UNKNOWN;
+    if (contains(dynamic_shared(check), address, size))
+        return IN_ARRAY;
+    for (size_t i = 0; i < check->trusted_count && i < KL_CHECK_TRUSTED; i++)
+        if (contains(check->trusted[i], address, size))
+            return IN_DATA;
+    return UNKNOWN;
 }
 
 static bool judge_stray(kl_cpu_check *check, verdict where, uintptr_t address, size_t size,
                         unsigned flags, kl_buf *why) {
     search s = search_regions(check, address, size);
     if (s.nearest.symbol && contains(s.nearest.extent, address, size)) {
-        check->trusted = s.nearest.extent;
+        trust(check, s.nearest.extent);
         return true;
     }
     if (where == UNKNOWN && s.gap && is_reached_by_pointer(check, &s))

@@ -9,7 +9,7 @@
 /* Memory that any kernel may use. */
 enum { KL_OWN_STACK, KL_OWN_CONTEXT, KL_OWN_CLOSURE, KL_OWN_MODULE, KL_OWN_COUNT };
 
-enum { KL_CHECK_POINTERS = 4096 };
+enum { KL_CHECK_POINTERS = 4096, KL_CHECK_TRUSTED = 8 };
 
 /* One for each thread of the operating system, filled in for each launch. */
 typedef struct kl_cpu_check {
@@ -23,7 +23,10 @@ typedef struct kl_cpu_check {
     /* Values that the kernel read or allocated and that may be addresses: the latest of them. */
     uintptr_t pointers[KL_CHECK_POINTERS];
     size_t pointer_count;
-    kl_extent trusted; /* the variable, or what one of them covers, that was found last */
+    /* Variables, and memory that such addresses lead to: the latest that were found. */
+    kl_extent trusted[KL_CHECK_TRUSTED];
+    size_t trusted_count;
+    bool follows_pointers; /* one of them has explained an access */
 } kl_cpu_check;
 
 /* flags are KL_CPU_WRITE and KL_CPU_ALIGNED. On false, why is set to a description. */

@@ -170,7 +170,8 @@ static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     worker->check.image = grid->entry->image;
     worker->check.is_active = false;
     worker->check.pointer_count = 0;
-    worker->check.trusted = (kl_extent){0};
+    worker->check.trusted_count = 0;
+    worker->check.follows_pointers = false;
 }
 
 static void work(void *argument) {

@@ -72,7 +72,7 @@ static void test_declarations(void) {
     CHECK(p->kernel_count == 13);
     CHECK(variable_size(p, "one") == 4 && variable_size(p, "several") == 12);
     CHECK(variable_size(p, "pointer") == 8 && variable_size(p, "_ZN1aL5tableE") == 32);
-    CHECK(p->variable_count == 4);
+    CHECK(variable_size(p, "elsewhere") == 4 && p->variable_count == 5);
 
     kl_device *cpu = kl_cpu_device();
     kl_function function = {0};

@@ -90,6 +90,9 @@ def test_installed_cuda_libraries_are_hidden_but_the_users_own_headers_are_not(t
         ("__global__ void k(void **p) {\ncudaMalloc(p, 4); }", r"cudaMalloc.*<source>:2"),
         ("int f();\nint g = f();\n__global__ void k(int *o) { *o = g; }", "g and that is a host"),
         ("__device__ int f();\n__device__ int g = f();", "<source>:2: error.*constant init"),
+        ("#include <cstdlib>\n__global__ void k() { exit(1); }", "uses exit and that is host code"),
+        ("__global__ void k() { throw 1; }", "cannot exit, throw"),
+        ("#include <iostream>\n__global__ void k() { std::cout << 1; }", "uses std::.*host code"),
         ("__global__ void k(int &x) {}", "reference parameter"),
         (
             "__global__ void k(int *o) { __shared__ int s[12289]; s[*o] = 1; *o = s[o[1]]; }",
@@ -116,7 +119,7 @@ def test_diagnostics_have_the_users_file_and_line(tmp_path):
     path.write_text("__global__ void k(int *o) {\n\n  *o = missing; // \x1b[31m\n}\n")
     with pytest.raises(kl.CompileError) as caught:
         kl.load(path, device="cpu")
-    first, second = caught.value.log.splitlines()
+    first, second = caught.value.log.splitlines()[:2]
     assert first.startswith(f"{path}:3: error:") and "missing" in first
     assert second == "    3 |   *o = missing; // \\x1b[31m"
 
@@ -186,6 +189,7 @@ def test_host_code_that_needs_a_cuda_library_is_left_out():
 def test_forms_of_shared_memory(check):
     source = """
     extern __shared__ int outer[];
+    extern __shared__ int outer[];
     namespace ns { __device__ __shared__ int named; }
     struct Pair { int a, b; __device__ Pair() {} };
     template <class T> __device__ T &first() { extern __shared__ T typed[]; return typed[0]; }
@@ -205,6 +209,49 @@ def test_forms_of_shared_memory(check):
         if (threadIdx.x == 0) memcpy(o, found, sizeof found);
     }"""
     assert run(source, 2, 4, check=check)[:10] == [1, 1, 1, 2, 3, 4, 5, 6, 16, 0]
+
+
+def test_forms_of_device_variables():
+    source = """
+    __device__ int array[2] = {1, 2}, *pointer = array + 1, braced{3}, called(4);
+    __constant__ struct { int x; } nameless = {5};
+    extern "C" __device__ int with_value = 6;
+    extern "C" __constant__ int only_declared[2];
+    extern __device__ int twice;
+    extern __device__ int twice;
+    namespace ns { extern __device__ int later; }
+    __device__ int ns::later = 7;
+    __global__ void k(int *o) { *o = *pointer + only_declared[1]; }"""
+    module, out = kl.compile(source, device="cpu"), np.zeros(1, np.int32)
+    names = ["braced", "called", "nameless", "with_value", "ns::later", "twice"]
+    assert [module.variable(name).read(np.int32).item() for name in names] == [3, 4, 5, 6, 7, 0]
+    module.variable("only_declared").write(np.array([0, 10], np.int32))
+    module["k"][1, 1](out)
+    assert out[0] == 12
+
+
+def test_forms_of_kernel_declarations():
+    source = """
+    template <class T, int N> struct Row { T v[N]; };
+    template <int N> __global__ auto shifted(Row<int, N << 1> row, char) -> void {}
+    template <int N, bool = (N < 3)>
+    __global__ void __launch_bounds__(N < 3 ? 32 : 64) compared(Row<Row<char, N>, 2> *, int b) {}
+    namespace ns { __global__ void outside(int *); }
+    __global__ void ns::outside(int *o) {}
+    extern "C" { namespace ns { __global__ void linked(float) {} } }
+    inline namespace v1 { [[maybe_unused]] static __global__ void größe(long long = 1) {} }
+    template <class F> __global__ void each(F f) { f(threadIdx.x); }
+    void host(int *p) { each<<<1, 1>>>([=] __device__(int i) { p[i] = 1; }); }"""
+    module = kl.compile(source, device="cpu", names=["shifted<3>", "compared<2>"])
+    sizes = {k.name.split("<")[0]: [p.size for p in k.params] for k in module.kernels}
+    assert sizes == {
+        "shifted": [24, 1],
+        "compared": [8, 4],
+        "ns::outside": [8],
+        "linked": [4],
+        "v1::größe": [8],
+        "each": [8],
+    }
 
 
 def test_language_features():

@@ -87,6 +87,10 @@ __global__ void dynamic(int *o) { extern __shared__ int d[]; d[t] = 1; *o = d[0]
 namespace ns { __device__ int table[3]; }
 __global__ void variable() { ns::table[t] = 1; }
 __global__ void indirect(int **rows) { int *row = rows[t]; __syncthreads(); row[999] = t; }
+__global__ void long_rows(long long **rows, long long *o) {
+    const long long *row = rows[t];
+    for (int i = 0; i < 50000; i++) o[t] += row[i];
+}
 __global__ void heap(int *o) { int *p = (int *)malloc(400); p[o[t] + 99] = t; __syncthreads();
                                o[t] = p[99]; free(p); }
 """
@@ -301,6 +305,10 @@ def test_check_trusts_memory_of_unknown_size():
     assert out.all()
     with pytest.raises(kl.DeviceError, match="argument 2"):
         module["copy"][1, 33](kl.pointer(source.ctypes.data), out, 0, 0)
+    rows, sums = np.arange(10**6, 10**6 + 100000).reshape(2, -1), np.zeros(2, np.int64)
+    table = np.array([row.ctypes.data for row in rows], np.uint64)
+    module["long_rows"][1, 2](kl.pointer(table.ctypes.data), sums)
+    assert sums.tolist() == rows.sum(1).tolist()
     numbers = ints(50)
     module["heap"][1, 50](numbers)
     assert numbers.tolist() == list(range(50))

@@ -290,6 +290,8 @@ def exact_math(value, dtype):
             "fmod(a, b)": np.fmod(a, b),
             "fmin(a, b)": np.fmin(a, b),
             "max(a, b)": np.fmax(a, b),
+            "1 / fmax(c * 0, -c * 0)": INF,
+            "1 / fmin(c * 0, -c * 0)": -INF,
             "copysign(c, T(-1))": -abs(c),
             "nextafter(c, b)": np.nextafter(c, b),
             "ldexp(a, 3)": a * 8,

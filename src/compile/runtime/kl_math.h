@@ -259,6 +259,17 @@ __KL_REAL_MIN_MAX(double, double, double);
 __KL_REAL_MIN_MAX(double, float, double);
 __KL_REAL_MIN_MAX(double, double, float);
 
+/* The C library's may give either zero, and cost a call. */
+#define __KL_EXTREMUM(name, type, function)                                                        \
+    extern "C" inline type name(type x, type y) noexcept {                                         \
+        return function(x, y);                                                                     \
+    }
+
+__KL_EXTREMUM(fmin, double, min);
+__KL_EXTREMUM(fmax, double, max);
+__KL_EXTREMUM(fminf, float, min);
+__KL_EXTREMUM(fmaxf, float, max);
+
 /* The fast approximations are the accurate functions. glibc declares these names too. */
 #define __KL_FAST(name, params, args)                                                              \
     extern "C" inline auto __##name params(float) noexcept->decltype(name args) {                  \
