@@ -110,7 +110,7 @@ def test_a_cubin_is_refused(tmp_path):
     header = bytearray(b"\x7fELF\x02\x01\x01".ljust(64, b"\0"))
     header[18] = 190
     (tmp_path / "k.cubin").write_bytes(header)
-    with pytest.raises(kl.Error, match="cpu device cannot run a built cubin"):
+    with pytest.raises(kl.DeviceError, match="cpu device cannot run a built cubin"):
         kl.load(tmp_path / "k.cubin", device="cpu")
 
 
