@@ -11,11 +11,7 @@ struct kl_error {
 };
 
 static char no_memory_message[] = "out of memory";
-static kl_error no_memory = {KL_ERROR_NO_MEMORY, no_memory_message, NULL};
-
-kl_error *kl_error_no_memory(void) {
-    return &no_memory;
-}
+kl_error kl_no_memory = {KL_ERROR_NO_MEMORY, no_memory_message, NULL};
 
 static char *clean_copy(const char *text) {
     kl_buf clean = {0};
@@ -38,7 +34,7 @@ static kl_error *make(kl_error_kind code, char *head, const char *separator, con
         return error;
     }
     kl_error_free(error);
-    return &no_memory;
+    return &kl_no_memory;
 }
 
 #define FORMAT_INTO(head, format)                                                                  \
@@ -67,7 +63,7 @@ kl_error *kl_error_from_errno(int number, const char *format, ...) {
 }
 
 kl_error *kl_error_wrap(kl_error *error, const char *format, ...) {
-    if (error == &no_memory)
+    if (error == &kl_no_memory)
         return error;
     char *head;
     FORMAT_INTO(head, format);
@@ -95,7 +91,7 @@ const char *kl_error_log(const kl_error *error) {
 }
 
 void kl_error_free(kl_error *error) {
-    if (!error || error == &no_memory)
+    if (!error || error == &kl_no_memory)
         return;
     kl_free(error->message);
     kl_free(error->log);

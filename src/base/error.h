@@ -7,7 +7,12 @@
 
 #define KL_MAKES_ERROR __attribute__((returns_nonnull, warn_unused_result, cold))
 
-KL_MAKES_ERROR kl_error *kl_error_no_memory(void);
+extern kl_error kl_no_memory;
+
+KL_MAKES_ERROR static inline kl_error *kl_error_no_memory(void) {
+    return &kl_no_memory;
+}
+
 KL_MAKES_ERROR kl_error *kl_error_new(kl_error_kind code, const char *format, ...) KL_PRINTF(2, 3);
 /* Frees message. */
 KL_MAKES_ERROR kl_error *kl_error_from_buf(kl_error_kind code, kl_buf *message);

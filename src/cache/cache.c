@@ -232,7 +232,7 @@ static kl_error *survey(bool remove, kl_cache_info *out) {
     kl_error *err = find_max_bytes(&info.max_bytes);
     if (!err)
         err = find_folder(&info.path);
-    if (!err)
+    if (!err && info.path)
         err = list_files(info.path, &list);
     for (size_t i = 0; !err && i < list.count; i++) {
         const stored_file *file = &list.files[i];

@@ -114,7 +114,7 @@ static kl_fault bind_struct(const kl_slot *slot, const kl_arg *arg, kl_value *va
         return bind_complex(slot, arg, value);
     kl_layout layout;
     const kl_tensor *tensor = arg->kind == KL_ARG_TENSOR ? arg->as.tensor : NULL;
-    if (!kl_tensor_layout(tensor, &layout) || tensor->dtype.code != KL_DTYPE_RECORD ||
+    if (!tensor || !kl_tensor_layout(tensor, &layout) || tensor->dtype.code != KL_DTYPE_RECORD ||
         tensor->device.type != KL_MEMORY_HOST || layout.count != 1)
         return KL_FAULT_KIND;
     *param = (void *)layout.first;

@@ -74,12 +74,12 @@ static kl_error *place_mixed_arrays(frame *f) {
     size_t on_gpu = f->count, pageable = f->count, chooser = f->count;
     int managed_on = KL_CURRENT_GPU;
     for (size_t i = 0; i < f->count; i++) {
-        kl_place place;
-        kl_error *err = is_array(f, i) ? locate(f, i, &place) : NULL;
-        if (err)
-            return err;
         if (!is_array(f, i))
             continue;
+        kl_place place;
+        kl_error *err = locate(f, i, &place);
+        if (err)
+            return err;
         if (place.type == KL_MEMORY_HOST) {
             pageable = pageable < i ? pageable : i;
             stage(f, i);

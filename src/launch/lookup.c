@@ -227,7 +227,7 @@ static kl_error *find(query *q, kl_kernel **out) {
     kl_kernel *kernel = NULL;
     if (!err)
         err = search(q, &kernel);
-    if (!err && !(*out = q->types ? with_given_types(q, kernel) : kernel))
+    if (kernel && !(*out = q->types ? with_given_types(q, kernel) : kernel))
         err = kl_error_no_memory();
     return err;
 }

@@ -126,8 +126,7 @@ static void add_fix(kl_buf *out, const kl_slot *slot, const kl_arg *arg, kl_faul
         [KL_FAULT_SIZE] = "match the C++ type's fields and padding; a NumPy dtype needs align=True",
         [KL_FAULT_INVALID] = "pass an ordinary dense array, whose elements are in memory",
         [KL_FAULT_PARTIAL] = "pad the array, or pass only its whole groups",
-        [KL_FAULT_STRIDES] = "pass a contiguous copy, or kl.strided(array) if the kernel knows the "
-                             "strides",
+        [KL_FAULT_STRIDES] = "pass a contiguous copy, or opt out with kl.strided(array)",
         [KL_FAULT_ALIGNMENT] = "pass a copy, or slice the array at a multiple of the element",
         [KL_FAULT_READ_ONLY] = "pass a writable array, or make the parameter a pointer to const",
     };
@@ -167,16 +166,15 @@ kl_error *kl_refuse_argument(const kl_kernel *kernel, size_t index, const kl_arg
     };
     const kl_slot *slot = &kernel->slots[index];
     const char *type = kernel->signature.params[index].type;
-    const kl_foreign *foreign = arg->kind == KL_ARG_FOREIGN ? arg->as.pointer : NULL;
+    const kl_foreign *foreign = arg->kind == KL_ARG_FOREIGN ? arg->as.pointer : &(kl_foreign){0};
     kl_buf text = {0};
-    add_opening(&text, kernel, index,
-                foreign && foreign->problem ? foreign->problem : problems[fault]);
+    add_opening(&text, kernel, index, foreign->problem ? foreign->problem : problems[fault]);
     add_expected(&text, slot, fault);
     kl_buf_printf(&text, ", for a parameter of %stype%s%s\n  received: ", type ? "" : "unknown ",
                   type ? " " : "", type ? type : "");
     add_received(&text, arg, fault);
     kl_buf_puts(&text, "\n  fix: ");
-    if (foreign && foreign->fix)
+    if (foreign->fix)
         kl_buf_puts(&text, foreign->fix);
     else
         add_fix(&text, slot, arg, fault);

@@ -14,17 +14,16 @@ typedef struct kl_py_argument {
     kl_arg *arg;
     const kl_slot *slot;
     bool needs_shape; /* for a message; otherwise a contiguous array may be described as flat */
+    bool has_stream, has_view;
 
     /* A device array whose library has a current stream, or else one that named its stream. */
     const void *library;
     const kl_exchange_api *api;
-    bool has_stream;
     void *stream;
 
     PyObject *deferred; /* borrowed: a DLPack array, which must be told the stream first */
     PyObject *capsule;  /* an export, which keeps the array's memory alive */
     PyObject *held;     /* what else the kl_arg points into */
-    bool has_view;
     Py_buffer view;
     kl_tensor tensor;
     int64_t dims[2 * KL_INLINE_DIMS];

@@ -78,6 +78,7 @@ static int settle_streams(const call *c, kl_launch_opts *opts) {
     bool is_chosen = c->launch->stream != NULL;
     const void *replaced = c->launch->stream_library, *asked = NULL;
     opts->other_streams = c->streams;
+    opts->other_stream_count = 0;
     for (size_t i = 0; i < c->count; i++) {
         kl_py_argument *a = &c->converted[i];
         if (a->library && c->launch->stream && !replaced)

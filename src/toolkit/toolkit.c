@@ -84,7 +84,7 @@ static bool add_below(kl_toolkit_search *search, const char *origin, const char 
 
 /* A root is the top of an installation. */
 static void add_root(kl_toolkit_search *search, const char *origin, const char *root) {
-    static const char *const lib_dirs[] = {"lib64", "lib", "lib/" TRIPLET, "cu13/lib",
+    static const char *const lib_dirs[] = {"lib64", "lib", ("lib/" TRIPLET), "cu13/lib",
                                            "cuda_nvrtc/lib"};
     bool any = false;
     for (size_t i = 0; i < KL_COUNT(lib_dirs); i++)
