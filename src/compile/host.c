@@ -28,6 +28,7 @@ typedef struct job {
     char *dir;
     const char *include_dir;
     bool instrumented; /* compiled with the runtime's hooks */
+    bool like_nvcc;    /* compiled with the C library's headers */
     bool had_initializers;
     kl_process_result preprocessed;
     kl_unit unit;
@@ -134,6 +135,8 @@ static kl_error *run_preprocessor(job *j) {
     kl_strings_add(&command, j->options.standard);
     if (j->instrumented)
         kl_strings_add(&command, "-D__KL_INSTRUMENTED");
+    if (j->like_nvcc)
+        kl_strings_add(&command, "-D__KL_LIKE_NVCC");
     if (j->request->check)
         kl_strings_add(&command, "-D__KL_CHECK");
     kl_strings_add(&command, "-iquote");
@@ -174,6 +177,8 @@ static kl_error *preprocess(job *j) {
                                        j->unit.includes[i].includer, &again);
         if (!j->instrumented && kl_host_uses_volatile(&j->unit))
             again = j->instrumented = true;
+        if (!j->like_nvcc && !j->preprocessed.status && !again && kl_host_lacks_headers(&j->unit))
+            again = j->like_nvcc = true;
     }
     const char *printed = kl_buf_text(&j->preprocessed.err), *end = strstr(printed, search_end);
     kl_host_log_add(j->request, j->dir, end ? end + strlen(search_end) : printed, &j->log);
@@ -228,9 +233,11 @@ static kl_error *compile_unit(job *j, bool *ok) {
     add_words(&command, "-fno-builtin-printf -fno-builtin-fmin -fno-builtin-fminf "
                         "-fno-builtin-fmax -fno-builtin-fmaxf"); /* the runtime defines these */
     add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
-    add_words(&command, j->unit.clang
-                            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value"
-                            : "-fno-diagnostics-show-caret -fmax-errors=20");
+    add_words(
+        &command,
+        j->unit.clang
+            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value"
+            : "-fno-diagnostics-show-caret -fmax-errors=20 -Wno-builtin-declaration-mismatch");
     if (j->instrumented) {
         add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
         if (j->unit.clang)

@@ -167,7 +167,8 @@ static bool is_to_blame(const feature *f, const kl_unit *unit, size_t index, con
         return memmem(error, strcspn(error, "\n"), "'cuda", 5);
     if (kl_unit_is_any(unit, index, " texture surface "))
         return kl_unit_is(unit, index + 1, "<");
-    return !unit->tokens[index].replacement;
+    const char *replacement = unit->tokens[index].replacement;
+    return !replacement || (*replacement && !kl_unit_is_any(unit, index, " asm __asm__ "));
 }
 
 kl_error *kl_host_explain(const kl_request *request, const kl_unit *unit, const char *log) {

@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "compile/probe.h"
 
+#include <stdio.h>
+
 static const char variable_words[] = " __device__ __constant__ __managed__ ";
 static const char asm_words[] = " asm __asm__ __asm ";
 
@@ -359,5 +361,36 @@ bool kl_host_uses_volatile(const kl_unit *unit) {
         if (unit->tokens[i].is_users && kl_unit_is(unit, i, "volatile") &&
             !kl_unit_is_any(unit, i - 1, asm_words))
             return true;
+    return false;
+}
+
+static bool is_declared(const kl_unit *unit, size_t word) {
+    for (size_t i = 1; i < unit->count; i++)
+        if (same_word(unit, i, word) && kl_unit_is_any(unit, i + 1, " ; = { __attribute__ ") &&
+            kl_unit_at(unit, i - 1).kind == KL_TOKEN_WORD && !kl_unit_is(unit, i - 1, "return"))
+            return true;
+    return false;
+}
+
+bool kl_host_lacks_headers(const kl_unit *unit) {
+    static const char names[] =
+        " INFINITY NAN HUGE_VAL HUGE_VALF M_E M_LOG2E M_LOG10E M_LN2 M_LN10 M_PI M_PI_2 M_PI_4 "
+        "M_1_PI M_2_PI M_2_SQRTPI M_SQRT2 M_SQRT1_2 CHAR_BIT UCHAR_MAX SHRT_MIN SHRT_MAX USHRT_MAX "
+        "INT_MIN INT_MAX UINT_MAX LONG_MIN LONG_MAX ULONG_MAX LLONG_MIN LLONG_MAX ULLONG_MAX "
+        "RAND_MAX "
+        "offsetof int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t uintptr_t std ";
+    bool seen[sizeof names] = {0};
+    for (size_t i = 1; i < unit->count; i++) {
+        if (!unit->tokens[i].is_users || !kl_unit_is_any(unit, i, names) ||
+            (kl_unit_is(unit, i, "std") && !kl_unit_is(unit, i + 1, "::")))
+            continue;
+        char key[24];
+        snprintf(key, sizeof key, " %.*s ", (int)unit->tokens[i].token.length,
+                 unit->tokens[i].token.text);
+        bool *was_seen = &seen[strstr(names, key) - names];
+        if (!*was_seen && !is_declared(unit, i))
+            return true;
+        *was_seen = true;
+    }
     return false;
 }

@@ -18,6 +18,10 @@ void kl_host_rewrite(kl_unit *unit, bool check);
 /* Whether the user's code has anything volatile, and so needs the runtime's hooks. */
 bool kl_host_uses_volatile(const kl_unit *unit);
 
+/* Whether it uses a name such as M_PI or int64_t that nothing declares. nvcc has those without an
+ * #include. NVRTC does not, so other sources declare them for themselves. */
+bool kl_host_lacks_headers(const kl_unit *unit);
+
 /* Removes the declarations that neither are device code nor are named by it. Call it after
  * kl_host_rewrite. Returns whether there were any. */
 bool kl_host_prune(kl_unit *unit);

@@ -75,6 +75,7 @@ int main(void) {
             kl_buf_printf(&source, "%s ", pieces[next_random() % KL_COUNT(pieces)]);
         kl_unit unit;
         kl_unit_read(source.data, "/own", &unit);
+        CHECK(!kl_host_lacks_headers(&unit) && !kl_host_uses_volatile(&unit));
         kl_host_rewrite(&unit, round % 2);
         if (round % 3 == 0)
             kl_host_prune(&unit);

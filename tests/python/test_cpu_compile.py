@@ -21,7 +21,7 @@ REFUSED = {
     "inline PTX": '\n\n__global__ void k(int *o) { asm volatile("mov.u32 %0, 1;" : "=r"(*o)); }',
     "tensor cores (inline PTX)": '\n\n__global__ void k() { if (1) asm("mma.sync.aligned;"); }',
     "tensor cores (wmma)": "#include <mma.h>\n\nusing namespace nvcuda;",
-    "CUB": "#include <cub/cub.cuh>\n__global__ void k() {\ncub::BlockReduce<int, 64> r; }",
+    "CUB": "#include <cub/cub.cuh>\n__global__ void k() {\n__shared__ cub::Storage s; }",
     "Thrust": "#include <thrust/complex.h>\n\n__global__ void k(thrust::complex<float> *) {}",
     "textures": "\n\n__global__ void k(cudaTextureObject_t t, int *o) { *o = tex1D<int>(t, 0); }",
     "surfaces": "\n\n__global__ void k(cudaSurfaceObject_t s) {}",
@@ -280,6 +280,25 @@ def test_language_features():
     }"""
     for check in (False, True):
         assert run(source, check=check)[:8] == [4, 5, 6, 16, 4, 32767, 314, ord("k")]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "",
+        "#include <stdint.h>\n#include <math.h>\n#include <limits.h>",
+        "typedef long long int64_t;\n#define M_PI 3.14f\nconstexpr int INT_MAX = 0x7fffffff;",
+    ],
+)
+def test_standard_names_as_nvcc_has_them_or_as_nvrtc_needs_them(prefix):
+    body = "__global__ void k(int *o) { o[0] = 100 * M_PI; o[1] = int64_t(INT_MAX) * 4 >> 2; }"
+    assert run(f"{prefix}\n{body}")[:2] == [314, 2**31 - 1]
+
+
+def test_a_kernel_may_have_the_name_of_a_c_function():
+    names = ["conj", "index", "puts", "select", "time", "toupper"]
+    source = "".join(f'extern "C" __global__ void {name}(float std) {{}}' for name in names)
+    assert sorted(kernel.name for kernel in kl.compile(source, device="cpu").kernels) == names
 
 
 def test_macros_do_not_reach_the_runtime():

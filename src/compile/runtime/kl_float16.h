@@ -251,7 +251,7 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_REINTERPRET(__ushort_as_##word, Half, unsigned short)                                     \
     __KL_HALF_FUNCTION(bool, __hisnan, (Half x), x.__value() != x.__value())                       \
     __KL_HALF_FUNCTION(int, __hisinf, (Half x),                                                    \
-                       (x.__value() == INFINITY) - (x.__value() == -INFINITY))
+                       (x.__value() == __builtin_inff()) - (x.__value() == -__builtin_inff()))
 
 #define __KL_FLOAT16_PAIR(Half, word)                                                              \
     struct alignas(4) Half##2_raw {                                                                \
@@ -296,8 +296,8 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_FMA(Half, _relu, a <= 0 ? 0 : a)                                                     \
     __KL_HALF_BINARY(Half, __hmin, , min(a, b))                                                    \
     __KL_HALF_BINARY(Half, __hmax, , max(a, b))                                                    \
-    __KL_HALF_BINARY(Half, __hmin, _nan, a != a || b != b ? NAN : min(a, b))                       \
-    __KL_HALF_BINARY(Half, __hmax, _nan, a != a || b != b ? NAN : max(a, b))                       \
+    __KL_HALF_BINARY(Half, __hmin, _nan, a != a || b != b ? __builtin_nan("") : min(a, b))         \
+    __KL_HALF_BINARY(Half, __hmax, _nan, a != a || b != b ? __builtin_nan("") : max(a, b))         \
     __KL_HALF_UNARY(Half, __hneg, __hneg2, -a)                                                     \
     __KL_HALF_UNARY(Half, __habs, __habs2, ::fabs(a))                                              \
     __KL_HALF_UNARY(Half, hrcp, h2rcp, 1 / a)                                                      \

@@ -41,12 +41,3 @@ inline long long clock64() {
 }
 
 #define alloca(size) __builtin_alloca(size)
-#define offsetof(type, member) __builtin_offsetof(type, member)
-
-#define CHAR_BIT __CHAR_BIT__
-#define INT_MAX __INT_MAX__
-#define INT_MIN (-INT_MAX - 1)
-#define UINT_MAX (INT_MAX * 2U + 1U)
-#define LLONG_MAX __LONG_LONG_MAX__
-#define LLONG_MIN (-LLONG_MAX - 1LL)
-#define ULLONG_MAX (LLONG_MAX * 2ULL + 1ULL)

@@ -3,23 +3,6 @@
 #pragma once
 #pragma GCC system_header
 
-#define INFINITY (__builtin_inff())
-#define NAN (__builtin_nanf(""))
-#define HUGE_VAL (__builtin_huge_val())
-#define HUGE_VALF (__builtin_huge_valf())
-#define M_E 2.7182818284590452354
-#define M_LOG2E 1.4426950408889634074
-#define M_LN2 0.69314718055994530942
-#define M_LN10 2.30258509299404568402
-#define M_PI 3.14159265358979323846
-#define M_PI_2 1.57079632679489661923
-#define M_PI_4 0.78539816339744830962
-#define M_1_PI 0.31830988618379067154
-#define M_2_PI 0.63661977236758134308
-#define M_2_SQRTPI 1.12837916709551257390
-#define M_SQRT2 1.41421356237309504880
-#define M_SQRT1_2 0.70710678118654752440
-
 #define __KL_FOR_FLOAT                                                                             \
     template <class Real, typename __kl::only_if<__kl::is_same<Real, float>, int>::type = 0> inline
 
@@ -104,13 +87,16 @@ long long llabs(long long) noexcept;
 
 namespace __kl {
 
+constexpr double pi = 3.141592653589793, root_two = 1.4142135623730951;
+constexpr double erf_slope = 1.1283791670955126; /* at zero */
+
 template <class Type> constexpr bool is_real = is_same<Type, float> || is_same<Type, double>;
 template <class Type>
 constexpr bool is_wide_integer = is_same<Type, long> || is_same<Type, long long>;
 
 /* x is first reduced exactly, so that whole and half turns give exact results. */
 inline double sine_of_turns(double x, int quarters_ahead) {
-    double rest = fmod(x, 2), nearest = rint(2 * rest), angle = M_PI * (rest - nearest / 2);
+    double rest = fmod(x, 2), nearest = rint(2 * rest), angle = pi * (rest - nearest / 2);
     if (rest != rest)
         return rest;
     int quadrant = (int(nearest) + quarters_ahead) & 3;
@@ -120,27 +106,27 @@ inline double sine_of_turns(double x, int quarters_ahead) {
 
 inline double scaled_erfc(double x) {
     if (x < -27)
-        return HUGE_VAL;
+        return __builtin_inf();
     if (!(x > 25))
         return exp(x * x) * erfc(x) * (1 + fma(x, x, -(x * x)));
     double sum = 1, term = 1; /* the asymptotic series */
     for (int k = 1; k < 9; k++)
         sum += term *= -(2 * k - 1) / (2 * x * x);
-    return sum * M_2_SQRTPI / 2 / x;
+    return sum * erf_slope / 2 / x;
 }
 
 /* Both by Newton's method: on erf for |y| up to a half, and on log(erfc) for y up to a half. */
 inline double invert_erf(double y) {
-    double x = y / M_2_SQRTPI;
+    double x = y / erf_slope;
     for (int i = 0; i < 5 && y != 0; i++)
-        x -= (erf(x) - y) * exp(x * x) / M_2_SQRTPI;
+        x -= (erf(x) - y) * exp(x * x) / erf_slope;
     return x;
 }
 
 inline double invert_erfc(double y) {
     double x = sqrt(-log(y));
     for (int i = 0; i < 7 && y > 0; i++)
-        x += (log(scaled_erfc(x)) - x * x - log(y)) * scaled_erfc(x) / M_2_SQRTPI;
+        x += (log(scaled_erfc(x)) - x * x - log(y)) * scaled_erfc(x) / erf_slope;
     return x;
 }
 
@@ -171,8 +157,8 @@ __KL_DEFINE_UNARY(erfcx, __kl::scaled_erfc(x));
 __KL_DEFINE_UNARY(erfinv, fabs(x) <= 0.5 ? __kl::invert_erf(x)
                                          : copysign(__kl::invert_erfc(1 - fabs(x)), x));
 __KL_DEFINE_UNARY(erfcinv, x <= 0.5 ? __kl::invert_erfc(x) : erfinv(1 - x));
-__KL_DEFINE_UNARY(normcdf, erfc(-x *M_SQRT1_2) / 2);
-__KL_DEFINE_UNARY(normcdfinv, 0 - M_SQRT2 * erfcinv(2 * x));
+__KL_DEFINE_UNARY(normcdf, erfc(-x / __kl::root_two) / 2);
+__KL_DEFINE_UNARY(normcdfinv, 0 - __kl::root_two * erfcinv(2 * x));
 __KL_DEFINE_UNARY(cyl_bessel_i0, __kl::bessel_i(x, 0));
 __KL_DEFINE_UNARY(cyl_bessel_i1, __kl::bessel_i(x, 1));
 __KL_DEFINE(rhypot, __KL_XY, (double(x), double(y)), 1 / hypot(x, y));

@@ -1,6 +1,6 @@
 /* What CUDA C++ has built in, for the host compiler. It comes before the user's source and macros.
  *
- * The runtime includes no system header: that keeps a compile short, and leaves names such as
+ * As a rule it includes no system header: that keeps a compile short, and leaves names such as
  * `select` and `index` free for kernels. What it declares of the C library agrees with the real
  * headers, which the source may include later. Its own names are in the namespace __kl. */
 #pragma once
@@ -54,6 +54,16 @@ typedef unsigned short ushort;
 #include "kl_libc.h"
 #include "kl_math.h"
 #include "kl_warp.h"
+
+/* For a source that counts on the headers that nvcc includes unasked. */
+#ifdef __KL_LIKE_NVCC
+#include <limits.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#endif
 
 #ifdef __KL_INSTRUMENTED
 #include "kl_hooks.h"
