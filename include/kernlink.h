@@ -7,7 +7,9 @@
  *   they came from, unless the comment says that the caller owns them.
  * - An options struct starts with its own size. Zero every field that you do not set.
  * - Every function may be called from any thread. Nothing may use an object while it is closed.
- * - The library never exits, and prints only under KERNLINK_VERBOSE=1. */
+ * - The library never exits, and prints only under KERNLINK_VERBOSE=1.
+ * - During a launch on the cpu device it handles the signals of a fault, and passes on those that
+ *   no kernel raised. */
 #ifndef KERNLINK_H
 #define KERNLINK_H
 

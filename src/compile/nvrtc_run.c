@@ -39,25 +39,13 @@ static void build_options(const kl_nvrtc_run *run, unsigned flags, const char *l
         kl_strings_addf(out, "-I%s", run->toolkit->include_dirs.items[i]);
     for (size_t i = 0; i < request->defines.count; i++)
         kl_strings_addf(out, "-D%s", request->defines.items[i]);
-    kl_strings_add_all(out, kl_strings_argv(&request->options));
-    for (size_t i = 0; run->names_only && i < request->options.count; i++)
-        if (kl_ends_with(request->options.items[i], "c++03") ||
-            kl_ends_with(request->options.items[i], "c++11"))
-            kl_strings_add(out, "--std=c++14"); /* for the probe */
-}
-
-/* Some versions leave the process in the C locale, which changes how Python reads text files. */
-static nvrtcResult compile_keeping_locale(const kl_nvrtc *nvrtc, nvrtcProgram program,
-                                          const kl_strings *options) {
-    char before[1024];
-    const char *current = setlocale(LC_ALL, NULL);
-    snprintf(before, sizeof before, "%s", current ? current : "C");
-    nvrtcResult result =
-        nvrtc->nvrtcCompileProgram(program, (int)options->count, kl_strings_argv(options));
-    current = setlocale(LC_ALL, NULL);
-    if (current && !kl_equal(current, before))
-        setlocale(LC_ALL, before);
-    return result;
+    for (size_t i = 0; i < request->options.count; i++) {
+        const char *option = request->options.items[i];
+        if (run->names_only && (kl_ends_with(option, "c++03") || kl_ends_with(option, "c++11")))
+            kl_strings_addf(out, "%.*s14", (int)strlen(option) - 2, option); /* for the probe */
+        else
+            kl_strings_add(out, option);
+    }
 }
 
 static void read_log(kl_nvrtc_run *run, nvrtcProgram program) {
@@ -103,7 +91,10 @@ static nvrtcResult attempt(kl_nvrtc_run *run, const char *source, unsigned flags
         result = nvrtc->nvrtcAddNameExpression(program, run->names.items[i]);
     if (!result) {
         kl_trace_command("nvrtc", kl_strings_argv(&options));
-        result = compile_keeping_locale(nvrtc, program, &options);
+        /* CUDA 12.1 leaves the thread in the C locale, which changes how Python reads text. */
+        locale_t locale = uselocale((locale_t)0);
+        result = nvrtc->nvrtcCompileProgram(program, (int)options.count, kl_strings_argv(&options));
+        uselocale(locale);
         read_log(run, program);
     }
     if (!result)

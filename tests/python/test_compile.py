@@ -1,5 +1,6 @@
 """Compiling for a GPU without one: headers, options, diagnostics and signatures."""
 
+import locale
 import os
 import pickle
 import threading
@@ -233,6 +234,12 @@ def test_compiling_releases_the_gil(cache):
         turns += 1
         time.sleep(0.001)
     assert turns > 5
+
+
+@pytest.mark.own_process(LC_ALL="C.UTF-8")
+def test_compiling_keeps_the_locale(cache):
+    offline("__global__ void k() {}")
+    assert locale.nl_langinfo(locale.CODESET) == "UTF-8"
 
 
 def test_threads_share_a_module(cache):
