@@ -76,9 +76,9 @@ def measure(torch: Path, folder: str) -> list[bool]:
     print(f"libtorch_python.so: doctor {doctor * 1e3:.0f} ms, ldd -r {ldd * 1e3:.0f} ms")
     met = [verdict("healthy, relative to ldd -r", doctor / ldd, 1)]
 
-    libraries = [f"-l{path.stem[3:]}" for path in torch.glob("lib/lib*.so")]
-    flags = [f"-I{torch}/include", f"-I{sysconfig.get_path('include')}", f"-L{torch}/lib"]
-    flags += ["-Wl,--no-as-needed", *(n for n in libraries if re.match("-l(c10|torch_c[pu])", n))]
+    names = ["c10", "c10_cuda", "torch_cpu", "torch_cuda", "torch_python"]
+    flags = [f"-I{torch}/include", f"-L{torch}/lib", "-Wl,--no-as-needed"]
+    flags += [f"-l{name}" for name in names if (torch / f"lib/lib{name}.so").exists()]
     for cause, source in BROKEN.items():
         path = f"{folder}/extension.so"
         build = ["g++", "-std=c++17", "-shared", "-fPIC", "-o", path, "-xc++", "-", *flags]

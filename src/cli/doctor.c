@@ -4,6 +4,8 @@
 #include "cli/cli.h"
 #include "doctor/report.h"
 
+#include <glob.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -74,12 +76,36 @@ static int parse(char **argument, request *r) {
     return KL_EXIT_OK;
 }
 
-static kl_error *read_input(request *r, kl_buf *input) {
+/* Whether some process has the pipe as its standard output or error. */
+static bool has_writer(const struct stat *pipe) {
+    glob_t outputs = {0};
+    bool found = false;
+    glob("/proc/[0-9]*/fd/[12]", GLOB_NOSORT, NULL, &outputs);
+    for (size_t i = 0; i < outputs.gl_pathc && !found; i++) {
+        struct stat info;
+        found = stat(outputs.gl_pathv[i], &info) == 0 && info.st_ino == pipe->st_ino &&
+                info.st_dev == pipe->st_dev;
+    }
+    globfree(&outputs);
+    return found;
+}
+
+/* In `python app.py 2>&1 | kernlink doctor` the message may take long to come. But ssh and job
+ * runners leave a pipe open with nothing behind it, and waiting on that would never end. */
+static bool is_input_offered(void) {
+    enum { GRACE_MS = 1000 };
     struct stat info;
+    if (fstat(STDIN_FILENO, &info) != 0)
+        return false;
+    if (!S_ISFIFO(info.st_mode) && !S_ISSOCK(info.st_mode))
+        return S_ISREG(info.st_mode);
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    return poll(&input, 1, GRACE_MS) > 0 || has_writer(&info) || poll(&input, 1, 0) > 0;
+}
+
+static kl_error *read_input(request *r, kl_buf *input) {
     bool asked = r->opts.error && kl_equal(r->opts.error, "-");
-    bool offered = !r->paths.count && !r->opts.module && !r->opts.error &&
-                   fstat(STDIN_FILENO, &info) == 0 &&
-                   (S_ISFIFO(info.st_mode) || S_ISREG(info.st_mode));
+    bool offered = !r->paths.count && !r->opts.module && !r->opts.error && is_input_offered();
     if (!asked && !offered)
         return NULL;
     kl_error *err = kl_fd_read(STDIN_FILENO, "standard input", input);

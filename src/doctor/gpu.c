@@ -181,9 +181,27 @@ static void check_runtimes(kl_exam *exam) {
     }
 }
 
+/* The toolkit keeps a libcuda.so in a folder named stubs, for linking where there is no driver. */
+static void check_stub(kl_exam *exam) {
+    const kl_object *driver = kl_load_find(&exam->load, "libcuda.so.1");
+    char *real = driver && driver != exam->target ? kl_path_real(driver->place.path) : NULL;
+    if (real && strstr(real, "/stubs/")) {
+        kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_DRIVER_MISSING);
+        finding->is_error = false;
+        kl_summary(finding,
+                   "The libcuda.so.1 that is loaded is only a stub, so every CUDA call will fail.");
+        kl_exam_chain(exam, finding, driver, NULL);
+        kl_evidence(finding, "It is %s, found through %s.", real,
+                    kl_exam_source(exam, &driver->place));
+        kl_advise_driver(finding, "libcuda.so.1");
+    }
+    kl_free(real);
+}
+
 /* Asking for the GPUs starts CUDA, which is slow. So the libraries of NVIDIA and PyTorch, which
  * nearly every file depends on, are checked only when they are what the user asked about. */
 void kl_warn_of_device_code(kl_exam *exam) {
+    check_stub(exam);
     check_runtimes(exam);
     const bool *tree = kl_exam_tree(exam, exam->target);
     for (size_t i = 0; tree && i < exam->load.object_count; i++) {

@@ -11,6 +11,7 @@ enum { NEARBY_DEPTH = 5, NEARBY_BUDGET = 600, NEARBY_PARENTS = 2, MOST_SEARCHED_
 /* One library that is not loaded, with the places where the loader looked for it. */
 typedef struct absence {
     kl_exam *exam;
+    struct shared_finding *latest; /* by cause */
     const kl_object *needer;
     const char *name;
     kl_trail trail;
@@ -106,8 +107,27 @@ static void add_trail(const absence *a, kl_finding *finding) {
     }
 }
 
-static kl_finding *start_finding(const absence *a, kl_cause cause) {
+/* Libraries that one file needs, and that one step would bring back, share a finding. */
+typedef struct shared_finding {
+    kl_finding *finding;
+    const kl_object *needer;
+    const char *step; /* the folder or file that the fix is about, or "" */
+} shared_finding;
+
+static const char *folder_of(const absence *a, const char *copy) {
+    return copy ? kl_keep(a->exam->arena, kl_path_dir(copy)) : "";
+}
+
+/* NULL if the library was added to an earlier finding, with the remark. */
+static kl_finding *start_finding(const absence *a, kl_cause cause, const char *step,
+                                 const char *remark) {
+    shared_finding *latest = &a->latest[cause];
+    if (latest->finding && latest->needer == a->needer && kl_equal(latest->step, step)) {
+        kl_evidence(latest->finding, "The same goes for %s%s.", a->name, remark);
+        return NULL;
+    }
     kl_finding *finding = kl_report_add(a->exam->report, cause);
+    *latest = (shared_finding){finding, a->needer, step};
     kl_exam_chain(a->exam, finding, a->needer, NULL);
     kl_strings_add(&finding->chain, a->name);
     finding->chain_end = "not found";
@@ -136,7 +156,7 @@ static const char *from_origin(kl_arena *arena, const char *origin, const char *
 
 static void advise_folder(const absence *a, kl_finding *finding, const char *copy) {
     kl_arena *arena = a->exam->arena;
-    const char *dir = kl_keep(arena, kl_path_dir(copy));
+    const char *dir = folder_of(a, copy);
     const char *entry = kl_quote(arena, from_origin(arena, a->needer->origin, dir));
     if (strchr(a->name, '/')) {
         kl_fix(finding,
@@ -185,7 +205,9 @@ static bool explain_bad_copy(absence *a) {
 static bool explain_driver(absence *a) {
     if (!kl_is_driver_library(a->name))
         return false;
-    kl_finding *finding = start_finding(a, KL_CAUSE_DRIVER_MISSING);
+    kl_finding *finding = start_finding(a, KL_CAUSE_DRIVER_MISSING, "", "");
+    if (!finding)
+        return true;
     kl_summary(finding, "%s needs %s, which is part of the NVIDIA driver, and it is not found.",
                kl_object_name(a->needer), a->name);
     kl_evidence(finding, "%s",
@@ -226,7 +248,9 @@ static bool explain_runpath(absence *a) {
     const char *copy = find_above(a, true, &above), *needer = kl_object_name(a->needer);
     if (!copy)
         return false;
-    kl_finding *finding = start_finding(a, KL_CAUSE_RUNPATH_NOT_INHERITED);
+    kl_finding *finding = start_finding(a, KL_CAUSE_RUNPATH_NOT_INHERITED, folder_of(a, copy), "");
+    if (!finding)
+        return true;
     kl_summary(finding,
                "%s needs %s, which lies in the RUNPATH of %s. A RUNPATH serves only that file's "
                "direct dependencies.",
@@ -292,8 +316,11 @@ static siblings find_siblings(const absence *a) {
 }
 
 static void explain_soname(const absence *a, const siblings *s) {
-    kl_finding *finding = start_finding(a, KL_CAUSE_SONAME_MISMATCH);
     const char *needer = kl_object_name(a->needer), *present = s->sonames.items[0];
+    kl_finding *finding = start_finding(a, KL_CAUSE_SONAME_MISMATCH, folder_of(a, a->elsewhere),
+                                        kl_say(a->exam->arena, ": here is %s", present));
+    if (!finding)
+        return;
     kl_summary(finding, "%s was built for %s, but the release here is %s.", needer, a->name,
                kl_listing(a->exam->arena, &s->sonames, 4));
     for (size_t i = 0; i < s->paths.count; i++)
@@ -339,9 +366,12 @@ static void advise_install(const absence *a, kl_finding *finding) {
     }
 }
 
-static kl_finding *explain_not_found(const absence *a, const siblings *s) {
+static void explain_not_found(const absence *a, const siblings *s) {
     kl_exam *exam = a->exam;
-    kl_finding *finding = start_finding(a, KL_CAUSE_LIBRARY_NOT_FOUND);
+    const char *step = s->unlinked ? s->unlinked : folder_of(a, a->elsewhere);
+    kl_finding *finding = start_finding(a, KL_CAUSE_LIBRARY_NOT_FOUND, step, "");
+    if (!finding)
+        return;
     const char *needer = kl_object_name(a->needer);
     kl_summary(finding, "%s needs %s, which is not where the loader looks.", needer, a->name);
     const kl_object *above;
@@ -372,50 +402,38 @@ static kl_finding *explain_not_found(const absence *a, const siblings *s) {
                                          kl_keep(exam->arena, kl_path_dir(s->unlinked)), a->name)));
     } else if (copy) {
         advise_folder(a, finding, copy);
-        if (kl_is_torch_library(a->name))
+        if (kl_is_torch_library(a->name) && !kl_strings_has(&exam->report->assumes, "torch"))
             kl_fix(finding,
                    "Or install that PyTorch for this interpreter, and import torch first.");
     } else {
         advise_install(a, finding);
     }
-    return finding;
 }
 
-/* Libraries that one file needs, and that one step would bring back, share a finding. */
-typedef struct shared_finding {
-    kl_finding *finding;
-    const kl_object *needer;
-    const char *dir;
-} shared_finding;
-
-static void explain_absence(absence *a, shared_finding *last) {
+static void explain_absence(absence *a) {
     if (explain_bad_copy(a) || explain_driver(a) || explain_runpath(a))
         return;
     siblings s = find_siblings(a);
-    const char *dir = a->elsewhere ? kl_keep(a->exam->arena, kl_path_dir(a->elsewhere)) : "";
     if (s.sonames.count && !s.unlinked && !kl_equal(s.stem, a->name))
         explain_soname(a, &s);
-    else if (last->finding && last->needer == a->needer && kl_equal(last->dir, dir) && !s.unlinked)
-        kl_evidence(last->finding, "The same goes for %s.", a->name);
     else
-        *last =
-            (shared_finding){explain_not_found(a, &s), a->needer, s.unlinked ? s.unlinked : dir};
+        explain_not_found(a, &s);
     kl_strings_free(&s.sonames);
     kl_strings_free(&s.paths);
 }
 
 void kl_explain_libraries(kl_exam *exam) {
     kl_strings seen = {0};
-    shared_finding last = {0};
+    shared_finding latest[KL_CAUSE_LIBRARY_NOT_FOUND + 1] = {{0}};
     for (size_t i = 0; i < exam->load.fault_count; i++) {
         const kl_fault *fault = &exam->load.faults[i];
         if (fault->kind != KL_FAULT_LIBRARY || kl_strings_has(&seen, fault->name))
             continue;
         kl_strings_add(&seen, fault->name);
-        absence a = {.exam = exam, .needer = fault->object, .name = fault->name};
+        absence a = {.exam = exam, .latest = latest, .needer = fault->object, .name = fault->name};
         kl_load_search(&exam->load, a.needer, a.name, true, &a.trail);
         a.elsewhere = seen.count <= MOST_SEARCHED_FOR ? find_elsewhere(&a) : NULL;
-        explain_absence(&a, &last);
+        explain_absence(&a);
         kl_free(a.trail.places);
     }
     exam->arena->failed |= seen.failed;

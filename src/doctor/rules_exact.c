@@ -155,6 +155,10 @@ static void conclude_hidden(const kl_group *g) {
     }
     kl_summary(g->finding, "%s needs %s, which %s has but does not export.", g->needer, g->subject,
                library);
+    const kl_runtime *runtime = kl_runtime_of_symbol(g->first->symbol);
+    if (runtime && !kl_starts_with(library, runtime->library))
+        kl_fix(g->finding, "If that is only a private copy of %s inside %s, link %s with %s.",
+               runtime->library, library, g->needer, runtime->flag);
     if (!kl_advise_public_api(g->finding, &g->first->name))
         kl_fix(
             g->finding,

@@ -136,7 +136,7 @@ static bool has_other_instantiation(const kl_missing *m) {
     return other_instantiation(m);
 }
 
-/* The template arguments of each instantiation that exists, where they differ from those wanted. */
+/* Each instantiation that exists, by the parts of its name that have template arguments. */
 static void list_instantiations(const kl_group *g, const kl_missing *m, kl_strings *out) {
     const kl_relative *model = other_instantiation(m);
     kl_name_relation relation = kl_name_compare(&m->name, &model->name);
@@ -147,6 +147,9 @@ static void list_instantiations(const kl_group *g, const kl_missing *m, kl_strin
         kl_buf text = {0};
         for (size_t i = 0; i < other->name.part_count; i++) {
             const kl_name_list *arguments = &other->name.parts[i].arguments;
+            if (arguments->count)
+                kl_buf_printf(&text, "%s%s", text.size ? "::" : "",
+                              other->name.parts[i].identifier);
             for (size_t j = 0; j < arguments->count; j++)
                 kl_buf_printf(&text, "%s%s%s", j ? ", " : "<", arguments->items[j],
                               j + 1 == arguments->count ? ">" : "");
@@ -161,8 +164,7 @@ static const kl_object *describe_template(const kl_group *g, const kl_missing *m
     const kl_relative *model = other_instantiation(m);
     kl_strings all = {0};
     list_instantiations(g, m, &all);
-    kl_evidence(g->finding, "%s has %s for %s", kl_object_name(model->object),
-                kl_keep(g->exam->arena, kl_name_join(&m->name, m->name.part_count, false)),
+    kl_evidence(g->finding, "%s has %s", kl_object_name(model->object),
                 kl_listing(g->exam->arena, &all, 48));
     kl_evidence(g->finding, "For example: %s", model->name.text);
     kl_strings_free(&all);
@@ -180,7 +182,10 @@ static void conclude_template(const kl_group *g) {
     kl_strings all = {0};
     list_instantiations(g, m, &all);
     const char *wanted, *why, *substitute = kl_usual_substitute(&m->name, &wanted, &why);
-    if (substitute && kl_strings_has(&all, kl_say(g->exam->arena, "<%s>", substitute)))
+    bool exists = false;
+    for (size_t i = 0; substitute && i < all.count; i++)
+        exists |= kl_ends_with(all.items[i], kl_say(g->exam->arena, "<%s>", substitute));
+    if (exists)
         kl_fix(g->finding, "In place of %s, use %s %s.", wanted, substitute, why);
     else
         kl_fix(g->finding, "Use one of the instantiations that exist.");

@@ -91,12 +91,15 @@ static const char *parse_list(kl_arena *arena, const char *open, kl_name_list *o
     return after;
 }
 
-/* operator = "operator" ("()" | "[]" | punctuation | " " type) */
+/* operator = "operator" (punctuation | " " type). Template arguments may follow with no space. */
 static const char *skip_operator(const char *text) {
-    if (kl_starts_with(text, "()") || kl_starts_with(text, "[]"))
-        return text + 2;
-    if (*text != ' ' && *text != '"')
-        return text + strspn(text, "+-*/%^&|~!=<>,");
+    static const char *const longer[] = {"<=>", "<<=", ">>=", "->*", "()", "[]", "<<",
+                                         ">>",  "->",  "++",  "--",  "&&", "||"};
+    for (size_t i = 0; i < KL_COUNT(longer); i++)
+        if (kl_starts_with(text, longer[i]))
+            return text + strlen(longer[i]);
+    if (*text && *text != ' ' && *text != '"')
+        return text + (text[1] == '=' ? 2 : 1);
     while (*text && *text != '(' && !kl_starts_with(text, "[abi:"))
         text = skip_token(text);
     return text;

@@ -34,6 +34,8 @@ static void test_parsing(void) {
                 "std::vector<a::T> const&|2 a::f<((1)>(2))>|void(*)(int, int)|");
     check_parts("vtable for (anonymous namespace)::B", "vtable for |2 (anonymous namespace)::B|");
     check_parts("bool a::operator< <int>(int)", "bool|2 a::operator< <int>|int|");
+    check_parts("bool a::operator==<char [2]>(int)", "bool|2 a::operator==<char[2]>|int|");
+    check_parts("B operator+<B>(B)", "B|1 operator+<B>|B|");
     check_parts("a::B::operator()(int) const", "|3 a::B::operator()|int|const");
     check_parts("a::B::operator c::D<int>() const", "|3 a::B::operator c::D<int>|const");
     check_parts("operator new[](unsigned long)", "|1 operator new[]|unsigned long|");

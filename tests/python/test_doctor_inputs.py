@@ -224,6 +224,16 @@ def test_wrong_usage(lab, arguments, problem):
     assert problem in done.stderr
 
 
+def test_waits_for_a_pipeline_but_not_for_an_idle_pipe(lab):
+    script = '(sleep 1.5; echo "x.so: file too short") | "$0" doctor'
+    assert "not-a-library" in lab.run("sh", "-c", script, lab.command, check=False).stdout
+    reader, writer = os.pipe()
+    text = subprocess.check_output([lab.command, "doctor"], stdin=reader, text=True, timeout=120)
+    assert text.startswith("This machine")
+    os.close(reader)
+    os.close(writer)
+
+
 def test_named_pipe_does_not_block(lab):
     os.mkfifo(lab / "libpipe.so")
     assert causes(lab.doctor("libpipe.so")) == ["not-a-library"]

@@ -263,6 +263,15 @@ def test_other_major_release(lab):
     lab.broken("libtop.so", "soname-mismatch", "libdep.so.11.0", "here is libdep.so.12.")
 
 
+def test_libraries_of_one_old_release_make_one_finding(lab):
+    for name in ["libone.so.2", "libtwo.so.2", "libone.so.3", "libtwo.so.3"]:
+        lab.gives(name, "f", f"-Wl,-soname,{name}")
+    lab.c("libtop.so", "int x;", "-Wl,--no-as-needed", "libone.so.2", "libtwo.so.2", *HERE)
+    for path in lab.folder.glob("*.so.2"):
+        path.unlink()
+    lab.broken("libtop.so", "soname-mismatch", "libone.so.3", "libtwo.so.2: here is libtwo.so.3")
+
+
 def test_missing_link_is_not_another_release(lab):
     lab.gives("libdep.so.3.1", "dep", "-Wl,-soname,libdep.so.3")
     lab.gives("libdepth.so.4", "depth")
@@ -307,6 +316,8 @@ def test_driver_stub_does_not_count(lab):
     if lab.really_loads("libtop.so").returncode == 0:
         pytest.skip("this machine has a driver outside the system's folders")
     lab.broken("libtop.so", "driver-missing", "libcuda.so.1", "--gpus")
+    (lab / "stubs/libcuda.so.1").symlink_to("libcuda.so")
+    assert "only a stub" in lab.healthy("libtop.so")["findings"][0]["summary"]
 
 
 def versioned(lab, name, script, source="int dep(void) { return 1; } int other;"):

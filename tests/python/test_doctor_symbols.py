@@ -61,7 +61,7 @@ PAIRS = {
         "template <class T, int N> void tile(const T *) {}"
         "template void tile<float, 64>(const float *); template void tile<int, 128>(const int *);",
         "template <class T, int N> void tile(const T *);void top(float *x) { tile<float, 96>(x); }",
-        ["tile<float, 96>", "<float, 64> and <int, 128>"],
+        ["tile<float, 96>", "tile<float, 64> and tile<int, 128>"],
     ),
     "class template": (
         "template-not-instantiated",
