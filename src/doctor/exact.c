@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { NEARBY_DEPTH = 3, NEARBY_BUDGET = 50 };
+enum { NEARBY_DEPTH = 3, NEARBY_BUDGET = 50, MOST_FOR_NEAR_MISSES = 32, MOST_NEAR_PARSES = 200 };
 
 /* The symbols that no rule has explained yet, sorted by name. */
 typedef struct open_set {
@@ -16,7 +16,7 @@ typedef struct open_set {
         kl_missing *missing;
     } * items;
     size_t count;
-    bool off_path; /* the libraries now tried are where neither linker nor loader would look */
+    enum { OF_THE_USER, OF_THE_SYSTEM, OFF_THE_PATH } folders; /* those now being tried */
 } open_set;
 
 static int compare_items(const void *a, const void *b) {
@@ -26,7 +26,7 @@ static int compare_items(const void *a, const void *b) {
 
 static open_set open_symbols(kl_facts *facts) {
     open_set set = {facts, kl_arena_alloc(facts->exam->arena, facts->count, sizeof *set.items), 0,
-                    false};
+                    OF_THE_USER};
     for (size_t i = 0; set.items && i < facts->count; i++) {
         kl_missing *missing = &facts->missing[i];
         const char *version = missing->version ? missing->version->name : NULL;
@@ -138,16 +138,43 @@ static void offer_copy(kl_exam *exam, kl_missing *missing, const kl_object *load
     }
 }
 
+/* If the only symbol wanted from a library does not match, --as-needed drops the library. */
+static void find_near_misses(const open_set *set, const char *path, const kl_elf_symbols *symbols) {
+    kl_arena *arena = set->facts->exam->arena;
+    for (size_t i = 0, parses = 0; i < symbols->count && parses < MOST_NEAR_PARSES; i++) {
+        Elf64_Sym symbol;
+        kl_stem stem;
+        kl_name name;
+        const char *text = kl_elf_symbol_at(symbols, i, &symbol);
+        if (!kl_symbol_is_exported(&symbol))
+            continue;
+        kl_stem_of(text, &stem);
+        for (size_t j = 0; j < set->count; j++) {
+            kl_missing *missing = set->items[j].missing;
+            if (missing->near.path || missing->stem.hash != stem.hash)
+                continue;
+            parses++;
+            kl_name_relation relation = kl_name_of_symbol(arena, text, &name)
+                                            ? kl_name_compare(&missing->name, &name)
+                                            : KL_NAMES_UNRELATED;
+            if (relation != KL_NAMES_UNRELATED && relation != KL_NAMES_EQUAL)
+                missing->near = (kl_near_miss){kl_say(arena, "%s", path), name.text, relation};
+        }
+    }
+}
+
 static void try_library(const open_set *set, const char *path, const kl_library_file *file) {
     kl_exam *exam = set->facts->exam;
     const char *soname = file->dynamic.soname ? file->dynamic.soname : kl_path_base(path);
     const kl_object *loaded = kl_load_find(&exam->load, soname);
     bool is_copy = loaded && (loaded->place.file->inode != file->inode ||
                               loaded->place.file->device != file->device);
+    if (!loaded && set->folders == OF_THE_USER && set->count <= MOST_FOR_NEAR_MISSES)
+        find_near_misses(set, path, &file->dynamic.symbols);
     for (size_t i = 0; i < set->count; i++) {
         if (!kl_dynamic_find(&file->dynamic, &set->items[i].lookup))
             continue;
-        if (set->off_path)
+        if (set->folders == OFF_THE_PATH)
             set->items[i].missing->stray = kl_say(exam->arena, "%s", path);
         else if (!is_copy)
             offer_exporter(exam, set->items[i].missing, path);
@@ -256,24 +283,17 @@ void kl_gather_exporters(kl_facts *facts) {
     visited seen = {0};
     kl_strings dirs = {0};
     list_folders(exam, &dirs);
-    bool links_torch = false;
-    for (size_t i = 0; i < exam->load.object_count; i++)
-        links_torch |= kl_is_torch_library(kl_object_name(exam->load.objects[i]));
-    for (size_t i = 0; exam->torch_dir && !links_torch && i < set.count; i++)
-        if (kl_is_torch_name(&set.items[i].missing->name)) {
-            kl_add_once(&dirs, kl_say(exam->arena, "%s/lib", exam->torch_dir));
-            break;
-        }
     try_folder(&set, &seen, exam->dir, !kl_strings_has(&system->default_dirs, exam->dir));
     for (size_t i = 0; i < dirs.count; i++)
         try_folder(&set, &seen, dirs.items[i], false);
+    set.folders = OF_THE_SYSTEM;
     for (size_t i = 0; i < system->cache_count; i++)
         try_path(&set, &seen, system->cache[i].path);
     for (size_t i = 0; i < system->default_dirs.count; i++)
         try_folder(&set, &seen, system->default_dirs.items[i], false);
     kl_strings nearby = {0};
     kl_walk_libraries(exam->dir, NEARBY_DEPTH, NEARBY_BUDGET, &nearby);
-    set.off_path = true;
+    set.folders = OFF_THE_PATH;
     for (size_t i = 0; i < nearby.count; i++)
         try_path(&set, &seen, nearby.items[i]);
     exam->arena->failed |= dirs.failed || nearby.failed;

@@ -149,6 +149,15 @@ static void explain_load(kl_exam *exam) {
     for (size_t i = 0; i < exam->load.fault_count; i++)
         if (exam->load.faults[i].kind == KL_FAULT_TLS)
             explain_tls(exam, &exam->load.faults[i]);
+    for (size_t i = 0; i < exam->load.object_count; i++) {
+        const kl_object *object = exam->load.objects[i];
+        if (object->dynamic->executable_stack && !object->at_start)
+            kl_report_note(exam->report,
+                           "%s asks for an executable stack. From glibc 2.41 on that fails, with "
+                           "\"cannot enable executable stack\": link it with -z noexecstack, or "
+                           "run patchelf --clear-execstack on it.",
+                           kl_object_name(object));
+    }
     kl_warn_of_device_code(exam);
     for (size_t i = 0; i < exam->report->finding_count; i++) {
         kl_strings *chain = &exam->report->findings[i]->chain;

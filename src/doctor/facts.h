@@ -24,6 +24,13 @@ typedef struct kl_owner {
     bool is_firm; /* some are exported, and not as inline functions are */
 } kl_owner;
 
+/* A relative in a library that is not loaded. */
+typedef struct kl_near_miss {
+    const char *path; /* NULL if there is none */
+    const char *text;
+    kl_name_relation relation;
+} kl_near_miss;
+
 typedef struct kl_missing {
     const kl_object *needer;
     const char *symbol;
@@ -38,6 +45,7 @@ typedef struct kl_missing {
     const char *exporter;           /* the path of a library that is not in scope and exports it */
     size_t exporter_rank;
     const char *stray; /* an object file, or a library off the search path, that defines it */
+    kl_near_miss near;
     const kl_relative *relatives;
     const kl_relative *related[KL_NAMES_OTHER_BOTH + 1]; /* the first in each relation */
     const kl_object *vtable;     /* has the vtable of the class whose typeinfo this is */
@@ -54,7 +62,7 @@ typedef struct kl_facts {
 
 void kl_gather_copies(kl_facts *facts);    /* copy, other_version */
 void kl_gather_hidden(kl_facts *facts);    /* hider, vtable */
-void kl_gather_exporters(kl_facts *facts); /* exporter, stray, copy */
+void kl_gather_exporters(kl_facts *facts); /* exporter, stray, near, copy */
 void kl_gather_relatives(kl_facts *facts); /* relatives, related, library, own */
 void kl_gather_namesakes(kl_facts *facts); /* namesake */
 

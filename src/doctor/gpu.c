@@ -24,14 +24,28 @@ static void describe_gpu(kl_doctor *doctor, const kl_driver *driver, int index) 
         kl_say(doctor->arena, "%s", *name ? name : "a GPU"), (unsigned)(major * 10 + minor)};
 }
 
+/* Opening a truncated driver would end this process with a bus error. */
+static kl_error *check_driver_file(kl_doctor *doctor) {
+    kl_load load = {.system = &doctor->system};
+    kl_trail trail;
+    kl_load_search(&load, NULL, "libcuda.so.1", false, &trail);
+    const kl_place *last = trail.count ? &trail.places[trail.count - 1] : NULL;
+    kl_error *err = NULL;
+    if (last && kl_place_ends_search(last) && last->file->state != KL_FILE_SHARED)
+        err = kl_error_new(KL_ERROR_DEVICE, "the driver %s is damaged", last->path);
+    kl_free(trail.places);
+    kl_load_free(&load);
+    return err;
+}
+
 void kl_find_gpus(kl_doctor *doctor) {
     if (doctor->has_gpus)
         return;
     doctor->has_gpus = true;
     const kl_driver *driver = NULL;
     int count = 0;
-    kl_error *err = kl_driver_open(&driver);
-    if (!err) {
+    kl_error *err = check_driver_file(doctor);
+    if (!err && !(err = kl_driver_open(&driver))) {
         doctor->driver_path = driver->path;
         doctor->driver_version = (unsigned)driver->version;
         err = kl_driver_start(&driver, &count);
@@ -198,11 +212,13 @@ static void check_stub(kl_exam *exam) {
     kl_free(real);
 }
 
-/* Asking for the GPUs starts CUDA, which is slow. So the libraries of NVIDIA and PyTorch, which
- * nearly every file depends on, are checked only when they are what the user asked about. */
+/* Asking for the GPUs starts CUDA, which is slow. So device code is checked only in a file that
+ * loads, and in NVIDIA's and PyTorch's libraries only if they are what the user asked about. */
 void kl_warn_of_device_code(kl_exam *exam) {
     check_stub(exam);
     check_runtimes(exam);
+    if (!kl_report_ok(exam->report) || kl_is_driver_library(kl_object_name(exam->target)))
+        return;
     const bool *tree = kl_exam_tree(exam, exam->target);
     for (size_t i = 0; tree && i < exam->load.object_count; i++) {
         const kl_object *object = exam->load.objects[i];

@@ -1,6 +1,7 @@
 #include "doctor/known.h"
 
 #include "base/text.h"
+#include "symbol/stem.h"
 
 #include <stdlib.h>
 
@@ -91,12 +92,24 @@ bool kl_is_python_symbol(const char *symbol) {
            !kl_starts_with_any(symbol, "PyArray_ PyUFunc_ PyInit_");
 }
 
-bool kl_is_torch_name(const kl_name *name) {
+static bool is_torch_namespace(const char *text, size_t length) {
     static const char *const namespaces[] = {"at", "c10", "c10d", "torch", "caffe2"};
-    for (size_t i = 0; name->part_count > 1 && i < KL_COUNT(namespaces); i++)
-        if (kl_equal(name->parts[0].identifier, namespaces[i]))
+    for (size_t i = 0; i < KL_COUNT(namespaces); i++)
+        if (strlen(namespaces[i]) == length && memcmp(text, namespaces[i], length) == 0)
             return true;
     return false;
+}
+
+bool kl_is_torch_name(const kl_name *name) {
+    const char *first = name->parts[0].identifier;
+    return name->part_count > 1 && is_torch_namespace(first, strlen(first));
+}
+
+bool kl_is_torch_symbol(const char *symbol) {
+    kl_stem stem;
+    kl_stem_of(symbol, &stem);
+    return stem.scope_count && !stem.is_words &&
+           is_torch_namespace(stem.pieces[0].text, stem.pieces[0].length);
 }
 
 bool kl_has_cxx11_abi(const char *symbol) {

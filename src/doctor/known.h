@@ -25,6 +25,7 @@ bool kl_is_torch_library(const char *name);
 bool kl_is_base_library(const char *name);
 bool kl_is_python_symbol(const char *symbol);
 bool kl_is_torch_name(const kl_name *name);
+bool kl_is_torch_symbol(const char *symbol);
 /* Whether the name shows libstdc++'s newer ABI. */
 bool kl_has_cxx11_abi(const char *symbol);
 

@@ -87,8 +87,8 @@ static void explain_tag(kl_exam *exam, const char *name, const char *suffix) {
                                 ? kl_say(exam->arena, "Python %c.%.*s", *digits,
                                          (int)strcspn(digits + 1, "-."), digits + 1)
                                 : "another interpreter";
-    kl_summary(finding, "%s is tagged for %s, and this is Python %s.", kl_path_base(exam->path),
-               built_for, python->version);
+    kl_summary(finding, "%s is tagged for %s, and this is Python %s, whose tag is %s.",
+               kl_path_base(exam->path), built_for, python->version, python->suffixes.items[0]);
     kl_evidence(finding, "%s imports only files that end in %s", python->command,
                 kl_listing(exam->arena, &python->suffixes, 8));
     const char *fitting =

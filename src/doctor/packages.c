@@ -120,13 +120,37 @@ static const kl_library_file *installed_torch_core(kl_exam *exam) {
                : NULL;
 }
 
+static bool stands_for_torch(const kl_object *object) {
+    const kl_elf_symbols *symbols = &object->dynamic->symbols;
+    for (size_t i = 0; i < symbols->count; i++) {
+        Elf64_Sym symbol;
+        const char *name = kl_elf_symbol_at(symbols, i, &symbol);
+        if (kl_symbol_is_exported(&symbol) && ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL &&
+            kl_is_torch_symbol(name))
+            return true;
+    }
+    return kl_is_torch_library(kl_object_name(object));
+}
+
+/* A file may want PyTorch's symbols and list none of its libraries: --as-needed drops a library if
+ * the only symbol wanted from it is the one that it lacks. */
 static bool uses_installed_torch(kl_exam *exam) {
-    for (size_t i = 0; i < exam->load.fault_count; i++)
-        if (exam->load.faults[i].kind == KL_FAULT_LIBRARY &&
-            kl_is_torch_library(exam->load.faults[i].name))
-            return installed_torch_core(exam);
-    const kl_object *core = kl_load_find(&exam->load, "libc10.so");
-    return core && core->place.file == installed_torch_core(exam);
+    const kl_load *load = &exam->load;
+    const kl_library_file *installed = installed_torch_core(exam);
+    const kl_object *core = kl_load_find(load, "libc10.so"), *needer = NULL;
+    if (!installed || (core && core->place.file == installed))
+        return installed;
+    for (size_t i = 0; i < load->fault_count; i++) {
+        const kl_fault *fault = &load->faults[i];
+        if (fault->kind == KL_FAULT_LIBRARY && kl_is_torch_library(fault->name))
+            return true;
+        if (fault->kind == KL_FAULT_SYMBOL && kl_is_torch_symbol(fault->name))
+            needer = fault->object;
+    }
+    for (size_t i = 0; needer && i < load->object_count; i++)
+        if (load->objects[i] != needer && stands_for_torch(load->objects[i]))
+            return false;
+    return needer;
 }
 
 /* A package that merely bundles a common runtime is not what anyone imports to get it. And a file's
@@ -154,8 +178,7 @@ static const char *package_shipping(kl_exam *exam, const char *library, const ch
 const char *kl_package_wanted(kl_exam *exam) {
     if (!exam->target || !exam->load.fault_count)
         return NULL;
-    if (exam->torch_dir && !kl_strings_has(&exam->report->assumes, "torch") &&
-        uses_installed_torch(exam))
+    if (!kl_strings_has(&exam->report->assumes, "torch") && uses_installed_torch(exam))
         return "torch";
     const char *own = kl_package_of(exam->doctor, exam->path);
     const char *own_dir = own ? kl_package_dir(exam->doctor, own) : NULL;

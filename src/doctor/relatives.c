@@ -5,7 +5,7 @@
 #include "doctor/facts.h"
 #include "doctor/known.h"
 
-/* A base library has a few names under many a common word, such as get_ or init_. */
+/* A base library has a few names under many a common word, such as file_ or open_. */
 enum { MOST_RELATIVES = 4000, LEAST_FOR_A_BASE_PREFIX = 20, MOST_NAMESAKE_SCANS = 16 };
 
 typedef struct tally {
@@ -128,12 +128,28 @@ static bool is_better(const kl_owner *a, const kl_owner *b) {
     return a->is_firm != b->is_firm ? a->is_firm : a->count > b->count;
 }
 
+/* get_size and get_name are not of one family. */
+static bool is_common_verb(const kl_stem *stem) {
+    static const char *const verbs[] = {"add",      "check", "create", "do",   "free", "get",
+                                        "has",      "init",  "is",     "make", "new",  "read",
+                                        "register", "run",   "set",    "write"};
+    const char *text = stem->pieces[0].text;
+    size_t length = stem->pieces[0].length;
+    length -= length && text[length - 1] == '_';
+    for (size_t i = 0; stem->is_words && i < KL_COUNT(verbs); i++)
+        if (strlen(verbs[i]) == length && memcmp(text, verbs[i], length) == 0)
+            return true;
+    return false;
+}
+
 /* The needer's own weak symbols are inline functions from any header, and show nothing. Nor do its
  * local members of a class whose vtable it needs: those are the inline constructors that need it.
  */
 static void find_owners(const table *t, kl_missing *missing, const bool *may_own) {
     const kl_load *load = &t->exam->load;
     for (size_t depth = 1; depth <= missing->stem.scope_count; depth++) {
+        if (depth == 1 && is_common_verb(&missing->stem))
+            continue;
         const tally *tallies = slot_for(t, missing->stem.pieces[depth - 1].hash)->tallies;
         for (size_t i = 0; tallies && i < load->object_count; i++) {
             const kl_object *object = load->objects[i];

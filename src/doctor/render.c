@@ -150,19 +150,27 @@ static void add_finding_text(const page *p, const kl_finding *finding) {
     }
 }
 
-static void add_heading(const page *p, const kl_report *report) {
+static void add_verdict(const kl_report *report, kl_buf *out) {
+    kl_buf_puts(out, report->verdict == KL_LOADS ? "loads" : "will not load");
+    for (size_t i = 0; i < report->assumes.count; i++) {
+        kl_buf_puts(out, i ? ", " : " after import ");
+        add_text(out, report->assumes.items[i]);
+    }
+}
+
+/* The path is shown from root on, if that is not NULL. */
+static void add_heading(const page *p, const kl_report *report, const char *root) {
     if (report->title || !report->path) {
         add_wrapped(p->out, "", report->title ? report->title : "");
         return;
     }
+    const char *path = report->path;
+    if (root && kl_starts_with(path, root) && path[strlen(root)])
+        path += strlen(root) + strspn(path + strlen(root), "/");
     kl_buf verdict = {0};
-    kl_buf_puts(&verdict, report->verdict == KL_LOADS ? "loads" : "will not load");
-    for (size_t i = 0; i < report->assumes.count; i++) {
-        kl_buf_puts(&verdict, i ? ", " : " after import ");
-        add_text(&verdict, report->assumes.items[i]);
-    }
-    add_text(p->out, report->path);
-    bool fits = width_of(report->path, strlen(report->path)) + 2 + verdict.size <= COLUMNS;
+    add_verdict(report, &verdict);
+    add_text(p->out, path);
+    bool fits = width_of(path, strlen(path)) + 2 + verdict.size <= COLUMNS;
     kl_buf_puts(p->out, fits ? ": " : ":\n  ");
     add_styled(p, report->verdict == KL_LOADS ? "1;32" : "1;31", kl_buf_text(&verdict));
     kl_buf_putc(p->out, '\n');
@@ -185,7 +193,7 @@ static void add_group(const page *p, const kl_report *group) {
     size_t failures = 0;
     for (size_t i = 0; i < group->report_count; i++)
         if (!group->reports[i]->finding_count)
-            add_heading(p, group->reports[i]);
+            add_heading(p, group->reports[i], group->path);
     for (size_t i = 0; i < group->report_count; i++) {
         const kl_report *member = group->reports[i];
         failures += !kl_report_ok(member);
@@ -207,7 +215,7 @@ void kl_report_write_text(const kl_report *report, bool colour, kl_buf *out) {
         add_group(&p, report);
         return;
     }
-    add_heading(&p, report);
+    add_heading(&p, report, NULL);
     if (report->title) {
         add_notes(out, report, "  - ");
         add_findings(&p, report);

@@ -18,12 +18,30 @@ static void show_owner(const kl_group *g, const kl_missing *m, const kl_owner *o
                     scope_text(g, m, owner->depth));
 }
 
+static kl_cause cause_of(kl_name_relation relation) {
+    switch (relation) {
+    case KL_NAMES_OTHER_STRING_ABI:
+        return KL_CAUSE_CXX11_ABI_MISMATCH;
+    case KL_NAMES_OTHER_LINKAGE:
+        return KL_CAUSE_EXTERN_C_MISMATCH;
+    case KL_NAMES_OTHER_SIGNATURE:
+        return KL_CAUSE_SIGNATURE_CHANGED;
+    default:
+        return KL_CAUSE_TEMPLATE_NOT_INSTANTIATED;
+    }
+}
+
 static const kl_object *describe_own(const kl_group *g, const kl_missing *m) {
     const kl_relative *same = m->related[KL_NAMES_EQUAL];
     if (m->stray)
         kl_evidence(g->finding, "%s defines it, but %s.", m->stray,
                     kl_ends_with(m->stray, ".o") ? "was left out of the link"
                                                  : "is not loaded, nor on the search path");
+    if (m->near.path)
+        kl_evidence(g->finding,
+                    "%s is not loaded, but has %s. If the link named it and --as-needed dropped "
+                    "it, the cause is %s.",
+                    m->near.path, m->near.text, kl_cause_id(cause_of(m->near.relation)));
     if (m->namesake)
         kl_evidence(g->finding, "%s has that name in another scope: %s",
                     kl_object_name(m->namesake->object), m->namesake->name.text);

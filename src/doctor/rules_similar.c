@@ -127,7 +127,10 @@ const kl_rule kl_rule_rtti = {.cause = KL_CAUSE_RTTI_MISMATCH,
  * instantiation has the signature wanted, then it is the signature that changed. */
 
 static const kl_relative *other_instantiation(const kl_missing *m) {
-    if (m->related[KL_NAMES_OTHER_ARGUMENTS] || m->related[KL_NAMES_OTHER_SIGNATURE])
+    const kl_relative *changed = m->related[KL_NAMES_OTHER_SIGNATURE];
+    size_t last = m->name.part_count - 1;
+    if (m->related[KL_NAMES_OTHER_ARGUMENTS] ||
+        (changed && changed->name.parts[last].is_template == m->name.parts[last].is_template))
         return m->related[KL_NAMES_OTHER_ARGUMENTS];
     return m->related[KL_NAMES_OTHER_BOTH];
 }

@@ -96,6 +96,21 @@ static bool belongs_with(const kl_missing *first, const kl_missing *other) {
                                           first->copy->chosen == other->copy->chosen);
 }
 
+/* A copy that shadows another is one problem, however many versions, symbols and files show it. */
+static kl_finding *find_same_shadowing(const kl_group *group) {
+    const kl_report *report = group->exam->report;
+    if (group->first->rule->cause != KL_CAUSE_LIBRARY_SHADOWED)
+        return NULL;
+    for (size_t i = 0; i < report->finding_count; i++) {
+        kl_finding *finding = report->findings[i];
+        if (finding->cause == KL_CAUSE_LIBRARY_SHADOWED && finding->chain.count &&
+            kl_equal(finding->chain.items[finding->chain.count - 1],
+                     group->first->copy->chosen->place.path))
+            return finding;
+    }
+    return NULL;
+}
+
 static void report_group(kl_group *group) {
     kl_exam *exam = group->exam;
     const kl_rule *rule = group->first->rule;
@@ -104,7 +119,13 @@ static void report_group(kl_group *group) {
     group->subject = group->count == 1 ? name
                                        : kl_say(exam->arena, "%s and %zu other symbol%s", name,
                                                 group->count - 1, group->count > 2 ? "s" : "");
-    kl_finding *finding = group->finding = kl_report_add(exam->report, rule->cause);
+    kl_finding *finding = find_same_shadowing(group);
+    if (finding) {
+        kl_evidence(finding, "The loaded copy also lacks %s, which %s needs.", group->subject,
+                    group->needer);
+        return;
+    }
+    finding = group->finding = kl_report_add(exam->report, rule->cause);
     for (size_t i = 0; i < group->count && i < MOST_NAMED; i++) {
         const kl_missing *missing = group->members[i];
         kl_evidence(finding, "Needed: %s%s%s", missing->name.text,

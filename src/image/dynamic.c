@@ -229,6 +229,8 @@ kl_error *kl_dynamic_open(const kl_elf *elf, kl_dynamic *out) {
             address = segment.p_vaddr;
         } else if (segment.p_type == PT_INTERP) {
             out->interpreter = kl_reader_string_at(&elf->file, segment.p_offset);
+        } else if (segment.p_type == PT_GNU_STACK) {
+            out->executable_stack = segment.p_flags & PF_X;
         } else if (segment.p_type == PT_TLS) {
             out->tls_size = segment.p_memsz;
             out->tls_align = segment.p_align;

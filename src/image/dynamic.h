@@ -24,6 +24,7 @@ typedef struct kl_dynamic {
     size_t needed_count;
     uint64_t flags_1; /* DF_1_* */
     uint64_t tls_size, tls_align;
+    bool executable_stack;
     kl_elf_symbols symbols; /* count covers every symbol that a lookup can find */
     kl_elf_version *versions;
     size_t version_count; /* by version index */

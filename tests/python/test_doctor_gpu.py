@@ -70,6 +70,13 @@ def test_code_in_a_dependency_with_no_section_headers(lab, machine):
     assert "libdep.so has no code" in finding["summary"] and "code=sm_90" in finding["fix"]
 
 
+def test_truncated_driver_is_not_opened(lab, fake_driver):
+    build_with_code(lab, "libtop.so", (CUBIN, 75, "", (1, 7)))
+    lab.write("driver/libcuda.so.1", (fake_driver / "libcuda.so.1").read_bytes()[:5000])
+    lab.set_path("LD_LIBRARY_PATH", "driver")
+    assert "is damaged" in lab.healthy("libtop.so")["notes"][0]
+
+
 def build_with_nvcc(lab, *targets):
     need("nvcc")
     flags = [f"-gencode=arch=compute_{code.split('_')[1]},code={code}" for code in targets]

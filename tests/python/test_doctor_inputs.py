@@ -53,6 +53,8 @@ def test_folder(lab):
     (lab / "pkg/loop").symlink_to("..")
     (lab / "pkg.libs/libinner.so").symlink_to("libinner.so.1")
     assert verdicts(lab.doctor(".")) == expected
+    text = lab.run(lab.command, "doctor", "--python", sys.executable, "pkg", check=False).stdout
+    assert text.startswith("good.so: loads\n\npkg/libbad.so: will not load\n")
     (lab / "empty").mkdir()
     assert lab.doctor("empty")["notes"] == ["empty holds no shared library."]
 

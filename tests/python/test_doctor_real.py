@@ -47,9 +47,9 @@ def test_installed_package(lab, name):
 AFTER_TORCH = {"how": IMPORT, "first": "import torch;"}
 
 
-def build_extension(lab, source, *libraries, name=f"extension{SUFFIX}"):
-    torch = package_dir("torch")
-    flags = ["-std=c++17", f"-I{torch}/include", f"-L{torch}/lib", "-Wl,--no-as-needed"]
+def build_extension(lab, source, *libraries, linking="--no-as-needed"):
+    name, torch = f"extension{SUFFIX}", package_dir("torch")
+    flags = ["-std=c++17", f"-I{torch}/include", f"-L{torch}/lib", f"-Wl,{linking}"]
     lab.cxx(name, source, *flags, *(f"-l{library}" for library in libraries))
     return name
 
@@ -71,8 +71,9 @@ def test_healthy_torch_extension(lab):
 
 
 @pytest.mark.frameworks
-def test_data_ptr_of_char(lab):
-    name = build_extension(lab, uses_data_ptr("char"), "c10", "torch_cpu")
+@pytest.mark.parametrize("linking", ["--no-as-needed", "--as-needed"])
+def test_data_ptr_of_char(lab, linking):
+    name = build_extension(lab, uses_data_ptr("char"), "c10", "torch_cpu", linking=linking)
     mentions = ["data_ptr<char>", "<float>", "<c10::Half>", "use signed char (int8_t)"]
     lab.broken(name, "template-not-instantiated", *mentions, **AFTER_TORCH)
 
@@ -88,7 +89,7 @@ def test_cuda_blas_gemm(lab):
             at::cuda::blas::gemm<float>('n', 'n', 1, 1, 1, 1, a, 1, a, 1, 0, a, 1);
         }"""
     libraries = ["c10", "c10_cuda", "torch_cpu", "torch_cuda"]
-    name = build_extension(lab, module_source("extension", use), *libraries)
+    name = build_extension(lab, module_source("extension", use), *libraries, linking="--as-needed")
     mentions = ["at::cuda::blas::gemm<float", "libtorch_cuda.so", ".symtab", "at::mm", "cuBLAS"]
     lab.broken(name, "symbol-hidden", *mentions, **AFTER_TORCH)
 

@@ -143,6 +143,13 @@ def test_preload_supplies_symbols(lab):
     lab.healthy("libtop.so")
 
 
+def test_one_bad_copy_is_one_finding(lab):
+    two_copies(lab, RUNPATH + "$ORIGIN/new:$ORIGIN")
+    lab.calls("libapp.so", "dep_new", "-Wl,--no-as-needed", "new/libdep.so.1", "-ltop", *HERE)
+    lab.set_path("LD_LIBRARY_PATH", "old")
+    lab.broken("libapp.so", "library-shadowed", "libapp.so needs", "libtop.so needs")
+
+
 def test_the_first_needer_picks_the_copy_for_all(lab):
     two_copies(lab, RUNPATH + "$ORIGIN/new")
     lab.calls("libfirst.so", "dep_old", "old/libdep.so.1", RUNPATH + "$ORIGIN/old")
@@ -398,6 +405,12 @@ def test_static_tls_of_another_library(lab):
     source = "extern __thread char block[]; char *get(void) { return block; }"
     lab.c("libtop.so", source, "-ftls-model=initial-exec", "-ldep", *HERE)
     lab.broken("libtop.so", "static-tls-exhausted", "libdep.so needs 60000", "Rebuild libtop.so")
+
+
+def test_executable_stack_is_noted(lab):
+    for flag, noted in [("execstack", True), ("noexecstack", False)]:
+        notes = lab.doctor(lab.gives("libtop.so", "f", "-z", flag))["notes"]
+        assert any("executable stack" in note for note in notes) is noted
 
 
 def test_program_is_judged_as_started(lab):

@@ -154,6 +154,12 @@ PAIRS = {
     "word that the C library uses too": (
         "definition-missing",
         "void unrelated() {}",
+        '#include <stdio.h>\nextern "C" int open_db(); int top() { return open_db() + getchar(); }',
+        ["open_db"],
+    ),
+    "verb that the library uses too": (
+        "definition-missing",
+        'extern "C" void get_size() {}',
         'extern "C" int get_settings(); int top() { return get_settings(); }',
         ["get_settings"],
     ),
@@ -257,6 +263,14 @@ def test_dropped_by_as_needed(lab):
     finding = lab.broken("libtop.so", "library-not-linked", "libdep.so")
     lab.calls("libtop.so", "dep", *finding["fix"].splitlines()[-1].split(), *HERE)
     lab.healthy("libtop.so")
+
+
+def test_dropped_by_as_needed_because_the_names_differ(lab):
+    lab.gives("libdep.so", "dep")
+    lab.cxx(
+        "libtop.so", "int dep(); int top() { return dep(); }", "-Wl,--as-needed", "-ldep", *HERE
+    )
+    lab.broken("libtop.so", "definition-missing", "libdep.so is not loaded", "extern-c-mismatch")
 
 
 def test_static_archive_that_was_not_linked(lab):
