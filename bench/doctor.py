@@ -3,8 +3,7 @@
     python bench/doctor.py [--survey]
 
 Needs PyTorch, g++ and the kernlink command on PATH, but no GPU. --survey also opens every library
-of the system and of NumPy, SciPy, PyTorch and JAX for real, which takes some minutes. Exits with 1
-if a target is missed.
+of the system and of NumPy, SciPy, PyTorch and JAX for real. Exits with 1 if a target is missed.
 """
 
 import importlib.util

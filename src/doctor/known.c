@@ -128,8 +128,8 @@ const char *kl_release_text(kl_arena *arena, unsigned release) {
 }
 
 /* nvcc names a module in one of two ways. The file's name has its dots turned into underscores.
- *     HASH_LENGTH_FILE_HASH                              CUDA 11.5 and later
- *     LENGTH_tmpxft_PID_00000000_NUMBER_FILE_cpp1_ii_HASH     earlier */
+ *     HASH_LENGTH_FILE_HASH                              as CUDA 13 does
+ *     LENGTH_tmpxft_PID_00000000_NUMBER_FILE_cpp1_ii_HASH     as older releases do */
 const char *kl_device_source(kl_arena *arena, const char *symbol) {
     const char *start =
         symbol + strlen(kl_starts_with(symbol, KL_FATBIN_WRAPPER) ? KL_FATBIN_WRAPPER

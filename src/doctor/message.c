@@ -106,6 +106,7 @@ static const struct phrase {
     {"undefined symbol:", read_symbol, .fix = NULL},
     {"undefined reference to", read_reference, .fix = NULL},
     {"cannot open shared object file", read_not_found, .fix = NULL},
+    {" => not found", read_not_found, .fix = NULL}, /* from ldd */
     {"version `", read_version, .fix = NULL},
     {"does not define module export function", read_module_init, .fix = NULL},
     {"does not define init function", read_module_init, .fix = NULL},
@@ -145,11 +146,12 @@ static const struct phrase {
      "Give nvcc an older g++ with -ccbin, or install a newer toolkit."},
 };
 
-/* In "Error: FILE: phrase", the piece between the last two colons. */
+/* In "Error: FILE: phrase", the piece between the last two colons. ldd writes "FILE phrase". */
 static const char *file_before(kl_arena *arena, const char *line, const char *phrase) {
-    if (phrase - line < 2 || !kl_starts_with(phrase - 2, ": "))
+    bool after_colon = phrase - line >= 2 && kl_starts_with(phrase - 2, ": ");
+    if (!after_colon && *phrase != ' ')
         return "";
-    const char *end = phrase - 2, *start = end;
+    const char *end = after_colon ? phrase - 2 : phrase, *start = end;
     while (start > line && !kl_starts_with(start - 1, ": ") && !strchr("'\"(", start[-1]))
         start--;
     start += strspn(start, " \t");

@@ -204,7 +204,7 @@ bool kl_name_of_symbol(kl_arena *arena, const char *symbol, kl_name *out) {
 static const char *skip_abi_marks(const char *text) {
     static const char *const marks[] = {"__cxx11::", "[abi:cxx11]"};
     for (size_t i = 0; i < KL_COUNT(marks); i++)
-        if (kl_starts_with(text, marks[i]))
+        if (*text == *marks[i] && kl_starts_with(text, marks[i]))
             text += strlen(marks[i]);
     return text;
 }
@@ -217,7 +217,7 @@ static bool same_text(const char *a, const char *b, bool any_abi) {
         a = skip_abi_marks(a);
         b = skip_abi_marks(b);
         const char **longer = *a == 'b' ? &a : &b, **shorter = *a == 'b' ? &b : &a;
-        if (kl_starts_with(*longer, full) && kl_starts_with(*shorter, brief)) {
+        if (*a != *b && kl_starts_with(*longer, full) && kl_starts_with(*shorter, brief)) {
             *longer += strlen(full);
             *shorter += strlen(brief);
         }

@@ -162,6 +162,11 @@ MESSAGES = [
         "x.so needs version GLIBC_2.98 of libc.so.6",
     ),
     ("OSError: /no/%s%n.so: invalid ELF header", "not-a-library", "%s%n.so is not"),
+    (
+        "\tlibz.so.1 => /lib/libz.so.1\n\tlibfoo.so.2 => not found",
+        "library-not-found",
+        "has libfoo",
+    ),
     ("x.so: wrong ELF class: ELFCLASS32", "wrong-architecture", "x.so"),
     ("libgomp.so.1: cannot allocate memory in static TLS block", "static-tls-exhausted", "libgomp"),
     ("does not define module export function (PyInit__C)", "module-init-missing", "PyInit__C"),
