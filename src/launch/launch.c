@@ -188,28 +188,22 @@ static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) 
     return err;
 }
 
-static kl_error *run_on_heap(frame *f, const kl_launch_opts *opts, kl_device **running) {
-    kl_arena arena = {0};
-    f->values = kl_arena_alloc(&arena, f->count, sizeof *f->values);
-    f->params = kl_arena_alloc(&arena, f->count, sizeof *f->params);
-    f->extents = kl_arena_alloc(&arena, f->count, sizeof *f->extents);
-    f->staged = kl_arena_alloc(&arena, f->count, sizeof *f->staged);
-    kl_error *err = arena.failed ? kl_error_no_memory() : run(f, opts, running);
-    kl_arena_free(&arena);
-    return err;
-}
-
 kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
                         size_t count, kl_device **running) {
     *running = NULL;
     if (count != kernel->signature.count)
         return kl_refuse_count(kernel, count);
-    kl_value values[KL_STACK_ARGS];
-    void *params[KL_STACK_ARGS];
-    kl_extent extents[KL_STACK_ARGS];
-    kl_host_array staged[KL_STACK_ARGS];
-    frame f = {kernel, args, count, values, params, extents, staged, 0, KL_CURRENT_GPU};
-    return count <= KL_STACK_ARGS ? run(&f, opts, running) : run_on_heap(&f, opts, running);
+    frame f = {.kernel = kernel, .args = args, .count = count, .ordinal = KL_CURRENT_GPU};
+    f.values = KL_SCRATCH(count, sizeof *f.values + sizeof *f.params + sizeof *f.extents +
+                                     sizeof *f.staged);
+    if (!f.values)
+        return kl_error_no_memory();
+    f.params = (void *)(f.values + count);
+    f.extents = (void *)(f.params + count);
+    f.staged = (void *)(f.extents + count);
+    kl_error *err = run(&f, opts, running);
+    kl_scratch_free(count, f.values);
+    return err;
 }
 
 kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,

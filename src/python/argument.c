@@ -163,10 +163,3 @@ int kl_py_convert(PyObject *object, const kl_slot *slot, bool needs_shape, kl_ar
             ? "make an array of it, as numpy.array(items, dtype) does"
             : NULL);
 }
-
-void kl_py_release(kl_py_argument *a) {
-    if (a->has_view)
-        PyBuffer_Release(&a->view);
-    Py_XDECREF(a->capsule);
-    Py_XDECREF(a->held);
-}

@@ -24,9 +24,9 @@ typedef struct kl_py_argument {
     PyObject *deferred; /* borrowed: a DLPack array, which must be told the stream first */
     PyObject *capsule;  /* an export, which keeps the array's memory alive */
     PyObject *held;     /* what else the kl_arg points into */
-    Py_buffer view;
     kl_tensor tensor;
     int64_t dims[2 * KL_INLINE_DIMS];
+    Py_buffer view;
     kl_foreign foreign;
 } kl_py_argument;
 
@@ -35,7 +35,13 @@ int kl_py_convert(PyObject *object, const kl_slot *slot, bool needs_shape, kl_ar
                   kl_py_argument *out);
 /* Finishes an argument that is `deferred`, for a kernel that will run on this stream. */
 int kl_py_convert_deferred(kl_py_argument *a, void *stream);
-void kl_py_release(kl_py_argument *a);
+
+static inline void kl_py_release(kl_py_argument *a) {
+    if (a->has_view)
+        PyBuffer_Release(&a->view);
+    Py_XDECREF(a->capsule);
+    Py_XDECREF(a->held);
+}
 
 /* For array.c. Makes the argument foreign. received is a new reference to a str, or NULL with an
  * exception set. problem and fix may be NULL. */

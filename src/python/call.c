@@ -144,27 +144,11 @@ static PyObject *run(const call *c) {
     return status ? NULL : Py_NewRef(Py_None);
 }
 
-static __attribute__((noinline)) PyObject *run_on_heap(call *c) {
-    kl_arena arena = {0};
-    c->args = kl_arena_alloc(&arena, c->count, sizeof *c->args);
-    c->converted = kl_arena_alloc(&arena, c->count, sizeof *c->converted);
-    c->streams = kl_arena_alloc(&arena, c->count, sizeof *c->streams);
-    PyObject *result = arena.failed ? PyErr_NoMemory() : run(c);
-    kl_arena_free(&arena);
-    return result;
-}
-
 static PyObject *launch_call(PyObject *self, PyObject *const *objects, size_t flagged_count,
                              PyObject *keywords) {
-    kl_arg args[KL_STACK_ARGS];
-    kl_py_argument converted[KL_STACK_ARGS];
-    void *streams[KL_STACK_ARGS];
-    call c = {(kl_py_launch *)self,
-              objects,
-              (size_t)PyVectorcall_NARGS(flagged_count),
-              args,
-              converted,
-              streams};
+    call c = {.launch = (kl_py_launch *)self,
+              .objects = objects,
+              .count = (size_t)PyVectorcall_NARGS(flagged_count)};
     const kl_kernel *kernel = c.launch->kernel->kernel;
     if (keywords && PyTuple_GET_SIZE(keywords))
         return PyErr_Format(kl_py_argument_error,
@@ -174,7 +158,14 @@ static PyObject *launch_call(PyObject *self, PyObject *const *objects, size_t fl
                             kernel->title, PyTuple_GET_ITEM(keywords, 0));
     if (c.count != kernel->signature.count)
         return kl_py_raise(kl_refuse_count(kernel, c.count));
-    return c.count <= KL_STACK_ARGS ? run(&c) : run_on_heap(&c);
+    c.args = KL_SCRATCH(c.count, sizeof *c.args + sizeof *c.streams + sizeof *c.converted);
+    if (!c.args)
+        return PyErr_NoMemory();
+    c.streams = (void *)(c.args + c.count);
+    c.converted = (void *)(c.streams + c.count);
+    PyObject *result = run(&c);
+    kl_scratch_free(c.count, c.args);
+    return result;
 }
 
 kl_py_launch *kl_py_launch_new(kl_py_kernel *kernel) {
