@@ -1,0 +1,13 @@
+#include "compile/advice.h"
+
+#include "base/text.h"
+
+const char *kl_header_advice(const char *name) {
+    static const char *const bindings[] = {"torch/", "ATen/", "c10/", "THC/", "pybind11/", "Python.h"};
+    for (size_t i = 0; i < KL_COUNT(bindings); i++)
+        if (kl_starts_with(name, bindings[i]))
+            return "kernlink does not build PyTorch or Python extensions, and needs none. Keep the "
+                   "__global__ functions, remove this header and the binding code, and pass the "
+                   "tensors themselves: kl.load(path)[\"name\"][grid, block](x, out, n)";
+    return NULL;
+}
