@@ -40,6 +40,8 @@ def compile(
         raise ArgumentError(
             f"source must be a str of CUDA C++, not {type(source).__name__}; kl.load takes a file"
         )
+    if source.endswith((".cu", ".cuh", ".cubin")) and os.path.isfile(source):
+        raise ArgumentError(f"kl.compile takes source text; for a file, use kl.load({source!r})")
     text = _encode("source", source)
     return _open(text, False, compiler, options, include_dirs, defines, names, arch, device, check)
 

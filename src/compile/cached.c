@@ -127,13 +127,25 @@ static bool read_program(kl_reader *in, size_t name_count, kl_program *out) {
     return !in->failed && !arena->failed && kl_reader_left(in) == 0;
 }
 
+static void keep_deps(kl_program *program, const char *data, size_t size) {
+    const char *copy = kl_arena_copy(&program->arena, data, size);
+    program->deps = kl_reader_over(copy, copy ? size : 0);
+}
+
+const char *kl_program_changed_header(const kl_program *program) {
+    kl_reader deps = program->deps;
+    return kl_deps_changed(&deps, true);
+}
+
 static bool look_up(const kl_digest *key, const kl_request *request, kl_program *out) {
     kl_buf storage = {0};
     kl_reader value;
     bool hit = kl_cache_get(key, &storage, &value);
-    const char *changed = hit ? kl_deps_changed(&value) : NULL;
+    const char *changed = hit ? kl_deps_changed(&value, false) : NULL;
     if (changed)
         kl_trace("cache: miss: %s has changed", changed);
+    else if (hit)
+        keep_deps(out, value.data, value.position);
     hit = hit && !changed && read_program(&value, request->names.count, out);
     if (!hit)
         kl_program_free(out);
@@ -142,13 +154,15 @@ static bool look_up(const kl_digest *key, const kl_request *request, kl_program 
 }
 
 static void store(const kl_digest *key, const kl_request *request, kl_deps *deps,
-                  const kl_program *program) {
+                  kl_program *program) {
     kl_buf defines = {0}, value = {0};
     for (size_t i = 0; i < request->defines.count; i++)
         kl_buf_printf(&defines, "#define %s\n", request->defines.items[i]);
     kl_buf_puts(&defines, request->source);
     kl_deps_scan(deps, kl_buf_text(&defines), request->path);
     kl_deps_write(deps, &value);
+    if (!deps->uncacheable && !value.failed)
+        keep_deps(program, value.data, value.size);
     write_program(&value, program, request->names.count);
     if (deps->uncacheable)
         kl_trace("cache: %s not stored: %s", request->path, deps->uncacheable);

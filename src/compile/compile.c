@@ -2,6 +2,7 @@
  * driver, supports the architecture and has the headers. The cache remembers each toolkit's
  * refusal too, so a hit loads none of them. */
 #include "compile/compile.h"
+#include "compile/advice.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -110,13 +111,18 @@ static kl_error *explain(const choice *c) {
         add_search_report(c, &text);
         return kl_error_from_buf(KL_ERROR_COMPILE, &text);
     }
-    if (c->header_is_cudas || is_cuda_header(c->header))
+    if (kl_header_advice(c->header))
+        kl_buf_printf(&text, "  fix: %s", kl_header_advice(c->header));
+    else if (is_cuda_header(c->header))
         add_search_report(c, &text);
+    else if (c->header_is_cudas)
+        kl_buf_puts(&text, "  fix: the CUDA header that asks for it is for host code, which NVRTC "
+                           "does not compile. Remove it, or include only a part for kernels, such "
+                           "as <cub/block/block_reduce.cuh> or <cuda/std/complex>");
     else
-        kl_buf_puts(&text,
-                    "  fix: if it is your header, add its folder to include_dirs. If it is a "
-                    "C or C++ library header, remove it: NVRTC has none, builds in printf, "
-                    "assert and the math functions, and offers <cuda/std/...>");
+        kl_buf_puts(&text, "  fix: if it is your header, add its folder to include_dirs. NVRTC "
+                           "compiles only device code and has no C++ library: remove host code, "
+                           "and write <cuda/std/type_traits> for <type_traits>, and so on");
     kl_error *err =
         text.failed
             ? kl_error_no_memory()

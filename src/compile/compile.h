@@ -3,6 +3,7 @@
 #define KL_COMPILE_COMPILE_H
 
 #include "base/error.h"
+#include "base/reader.h"
 #include "symbol/signature.h"
 
 #define KL_ARCH_CPU "cpu"
@@ -45,12 +46,15 @@ typedef struct kl_program {
     const char **resolved; /* the symbol of the kernel that each of the request's names means */
     /* If set, there is no code: why this compiler cannot serve the request, though another may. */
     const char *unsuitable;
+    kl_reader deps; /* for kl_program_changed_header; empty if the result was not cacheable */
     bool from_cache;
 } kl_program;
 
 /* Compiles, or reads the cache. A name that means no kernel gives KL_ERROR_NOT_FOUND, with the
  * compiler's reason as its message. Any other fault in the source gives KL_ERROR_COMPILE. */
 kl_error *kl_compile(const kl_request *request, kl_program *out);
+/* A header that is no longer as it was for this program, or NULL. */
+const char *kl_program_changed_header(const kl_program *program);
 void kl_program_free(kl_program *program);
 
 #endif

@@ -130,15 +130,14 @@ void kl_deps_add_listing(kl_deps *deps, const char *listing, char marker, const 
     kl_strings_free(&lines);
 }
 
-void kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer) {
-    if (includer && add_candidate_beside(deps, includer, name))
-        return;
-    for (size_t i = 0; search_dir(deps, i); i++)
-        if (add_candidate(deps, search_dir(deps, i), name))
-            return;
+bool kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer) {
+    bool found = includer && add_candidate_beside(deps, includer, name);
+    for (size_t i = 0; !found && search_dir(deps, i); i++)
+        found = add_candidate(deps, search_dir(deps, i), name);
+    return found;
 }
 
-static bool is_system_header(const kl_deps *deps, const char *path) {
+bool kl_deps_is_system_header(const kl_deps *deps, const char *path) {
     for (size_t i = 0; i < deps->system_dirs.count; i++)
         if (name_below(deps->system_dirs.items[i], path))
             return true;
@@ -216,7 +215,7 @@ void kl_deps_scan(kl_deps *deps, const char *source, const char *path) {
         if (err)
             deps->uncacheable = "a header cannot be read";
         else if (!real || !kl_strings_has(&seen, real))
-            scan_text(deps, kl_buf_text(&text), header, !is_system_header(deps, header));
+            scan_text(deps, kl_buf_text(&text), header, !kl_deps_is_system_header(deps, header));
         if (real)
             kl_strings_adopt(&seen, real);
         kl_error_free(err);
@@ -262,12 +261,14 @@ void kl_deps_write(kl_deps *deps, kl_buf *out) {
         write_path(deps, deps->absent.items[i], false, out);
 }
 
-const char *kl_deps_changed(kl_reader *stored) {
+const char *kl_deps_changed(kl_reader *stored, bool only_files) {
     for (uint64_t count = kl_read_uint(stored, 8); count && !stored->failed; count--) {
         const char *path = kl_read_blob(stored, NULL);
         path_state then, now = state_of(path);
         kl_digest digest_then, digest_now;
         kl_read_into(stored, &then, sizeof then);
+        if (only_files && then.kind != REGULAR && now.kind != REGULAR)
+            continue;
         if (then.kind != now.kind || then.size != now.size)
             return path;
         if (then.kind != REGULAR)

@@ -27,8 +27,10 @@ void kl_deps_add_header(kl_deps *deps, const char *path, const char *includer);
 /* Records each header in the output of a compiler's -H: one a line, after one `marker` for each
  * level of nesting. Lines that name no file are skipped. main_path is the source's own path. */
 void kl_deps_add_listing(kl_deps *deps, const char *listing, char marker, const char *main_path);
-/* Records what an #include of name finds, or that it finds nothing. includer is NULL for <name>. */
-void kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer);
+/* Records what an #include of name finds, and returns whether it finds a file. includer is NULL for
+ * <name>. */
+bool kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer);
+bool kl_deps_is_system_header(const kl_deps *deps, const char *path);
 
 /* Call last. Reads the source and the headers for what a listing cannot show: tests by
  * __has_include, repeated includes, and __DATE__ or __TIME__. */
@@ -36,8 +38,9 @@ void kl_deps_scan(kl_deps *deps, const char *source, const char *path);
 
 /* Appends the state of each file, or sets deps->uncacheable. */
 void kl_deps_write(kl_deps *deps, kl_buf *out);
-/* Reads what kl_deps_write wrote, and returns a path that has changed since, or NULL. */
-const char *kl_deps_changed(kl_reader *stored);
+/* Reads what kl_deps_write wrote, and returns a path that has changed since, or NULL. A new
+ * folder might hold a header that shadows one, so it counts unless only_files is set. */
+const char *kl_deps_changed(kl_reader *stored, bool only_files);
 
 void kl_deps_free(kl_deps *deps);
 

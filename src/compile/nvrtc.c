@@ -10,6 +10,7 @@
 #include "compile/nvrtc_run.h"
 #include "compile/probe.h"
 #include "compile/scan.h"
+#include "compile/stand_ins.h"
 #include "symbol/spelling.h"
 
 #include <stdlib.h>
@@ -228,13 +229,72 @@ static bool supports(const kl_nvrtc *nvrtc, const char *arch, kl_buf *why_not) {
 
 static void report_headers(const kl_nvrtc_run *run, kl_deps *deps) {
     const kl_request *request = run->request;
-    kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&request->include_dirs));
-    kl_strings_add_all(&deps->system_dirs, kl_strings_argv(&run->toolkit->include_dirs));
     kl_deps_add_listing(deps, kl_buf_text(&run->listing), ' ', request->path);
     deps->unlisted = run->listing.size == 0;
     for (size_t i = 0; deps->unlisted && i < request->options.count; i++)
         if (strstr(request->options.items[i], "-include"))
             deps->uncacheable = "this NVRTC does not list the headers that options include";
+}
+
+/* Any header that was read may be the one that asked for name. */
+static bool look_up_everywhere(kl_deps *deps, const char *name, const char *main_path) {
+    bool found = kl_deps_add_lookup(deps, name, main_path);
+    for (size_t i = 0, count = deps->read.count; i < count; i++)
+        if (!kl_deps_is_system_header(deps, deps->read.items[i]))
+            found |= kl_deps_add_lookup(deps, name, deps->read.items[i]);
+    return found;
+}
+
+/* Whether the log has a diagnostic in the toolkit's own header of this name. */
+static bool blames_toolkit_header(const kl_nvrtc_run *run, const char *name) {
+    bool found = false;
+    for (size_t i = 0; !found && i < run->toolkit->include_dirs.count; i++) {
+        char *place = kl_format("%s/%s(", run->toolkit->include_dirs.items[i], name);
+        found = place && strstr(kl_buf_text(&run->log), place);
+        kl_free(place);
+    }
+    return found;
+}
+
+/* Changes the settings of later runs, if that may cure this one's failure. A stand-in would hide a
+ * real file of its name, so it is offered unasked only if there is none. */
+static bool add_stand_ins(const kl_nvrtc_run *run, kl_deps *deps, kl_nvrtc_run *next) {
+    const char *log = kl_buf_text(&run->log);
+    char *missing = kl_nvrtc_missing_header(log);
+    bool is_wanted = next->with_implicit |= kl_log_wants_implicit_header(log);
+    for (size_t i = 0; i < KL_STAND_IN_COUNT; i++) {
+        const char *name = kl_stand_ins[i].name;
+        if (missing ? kl_equal(missing, name) : blames_toolkit_header(run, name)) {
+            next->stand_ins |= 1U << i;
+            is_wanted = true;
+        }
+    }
+    kl_free(missing);
+    for (size_t i = 0; is_wanted && i < KL_STAND_IN_COUNT; i++)
+        if (!look_up_everywhere(deps, kl_stand_ins[i].name, run->request->path))
+            next->stand_ins |= 1U << i;
+    return next->stand_ins != run->stand_ins || next->with_implicit != run->with_implicit;
+}
+
+/* Leaves the run that decides in *run. */
+static kl_error *run_until_settled(job *j, kl_deps *deps, kl_nvrtc_run *run) {
+    for (bool with_probe = true;;) {
+        *run = j->blank;
+        if (with_probe)
+            add_first_probes(run);
+        else
+            kl_strings_add_all(&run->names, kl_strings_argv(&run->request->names));
+        kl_error *err = kl_nvrtc_run_compile(run);
+        if (err)
+            return err;
+        report_headers(run, deps);
+        if (run->ok || !add_stand_ins(run, deps, &j->blank)) {
+            if (!is_spoilt_by_probe(run))
+                return NULL;
+            with_probe = false;
+        }
+        kl_nvrtc_run_free(run);
+    }
 }
 
 static kl_error *backend(void *toolkit, const kl_request *request, kl_deps *deps, kl_program *out) {
@@ -243,19 +303,13 @@ static kl_error *backend(void *toolkit, const kl_request *request, kl_deps *deps
     kl_buf why_not = {0};
     kl_nvrtc_run run = j.blank;
     if (!err && supports(run.nvrtc, request->arch, &why_not)) {
-        add_first_probes(&run);
-        err = kl_nvrtc_run_compile(&run);
-        if (!err && is_spoilt_by_probe(&run)) {
-            kl_nvrtc_run_free(&run);
-            run = j.blank;
-            kl_strings_add_all(&run.names, kl_strings_argv(&request->names));
-            err = kl_nvrtc_run_compile(&run);
-        }
-        report_headers(&run, deps);
+        kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&request->include_dirs));
+        kl_strings_add_all(&deps->system_dirs, kl_strings_argv(&run.toolkit->include_dirs));
+        err = run_until_settled(&j, deps, &run);
         char *missing = err || run.ok ? NULL : kl_nvrtc_missing_header(kl_buf_text(&run.log));
         if (missing) {
             kl_buf_printf(&why_not, "has no header %s", missing);
-            kl_deps_add_lookup(deps, missing, request->path);
+            look_up_everywhere(deps, missing, request->path);
         } else if (!err) {
             err = run.ok ? read_program(&j, &run) : explain_failure(&run);
         }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/trace.h"
 #include "compile/probe.h"
+#include "compile/stand_ins.h"
 
 #include <locale.h>
 #include <stdatomic.h>
@@ -20,6 +21,13 @@ static const struct {
     const char *mention; /* what a refusal says */
 } optional_flags[] = {
     {NO_CACHE, "no-cache"}, {LIST_HEADERS, "Xcudafe"}, {SYNTAX_ONLY, "fdevice-syntax-only"}};
+
+/* nvcc's flags that NVRTC refuses, and that do not change a kernel that compiles without them. */
+static bool is_only_for_nvcc(const char *option) {
+    const char *bare = option + strspn(option, "-");
+    return (bare[0] == 'O' && kl_is_digit(bare[1]) && !bare[2]) || kl_starts_with(bare, "expt-") ||
+           kl_equal(bare, "extended-lambda");
+}
 
 static void build_options(const kl_nvrtc_run *run, unsigned flags, const char *listing_path,
                           kl_strings *out) {
@@ -39,11 +47,14 @@ static void build_options(const kl_nvrtc_run *run, unsigned flags, const char *l
         kl_strings_addf(out, "-I%s", run->toolkit->include_dirs.items[i]);
     for (size_t i = 0; i < request->defines.count; i++)
         kl_strings_addf(out, "-D%s", request->defines.items[i]);
+    if (run->with_implicit)
+        kl_strings_add(out, "--pre-include=" KL_IMPLICIT_HEADER);
     for (size_t i = 0; i < request->options.count; i++) {
         const char *option = request->options.items[i];
         if (run->names_only && (kl_ends_with(option, "c++03") || kl_ends_with(option, "c++11")))
             kl_strings_addf(out, "%.*s14", (int)strlen(option) - 2, option); /* for the probe */
-        else
+        else if (!is_only_for_nvcc(option) ||
+                 (i && kl_starts_with(request->options.items[i - 1], "-X")))
             kl_strings_add(out, option);
     }
 }
@@ -82,11 +93,18 @@ static nvrtcResult attempt(kl_nvrtc_run *run, const char *source, unsigned flags
     const kl_nvrtc *nvrtc = run->nvrtc;
     kl_strings options = {0};
     nvrtcProgram program = NULL;
+    const char *names[KL_STAND_IN_COUNT], *texts[KL_STAND_IN_COUNT];
+    int count = 0;
+    for (size_t i = 0; i < KL_STAND_IN_COUNT; i++) {
+        names[count] = kl_stand_ins[i].name;
+        texts[count] = kl_stand_ins[i].text;
+        count += run->stand_ins >> i & 1;
+    }
     build_options(run, flags, listing_path, &options);
     nvrtcResult result =
         options.failed
             ? KL_NVRTC_ERROR_OUT_OF_MEMORY
-            : nvrtc->nvrtcCreateProgram(&program, source, run->request->path, 0, NULL, NULL);
+            : nvrtc->nvrtcCreateProgram(&program, source, run->request->path, count, texts, names);
     for (size_t i = 0; !result && i < run->names.count; i++)
         result = nvrtc->nvrtcAddNameExpression(program, run->names.items[i]);
     if (!result) {

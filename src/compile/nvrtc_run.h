@@ -10,9 +10,11 @@ typedef struct kl_nvrtc_run {
     kl_nvrtc *nvrtc;
     const kl_toolkit *toolkit;
     const kl_request *request;
-    kl_strings names; /* name expressions; owned */
-    bool with_probe;  /* append the probe's prelude to the source */
-    bool names_only;  /* stop before making code */
+    kl_strings names;   /* name expressions; owned */
+    bool with_probe;    /* append the probe's prelude to the source */
+    uint32_t stand_ins; /* a bit for each of kl_stand_ins to offer */
+    bool with_implicit; /* include the implicit one first */
+    bool names_only;    /* stop before making code */
 
     bool ok;
     kl_buf log;         /* clean text */

@@ -94,11 +94,11 @@ static kl_error *find_function(kl_kernel *kernel, kl_device *device, kl_function
 kl_error *kl_kernel_prepare(kl_kernel *kernel, kl_device *device, kl_function **out) {
     _Atomic(kl_function *) *ready = &kernel->functions[kl_device_index(device)];
     kl_error *err = NULL;
-    pthread_mutex_lock(&kernel->module->lock);
+    kl_module_lock(kernel->module);
     *out = atomic_load(ready);
     if (!*out && !(err = find_function(kernel, device, out)))
         atomic_store(ready, *out);
-    pthread_mutex_unlock(&kernel->module->lock);
+    kl_module_unlock(kernel->module);
     return err;
 }
 

@@ -168,11 +168,12 @@ static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) 
         return err;
 
     /* The driver would follow the handle. 1 and 2 are its names for the default streams. */
-    if ((uintptr_t)opts->stream - 3 < 65536 && !placement->is_cpu)
-        return kl_error_new(KL_ERROR_ARGUMENT,
-                            "cannot launch %s: %zu is not a stream\n  fix: pass the stream's "
-                            "handle, or 0 for the default stream",
-                            kernel->title, (size_t)(uintptr_t)opts->stream);
+    if ((uintptr_t)opts->stream - 3 < (uintptr_t)1 << 20)
+        return kl_error_new(
+            KL_ERROR_ARGUMENT,
+            "cannot launch %s: %zu is not a stream\n  fix: pass a stream's handle, "
+            "or 0. Shared bytes come before the stream, as in <<< >>> and unlike in Numba",
+            kernel->title, (size_t)(uintptr_t)opts->stream);
     kl_device *device = NULL;
     kl_function *function = NULL;
     if ((err = kl_placement_device(placement, f->ordinal, &device)) ||

@@ -254,11 +254,11 @@ kl_error *kl_module_kernel_typed(kl_module *module, const char *name, const char
         q.types = params.data;
     }
     kl_error *err = bare.failed || params.failed ? kl_error_no_memory() : NULL;
-    pthread_mutex_lock(&module->lock);
+    kl_module_lock(module);
     kl_kernel *kernel = remembered(module, name, signature);
     if (!err && !kernel && !(err = find(&q, &kernel)))
         remember(module, name, signature, kernel);
-    pthread_mutex_unlock(&module->lock);
+    kl_module_unlock(module);
     kl_scan_free(&q.scan);
     kl_buf_free(&bare);
     kl_buf_free(&params);

@@ -5,6 +5,24 @@
 #include "base/text.h"
 #include "image/cubin.h"
 
+#include <unistd.h>
+
+/* A fork leaves the lock held if another thread was compiling. That thread does not exist in the
+ * child and had changed nothing yet, so the child takes the lock over. */
+void kl_module_lock(kl_module *module) {
+    pid_t self = getpid(), holder = atomic_load(&module->locked_in);
+    if (holder && holder != self &&
+        atomic_compare_exchange_strong(&module->locked_in, &holder, self))
+        return;
+    pthread_mutex_lock(&module->lock);
+    atomic_store(&module->locked_in, self);
+}
+
+void kl_module_unlock(kl_module *module) {
+    atomic_store(&module->locked_in, 0);
+    pthread_mutex_unlock(&module->lock);
+}
+
 typedef struct input {
     const char *data; /* has a NUL after it */
     size_t size;
@@ -119,26 +137,26 @@ const char *kl_module_fallback(const kl_module *module) {
 bool kl_module_from_cache(kl_module *module) {
     if (!module)
         return false;
-    pthread_mutex_lock(&module->lock);
+    kl_module_lock(module);
     bool compiler_ran = module->compiler_ran;
-    pthread_mutex_unlock(&module->lock);
+    kl_module_unlock(module);
     return !compiler_ran;
 }
 
 const char *kl_module_log(kl_module *module) {
     if (!module)
         return "";
-    pthread_mutex_lock(&module->lock);
+    kl_module_lock(module);
     const char *log = module->log;
-    pthread_mutex_unlock(&module->lock);
+    kl_module_unlock(module);
     return log;
 }
 
 kl_kernel *kl_module_kernel_at(kl_module *module, size_t index) {
     if (!module)
         return NULL;
-    pthread_mutex_lock(&module->lock);
+    kl_module_lock(module);
     kl_kernel *kernel = index < module->kernel_count ? module->kernels[index] : NULL;
-    pthread_mutex_unlock(&module->lock);
+    kl_module_unlock(module);
     return kernel;
 }

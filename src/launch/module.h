@@ -15,6 +15,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/types.h>
 
 /* Tables by device have the cpu first, then each GPU. */
 enum { KL_MAX_DEVICES = KL_MAX_GPUS + 1 };
@@ -65,7 +66,8 @@ struct kl_module {
     /* Held to read while a kernel with variables launches, and to write while they move. */
     pthread_rwlock_t variables_lock;
 
-    pthread_mutex_t lock; /* for the rest, and for the parts */
+    pthread_mutex_t lock;    /* for the rest, and for the parts */
+    _Atomic pid_t locked_in; /* the process that took the lock, or 0 */
     kl_arena arena;
     kl_part *parts;
     kl_part *stateful; /* the part in use that has variables, or NULL */
@@ -103,6 +105,10 @@ kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool
                               kl_placement *out);
 /* ordinal is the GPU that holds the arrays, or KL_CURRENT_GPU. */
 kl_error *kl_placement_device(const kl_placement *placement, int ordinal, kl_device **out);
+
+/* module.c */
+void kl_module_lock(kl_module *module);
+void kl_module_unlock(kl_module *module);
 
 /* The functions below need the module's lock. */
 

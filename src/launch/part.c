@@ -8,6 +8,14 @@
 
 kl_error *kl_module_run_compiler(kl_module *module, const char *source, const kl_strings *names,
                                  const char *arch, kl_program *out) {
+    /* Otherwise one module would hold two versions of its source. */
+    const char *changed =
+        module->parts ? kl_program_changed_header(&module->parts->first.program) : NULL;
+    if (changed)
+        return kl_error_new(KL_ERROR_COMPILE,
+                            "%s is not as it was when the module was compiled\n  fix: compile or "
+                            "load the source again",
+                            changed);
     kl_request request = module->request;
     request.source = source;
     request.names = *names;

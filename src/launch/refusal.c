@@ -137,6 +137,11 @@ static void add_fix(kl_buf *out, const kl_slot *slot, const kl_arg *arg, kl_faul
     } else if (slot->target == KL_TARGET_RECORD) {
         kl_buf_puts(out, "view the array with such a dtype (NumPy needs align=True), or pass "
                          "kl.pointer(address)");
+    } else if (slot->target == KL_TARGET_GROUP && !slot->is_complex) {
+        kl_buf_puts(out,
+                    "if the kernel only loads the bytes as vectors, pass the array's .view() as ");
+        kl_dtype_add_name(out, slot->dtype);
+        kl_buf_puts(out, "; otherwise convert it");
     } else {
         kl_buf_puts(out, "convert the array to ");
         kl_dtype_add_name(out, slot->is_complex
@@ -193,8 +198,9 @@ kl_error *kl_refuse_place(const kl_kernel *kernel, size_t index, const kl_arg *a
 
 kl_error *kl_refuse_count(const kl_kernel *kernel, size_t count) {
     size_t expected = kernel->signature.count;
-    return kl_error_new(KL_ERROR_ARGUMENT,
-                        "cannot launch %s: wrong number of arguments\n  expected: %zu argument%s\n"
-                        "  received: %zu\n  fix: pass one for each parameter, in order",
-                        kernel->title, expected, expected == 1 ? "" : "s", count);
+    return kl_error_new(
+        KL_ERROR_ARGUMENT,
+        "cannot launch %s: wrong number of arguments\n  expected: %zu argument%s\n"
+        "  received: %zu\n  fix: pass one for each parameter, in order and not in a tuple",
+        kernel->title, expected, expected == 1 ? "" : "s", count);
 }

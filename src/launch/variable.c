@@ -80,9 +80,9 @@ kl_error *kl_module_variable(kl_module *module, const char *name, kl_variable **
     if (!module || !name || !out)
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "kl_module_variable needs a module, a name and an out");
-    pthread_mutex_lock(&module->lock);
+    kl_module_lock(module);
     kl_error *err = find_variable(module, name, out);
-    pthread_mutex_unlock(&module->lock);
+    kl_module_unlock(module);
     return err;
 }
 
@@ -192,9 +192,9 @@ static kl_error *transfer(kl_variable *variable, const kl_tensor *tensor, bool i
 static kl_error *transfer_locked(kl_variable *variable, const kl_tensor *tensor, bool is_write) {
     if (!variable)
         return kl_error_new(KL_ERROR_ARGUMENT, "the variable is NULL");
-    pthread_mutex_lock(&variable->module->lock);
+    kl_module_lock(variable->module);
     kl_error *err = transfer(variable, tensor, is_write);
-    pthread_mutex_unlock(&variable->module->lock);
+    kl_module_unlock(variable->module);
     return err;
 }
 

@@ -24,12 +24,14 @@ static bool is_usable(const kl_py_argument *a, kl_element element) {
 
 /* Takes over name, which says what the elements are. */
 static int refuse_element(kl_py_argument *a, kl_element element, PyObject *name) {
-    int status = element == KL_ELEMENT_FAILED || !name
-                     ? -1
-                     : kl_py_make_foreign(a, "has the wrong element type",
-                                          PyUnicode_FromFormat("an array of %.100S", name),
-                                          "convert the array to the expected dtype, in this "
-                                          "machine's byte order");
+    int status =
+        element == KL_ELEMENT_FAILED || !name
+            ? -1
+            : kl_py_make_foreign(
+                  a, "has the wrong element type", PyUnicode_FromFormat("an array of %.100S", name),
+                  element == KL_ELEMENT_REFUSED
+                      ? "pass an array of numbers, or kl.pointer(address) for an address"
+                      : "convert the array to the expected dtype, in this machine's byte order");
     Py_XDECREF(name);
     return status;
 }

@@ -22,7 +22,9 @@ static int refuse(const kl_py_launch *launch, const char *what, const char *expe
     PyErr_Format(kl_py_argument_error,
                  "cannot launch %s: %s is wrong\n  expected: %s\n  received: %.80R%s",
                  launch->kernel->kernel->title, what, expected, received,
-                 PyFloat_Check(received) ? "\n  fix: divide with //, which gives an integer" : "");
+                 PyFloat_Check(received)
+                     ? "\n  fix: round up with (n + block - 1) // block, or use kernel.over(n)"
+                     : "");
     return -1;
 }
 
@@ -58,7 +60,8 @@ static int read_optional_sizes(const kl_py_launch *launch, const char *what, PyO
 /* Either may be NULL. */
 static int read_shared_and_stream(kl_py_launch *launch, PyObject *shared, PyObject *stream) {
     if (shared && !read_size(shared, &launch->opts.shared))
-        return refuse(launch, "the shared memory", "a count of bytes", shared);
+        return refuse(launch, "the shared memory",
+                      "a count of bytes; it comes before the stream, unlike in Numba", shared);
     if (!stream || stream == Py_None)
         return 0;
     if (!kl_py_read_stream(stream, &launch->opts.stream, &launch->stream_library))

@@ -23,8 +23,32 @@ static void module_free(PyObject *object) {
     PyObject_Free(self);
 }
 
+/* Another thread may hold the module while it compiles, so whatever asks it waits without the GIL.
+ */
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *thread = PyEval_SaveThread();                                               \
+        statement;                                                                                 \
+        PyEval_RestoreThread(thread);                                                              \
+    } while (0)
+
+static const char *log_of(const py_module *self) {
+    const char *log;
+    WITHOUT_GIL(log = kl_module_log(self->module));
+    return log;
+}
+
+static kl_kernel *kernel_at(const py_module *self, size_t index) {
+    kl_kernel *kernel;
+    WITHOUT_GIL(kernel = kl_module_kernel_at(self->module, index));
+    return kernel;
+}
+
 static int warn_of_log(py_module *self, int stack_level) {
-    const char *log = kl_module_log(self->module), *news = log + self->warned;
+    const char *log = log_of(self);
+    if (strlen(log) <= self->warned)
+        return 0;
+    const char *news = log + self->warned;
     self->warned = strlen(log);
     news += strspn(news, "\n");
     if (!*news)
@@ -98,9 +122,8 @@ PyObject *kl_py_open_module(PyObject *self, PyObject *args) {
         opts.flags = check ? KL_COMPILE_CHECK : 0;
         kl_toolkit_set_package_dirs(&packages);
         kl_module *module = NULL;
-        PyThreadState *thread = PyEval_SaveThread();
-        kl_error *err = (is_path ? kl_module_load : kl_module_compile)(input, &opts, &module);
-        PyEval_RestoreThread(thread);
+        kl_error *err;
+        WITHOUT_GIL(err = (is_path ? kl_module_load : kl_module_compile)(input, &opts, &module));
         result = err ? kl_py_raise(err) : wrap_module(module);
     }
     kl_strings_free(&options);
@@ -137,9 +160,8 @@ static PyObject *find_kernel(py_module *self, PyObject *name, PyObject *signatur
     if (!name_text || (signature != Py_None && !(types = text_of(signature, "signature"))))
         return NULL;
     kl_kernel *kernel = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kl_error *err = kl_module_kernel_typed(self->module, name_text, types, &kernel);
-    PyEval_RestoreThread(thread);
+    kl_error *err;
+    WITHOUT_GIL(err = kl_module_kernel_typed(self->module, name_text, types, &kernel));
     if (err)
         return kl_py_raise(err);
     return warn_of_log(self, 1) ? NULL : wrap_kernel(self, kernel);
@@ -173,9 +195,8 @@ static PyObject *module_variable(py_module *self, PyObject *args, PyObject *keyw
     if (!text)
         return NULL;
     kl_variable *variable = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    kl_error *err = kl_module_variable(self->module, text, &variable);
-    PyEval_RestoreThread(thread);
+    kl_error *err;
+    WITHOUT_GIL(err = kl_module_variable(self->module, text, &variable));
     return err ? kl_py_raise(err) : kl_py_variable_new(self->handle, variable);
 }
 
@@ -184,7 +205,7 @@ static PyObject *get_kernels(PyObject *object, void *unused) {
     py_module *self = (py_module *)object;
     PyObject *list = PyList_New(0);
     kl_kernel *kernel;
-    for (size_t i = 0; list && (kernel = kl_module_kernel_at(self->module, i)); i++) {
+    for (size_t i = 0; list && (kernel = kernel_at(self, i)); i++) {
         PyObject *item = wrap_kernel(self, kernel);
         if (!item || PyList_Append(list, item) != 0)
             Py_CLEAR(list);
@@ -200,18 +221,20 @@ static PyObject *get_device(PyObject *self, void *unused) {
 
 static PyObject *get_from_cache(PyObject *self, void *unused) {
     (void)unused;
-    return PyBool_FromLong(kl_module_from_cache(((py_module *)self)->module));
+    bool from_cache;
+    WITHOUT_GIL(from_cache = kl_module_from_cache(((py_module *)self)->module));
+    return PyBool_FromLong(from_cache);
 }
 
 static PyObject *get_log(PyObject *self, void *unused) {
     (void)unused;
-    return kl_py_text(kl_module_log(((py_module *)self)->module));
+    return kl_py_text(log_of((py_module *)self));
 }
 
 static PyObject *module_repr(PyObject *object) {
     kl_module *module = ((py_module *)object)->module;
     size_t count = 0;
-    while (kl_module_kernel_at(module, count))
+    while (kernel_at((py_module *)object, count))
         count++;
     return PyUnicode_FromFormat("<kernlink.Module on %s with %zu kernel%s>",
                                 kl_module_device(module), count, count == 1 ? "" : "s");

@@ -162,6 +162,33 @@ static void classify(const char *name, kl_param *param) {
     }
 }
 
+static bool is_type_keyword(const char *word) {
+    static const char *const keywords[] = {"char",     "const",    "double",  "float",
+                                           "int",      "long",     "short",   "signed",
+                                           "unsigned", "volatile", "__int128"};
+    for (size_t i = 0; i < KL_COUNT(keywords); i++)
+        if (kl_equal(word, keywords[i]))
+            return true;
+    return false;
+}
+
+/* Cuts "__restrict__ x" from a parameter that was pasted from its declaration. */
+static void drop_name(char *type) {
+    for (;;) {
+        size_t length = strlen(type), word = length, first = 0, last = length;
+        while (word && kl_is_word(type[word - 1]))
+            word--;
+        size_t rest = word;
+        while (rest && kl_is_space(type[rest - 1]))
+            rest--;
+        trim_qualifiers(type, &first, &last);
+        if (word == length || rest <= first || type[rest - 1] == ':' ||
+            is_type_keyword(type + word))
+            return;
+        type[rest] = '\0';
+    }
+}
+
 static void parse_param(kl_arena *arena, const char *type, kl_param *param) {
     size_t length = element_length(type), start = 0, end = length, stars = 0;
     bool is_const = trim_qualifiers(type, &start, &end);
@@ -191,8 +218,10 @@ bool kl_signature_parse(kl_arena *arena, const char *text, kl_signature *out) {
     if (!kl_equal(text, "void"))
         kl_split_list(text, strlen(text), &types);
     kl_param *params = kl_arena_alloc(arena, types.count, sizeof *params);
-    for (size_t i = 0; params && i < types.count; i++)
+    for (size_t i = 0; params && i < types.count; i++) {
+        drop_name(types.items[i]);
         parse_param(arena, types.items[i], &params[i]);
+    }
     bool ok = !types.failed && !arena->failed;
     if (ok)
         *out = (kl_signature){params, types.count};

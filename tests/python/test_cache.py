@@ -75,6 +75,15 @@ def test_a_new_header_shadows_an_old_one(tmp_path, monkeypatch, name):
         assert outcome(**arguments) == (type_name, True)
 
 
+def test_a_missing_header_appears_beside_the_one_that_wants_it(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/outer.h").write_text('#define NAME "inner.h"\n#include NAME\n')
+    with refused("inner.h is missing", error=kl.CompileError):
+        outcome("#include <sub/outer.h>", include_dirs=[tmp_path])
+    define(tmp_path / "sub/inner.h", "int")
+    assert outcome("#include <sub/outer.h>", include_dirs=[tmp_path]) == ("int", False)
+
+
 def test_a_new_header_shadows_one_of_cudas(tmp_path):
     source = "#include <cuda_fp16.h>\n#ifndef T\n#define T __half\n#endif"
     assert outcome(source, include_dirs=[tmp_path]) == ("__half", False)

@@ -8,7 +8,7 @@ import time
 import warnings
 
 import pytest
-from helpers import ARCH, offline, refused
+from helpers import ARCH, ROOT, offline, refused
 
 import kernlink as kl
 
@@ -104,6 +104,42 @@ def test_cuda_headers_need_no_flags():
     assert [p.type for p in module["k"].params][1:] == ["const __nv_bfloat16*", "__nv_fp8_e4m3*"]
 
 
+C_NAMES = """
+template <class T> __global__ void k(T *x, uint32_t n) {
+    constexpr float lowest = -INFINITY;
+    static_assert(lowest < -FLT_MAX && INT_MAX == INT32_MAX && sizeof(int64_t) == 8, "");
+    *x = M_PI * NAN * n;
+}
+"""
+C_HEADERS = "stdint.h stdio.h stdlib.h math.h float.h limits.h assert.h cmath cstdint cuda.h"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    ["", "cuda_fp16.h", C_HEADERS, C_HEADERS + " cub/block/block_reduce.cuh cuda/std/cmath"],
+)
+def test_the_c_librarys_names(headers):
+    source = "".join(f"#include <{name}>\n" for name in headers.split()) + C_NAMES
+    kernel = offline(source, names=["k<int64_t>"])["k<int64_t>"]
+    assert types_of(kernel) == [("long long*", 8), ("unsigned int", 4)]
+
+
+def test_a_real_header_wins_over_a_stand_in(tmp_path):
+    source = "#include <stdio.h>\n#include <math.h>\n__global__ void k(decltype(M_PI)) {}"
+    assert offline(source, include_dirs=[tmp_path])["k"].params[0].type == "double"
+    (tmp_path / "math.h").write_text("#define M_PI 3")
+    assert offline(source, include_dirs=[tmp_path])["k"].params[0].type == "int"
+
+
+def test_headers_for_host_code():
+    with refused("does not build PyTorch", "pass the tensors", error=kl.CompileError):
+        offline("#include <torch/extension.h>")
+    with refused("<cuda/std/type_traits>", error=kl.CompileError):
+        offline("#include <vector>")
+    with refused("use kl.load"):
+        offline(str(ROOT / "examples/convolution.cu"))
+
+
 def test_defines_and_options_reach_the_compiler(tmp_path):
     folder = tmp_path / "a folder, with ü"
     folder.mkdir()
@@ -117,7 +153,7 @@ def test_defines_and_options_reach_the_compiler(tmp_path):
     module = offline(
         source,
         defines={**defines, "TEXT": '"a $b; c"'},
-        options=["-I", str(folder), "-DTWO=2", "--define-macro=THREE=3"],
+        options=["-I", str(folder), "-DTWO=2", "--define-macro=THREE=3", "-O3"],
     )
     assert module["k"].params[0].type == "unsigned short"
 

@@ -53,6 +53,16 @@ def test_no_flag_of_ours_changes_results():
     assert x[0] != 0
 
 
+def test_the_c_librarys_constants_are_right():
+    names = "M_E M_PI M_LN2 M_SQRT1_2 FLT_MAX FLT_MIN DBL_EPSILON -INFINITY NAN INT64_MIN UINT_MAX"
+    body = "".join(f"*x++ = {name};" for name in names.split())
+    found = {device: np.zeros(len(names.split())) for device in ["cuda", "cpu"]}
+    for device, out in found.items():
+        source = f"#include <float.h>\n__global__ void k(double *x) {{ {body} }}"
+        kl.compile(source, device=device)["k"][1, 1](out)
+    np.testing.assert_array_equal(found["cuda"], found["cpu"])
+
+
 def test_cooperative_grids():
     kernel = kl.compile("""
         #include <cooperative_groups.h>

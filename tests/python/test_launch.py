@@ -1,8 +1,11 @@
 """Grids, shared memory and host arrays, on each device."""
 
 import functools
+import os
+import signal
 import sys
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -80,7 +83,7 @@ def test_an_empty_grid_does_nothing(device):
         ((1, 1, -4), ["shared memory is wrong"]),
         ((1, 1, 0, "default"), ["the stream is wrong", "__cuda_stream__"]),
         ((1, 1, 0, -1), ["the stream is wrong"]),
-        ((1, 1, 0, 7), ["7 is not a stream"]),
+        ((1, 1, 0, 98304), ["98304 is not a stream", "Numba"]),
         (1, ["[grid, block]"]),
         ((1, 1, 0, 0, 0), ["[grid, block]"]),
     ],
@@ -148,6 +151,19 @@ def test_new_threads_launch_at_once(device):
     for thread in threads:
         thread.join()
     assert found == {i: {i} for i in range(1, 5)}
+
+
+@pytest.mark.own_process
+def test_a_fork_while_another_thread_instantiates(cache):
+    module = kl.compile(SOURCE + "template <int> __global__ void late() {}", device="cpu")
+    worker = threading.Thread(target=module.kernel, args=["late<1>"])
+    worker.start()
+    time.sleep(0.05)
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        os._exit(shape_of(module["shape"][7, 1])[0])
+    worker.join()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
 def test_launches_and_refusals_leak_nothing():

@@ -111,6 +111,20 @@ def test_instantiation_survives_a_change_of_folder(tmp_path, monkeypatch):
     assert module["k<int>"].params[0].type == "int"
 
 
+@pytest.mark.parametrize("keywords", [{"arch": ARCH}, {"device": "cpu"}])
+def test_a_module_never_mixes_two_versions_of_a_header(tmp_path, keywords):
+    header = tmp_path / "size.h"
+    header.write_text("#define SIZE 1")
+    source = "#include <size.h>\ntemplate <int> __global__ void k(char (*)[SIZE]) {}"
+    modules = [kl.compile(source, include_dirs=[tmp_path], **keywords) for _ in "12"]
+    header.touch()
+    assert modules[0]["k<0>"].params[0].type == "char (*) [1]"
+    header.write_text("#define SIZE 2")
+    for module in modules:
+        with refused("size.h is not as it was", "again", error=kl.CompileError):
+            module["k<1>"]
+
+
 BUILT = """
 struct P { int a, b, c; };
 extern "C" __global__ void fill(float *x, float a, int n) { x[n - 1] = a; }
@@ -148,6 +162,8 @@ def test_unknown_types_need_typed_scalars_or_a_signature(cubin):
         module["fill"][0, 1](x, np.float32(1), x)
     typed = module.kernel("fill", signature="float*, float, int")
     typed[0, 1](x, 1.0, 4)
+    pasted = module.kernel("fill", signature="const float *__restrict__ x, float a, unsigned int n")
+    assert [param.type for param in pasted.params] == ["const float *", "float", "unsigned int"]
     with refused("argument 1 has the wrong element type"):
         typed[0, 1](x.astype("float64"), 1.0, 4)
     for signature in ["float*, double, int", "float*, float"]:

@@ -1,0 +1,22 @@
+/* NVRTC has no C library. These stand in for the headers of it that kernels use, and are brought in
+ * only for a source that does not compile without them. */
+#ifndef KL_COMPILE_STAND_INS_H
+#define KL_COMPILE_STAND_INS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct kl_stand_in {
+    const char *name, *text;
+} kl_stand_in;
+
+enum { KL_STAND_IN_COUNT = 20 };
+extern const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT];
+
+/* The one that holds what nvcc declares with no #include, such as INFINITY and int64_t. */
+#define KL_IMPLICIT_HEADER "kernlink_implicit.h"
+
+/* Whether NVRTC's log says that a name from that header is undefined. */
+bool kl_log_wants_implicit_header(const char *log);
+
+#endif
