@@ -98,7 +98,7 @@ static nvrtcResult attempt(kl_nvrtc_run *run, const char *source, unsigned flags
     for (size_t i = 0; i < KL_STAND_IN_COUNT; i++) {
         names[count] = kl_stand_ins[i].name;
         texts[count] = kl_stand_ins[i].text;
-        count += run->stand_ins >> i & 1;
+        count += (run->stand_ins >> i & 1) != 0;
     }
     build_options(run, flags, listing_path, &options);
     nvrtcResult result =

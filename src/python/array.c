@@ -127,19 +127,25 @@ static int check_lazy_flags(PyObject *object, kl_py_argument *a) {
     return 0;
 }
 
-static int note_library(PyObject *object, const kl_route *route, kl_py_argument *a) {
+static void note_library(const kl_route *route, kl_py_argument *a) {
     if (is_on_gpu(a->arg->as.tensor)) {
         a->library = route->library;
         a->api = route->api;
     }
-    return route->library == kl_py_torch ? check_lazy_flags(object, a) : 0;
 }
 
 static int from_exchange(PyObject *object, const kl_route *route, kl_py_argument *a) {
-    if (route->api->view(object, &a->tensor) != 0)
+    bool is_torch = route->library == kl_py_torch;
+    bool is_read =
+        is_torch && !a->needs_shape && kl_py_torch_read_flat(object, &a->tensor, a->dims);
+    if (!is_read && route->api->view(object, &a->tensor) != 0)
         return -1;
     finish(a, &a->tensor, false);
-    return note_library(object, route, a);
+    note_library(route, a);
+    if (is_read || !is_torch)
+        return 0;
+    kl_py_torch_learn(object, &a->tensor);
+    return check_lazy_flags(object, a);
 }
 
 /* The capsule is never marked as used, so its own destructor releases the export, exactly once. */
@@ -165,7 +171,8 @@ static int from_old_torch(PyObject *object, const kl_route *route, kl_py_argumen
     Py_XDECREF(module);
     if (!a->capsule || from_capsule(a, false) != 0)
         return -1;
-    return note_library(object, route, a);
+    note_library(route, a);
+    return check_lazy_flags(object, a);
 }
 
 /* Takes over number, which may be NULL. */

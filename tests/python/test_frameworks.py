@@ -92,6 +92,8 @@ def test_torch_tensors_that_are_not_what_they_seem(torch, device, has_table):
     x = torch.arange(4.0, device=device)
     z = torch.complex(x, x)
     out = torch.zeros(4, device=device)
+    copy(device, z, z, "float2")  # later tensors of a kind that has been seen take a shorter way
+    copy(device, x, x)
     with refused("lazily conjugated", "resolve_conj"):
         copy(device, seen(z.conj()), z, "float2")
     with refused("lazily negated", "resolve_neg"):
@@ -107,6 +109,20 @@ def test_torch_tensors_that_are_not_what_they_seem(torch, device, has_table):
     copy(device, seen(torch.nn.Parameter(x)), seen(out))
     assert out.tolist() == [0, 1, 2, 3]
     copy(device, seen(x[:0]), seen(out[:0]), count=0)
+
+
+def test_a_tensor_is_read_afresh_each_time(torch, device):
+    x, out = torch.zeros(4, device=device), torch.zeros(1, dtype=torch.int64, device=device)
+    address_of = module_on(device)["address_of"][1, 1]
+    for change in [x.detach, lambda: x.resize_(10**5), lambda: x.set_(x[7:].clone()[3:])]:
+        change()
+        address_of(x, out)
+        assert out.item() == x.data_ptr()
+    x.data = x.double()
+    with refused("float64"):
+        copy(device, x, x)
+    with refused("argument 1"):
+        torch.vmap(lambda row: address_of(row, out))(torch.zeros(2, 2, device=device))
 
 
 def test_jax_arrays_are_read_only(jax, torch, device):
