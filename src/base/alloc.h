@@ -7,6 +7,9 @@
 #include <stddef.h>
 
 #define KL_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
+/* These keep rare paths out of the way of a launch's common one. */
+#define KL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define KL_RARE __attribute__((cold, noinline))
 #define KL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 void *kl_malloc(size_t size);

@@ -55,7 +55,7 @@ void kl_gpu_forget_kernels(kl_gpu *gpu) {
         atomic_store(&gpu->recent[i], NULL);
 }
 
-static kl_error *retain_context(kl_gpu *gpu) {
+static KL_RARE kl_error *retain_context(kl_gpu *gpu) {
     const kl_driver *cu;
     int count;
     kl_error *err = kl_driver_start(&cu, &count); /* refuses a forked process */
@@ -73,13 +73,13 @@ kl_error *kl_gpu_enter(kl_gpu *gpu, CUcontext *previous) {
     if (err)
         return err;
     CUresult result = gpu->cu->cuCtxGetCurrent(previous);
-    if (!result && *previous != gpu->context)
+    if (KL_UNLIKELY(!result && *previous != gpu->context))
         result = gpu->cu->cuCtxSetCurrent(gpu->context);
     return result ? kl_gpu_check(gpu, result, "cannot enter the context") : NULL;
 }
 
 void kl_gpu_leave(kl_gpu *gpu, CUcontext previous) {
-    if (previous != gpu->context)
+    if (KL_UNLIKELY(previous != gpu->context))
         gpu->cu->cuCtxSetCurrent(previous);
 }
 
@@ -216,7 +216,7 @@ static kl_error *describe(const kl_driver *cu, int ordinal, kl_gpu *gpu) {
     return NULL;
 }
 
-static kl_error *find_gpu(int ordinal, kl_device **out) {
+static __attribute__((noinline)) kl_error *find_gpu(int ordinal, kl_device **out) {
     const kl_driver *cu;
     int count;
     kl_error *err = kl_driver_start(&cu, &count);
@@ -239,8 +239,8 @@ static kl_error *find_gpu(int ordinal, kl_device **out) {
 }
 
 kl_error *kl_cuda_device(int ordinal, kl_device **out) {
-    if (ordinal < 0 || ordinal >= KL_MAX_GPUS || !atomic_load(&is_described[ordinal]) ||
-        kl_driver_is_forked())
+    if (KL_UNLIKELY(ordinal < 0 || ordinal >= KL_MAX_GPUS || !atomic_load(&is_described[ordinal]) ||
+                    kl_driver_is_forked()))
         return find_gpu(ordinal, out);
     *out = &gpus[ordinal].device;
     return NULL;

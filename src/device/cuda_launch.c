@@ -5,7 +5,7 @@
 enum { DEFAULT_SHARED = 48 * 1024, PORTABLE_CLUSTER = 8 };
 
 /* The allowance only grows, so a launch on another thread never loses its own. */
-static CUresult allow_shared(kl_gpu *gpu, kl_function *function, uint32_t bytes) {
+static KL_RARE CUresult allow_shared(kl_gpu *gpu, kl_function *function, uint32_t bytes) {
     CUresult result = 0;
     pthread_mutex_lock(&gpu->lock);
     if (bytes > function->shared_allowed)
@@ -18,7 +18,7 @@ static CUresult allow_shared(kl_gpu *gpu, kl_function *function, uint32_t bytes)
 }
 
 /* A wait keeps the event's state of that moment, so one event serves every call. */
-static CUresult order(kl_gpu *gpu, CUstream first, CUstream then) {
+static KL_RARE CUresult order(kl_gpu *gpu, CUstream first, CUstream then) {
     pthread_mutex_lock(&gpu->lock);
     CUresult result =
         gpu->event ? 0 : gpu->cu->cuEventCreate(&gpu->event, KL_CU_EVENT_DISABLE_TIMING);
@@ -30,7 +30,8 @@ static CUresult order(kl_gpu *gpu, CUstream first, CUstream then) {
     return result;
 }
 
-static CUresult launch_with_attributes(kl_gpu *gpu, CUfunction function, const kl_launch *l) {
+static KL_RARE CUresult launch_with_attributes(kl_gpu *gpu, CUfunction function,
+                                               const kl_launch *l) {
     kl_launch_attribute attributes[2];
     kl_launch_config config = {{l->grid[0], l->grid[1], l->grid[2]},
                                {l->block[0], l->block[1], l->block[2]},
@@ -57,8 +58,8 @@ static int attribute(const kl_gpu *gpu, int which) {
     return value;
 }
 
-static kl_error *explain(kl_gpu *gpu, const kl_function *function, const kl_launch *l,
-                         CUresult result) {
+static KL_RARE kl_error *explain(kl_gpu *gpu, const kl_function *function, const kl_launch *l,
+                                 CUresult result) {
     if (result == KL_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
         int per_processor = 0;
         gpu->cu->cuOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -89,7 +90,7 @@ static kl_error *explain(kl_gpu *gpu, const kl_function *function, const kl_laun
 }
 
 /* Racing threads can at worst repeat or drop a name. */
-static void remember(kl_gpu *gpu, const char *name) {
+static __attribute__((noinline)) void remember(kl_gpu *gpu, const char *name) {
     const char *moved = name;
     for (size_t i = 0; i < KL_RECENT_KERNELS && moved; i++) {
         const char *held = atomic_load_explicit(&gpu->recent[i], memory_order_relaxed);
@@ -117,7 +118,8 @@ kl_error *kl_gpu_launch(kl_device *device, kl_function *function, const kl_launc
                      : gpu->cu->cuLaunchKernel(function->handle, l->grid[0], l->grid[1], l->grid[2],
                                                l->block[0], l->block[1], l->block[2], l->shared,
                                                l->stream, l->params, NULL);
-    if (!result)
+    if (!result &&
+        KL_UNLIKELY(atomic_load_explicit(&gpu->recent[0], memory_order_relaxed) != function->name))
         remember(gpu, function->name);
     for (size_t i = 0; !result && i < l->other_stream_count; i++)
         result = order(gpu, l->stream, l->other_streams[i]);

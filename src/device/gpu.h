@@ -29,7 +29,8 @@ kl_error *kl_gpu_enter(kl_gpu *gpu, CUcontext *previous);
 void kl_gpu_leave(kl_gpu *gpu, CUcontext previous);
 
 /* NULL for success. A kernel's fault is reported as that, whichever call met it. */
-kl_error *kl_gpu_check(kl_gpu *gpu, CUresult result, const char *format, ...) KL_PRINTF(3, 4);
+KL_RARE kl_error *kl_gpu_check(kl_gpu *gpu, CUresult result, const char *format, ...)
+    KL_PRINTF(3, 4);
 /* Call after a wait that succeeded. */
 void kl_gpu_forget_kernels(kl_gpu *gpu);
 

@@ -53,8 +53,8 @@ static kl_error *set_cluster(const kl_kernel *kernel, const kl_launch_opts *opts
     return NULL;
 }
 
-static kl_error *set_sizes(const kl_kernel *kernel, const kl_launch_opts *opts, uint32_t threads,
-                           kl_launch *out) {
+static __attribute__((noinline)) kl_error *
+set_sizes(const kl_kernel *kernel, const kl_launch_opts *opts, uint32_t threads, kl_launch *out) {
     uint64_t chosen[3];
     const uint64_t *block = opts->block;
     if (is_block_ours(opts)) {
@@ -84,7 +84,27 @@ static uint32_t threads_of(const kl_launch *launch) {
     return launch->block[0] * launch->block[1] * launch->block[2];
 }
 
+/* The usual case, in a few instructions: one row of blocks, each one row of threads, within limits.
+ */
+static bool set_row(const kl_launch_opts *opts, kl_launch *out) {
+    uint64_t others = opts->grid[1] | opts->grid[2] | opts->block[1] | opts->block[2] |
+                      opts->cluster[0] | opts->cluster[1] | opts->cluster[2];
+    uint64_t count = opts->grid[0], threads = opts->block[0];
+    if (KL_UNLIKELY(opts->flags & KL_LAUNCH_OVER)) {
+        threads = threads ? threads : USUAL_THREADS;
+        count = count / threads + (count % threads != 0);
+    }
+    if (others || threads == 0 || threads > MAX_THREADS || count > max_grid[0])
+        return false;
+    out->grid[0] = (uint32_t)count;
+    out->block[0] = (uint32_t)threads;
+    out->grid[1] = out->grid[2] = out->block[1] = out->block[2] = 1;
+    return true;
+}
+
 kl_error *kl_geometry_plan(const kl_kernel *kernel, const kl_launch_opts *opts, kl_launch *out) {
+    if (__builtin_expect(set_row(opts, out), 1))
+        return NULL;
     kl_error *err = set_sizes(kernel, opts, USUAL_THREADS, out);
     if (!err && threads_of(out) > MAX_THREADS)
         err =
@@ -96,7 +116,7 @@ kl_error *kl_geometry_plan(const kl_kernel *kernel, const kl_launch_opts *opts, 
 
 kl_error *kl_geometry_fit(const kl_kernel *kernel, const kl_launch_opts *opts,
                           const kl_device *device, const kl_function *function, kl_launch *out) {
-    if (threads_of(out) > function->max_threads) {
+    if (KL_UNLIKELY(threads_of(out) > function->max_threads)) {
         kl_error *err =
             is_block_ours(opts)
                 ? set_sizes(kernel, opts, function->max_threads, out)

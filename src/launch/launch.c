@@ -70,7 +70,7 @@ static kl_error *locate(const frame *f, size_t i, kl_place *out) {
     return err;
 }
 
-static kl_error *place_mixed_arrays(frame *f) {
+static KL_RARE kl_error *place_mixed_arrays(frame *f) {
     size_t on_gpu = f->count, pageable = f->count, chooser = f->count;
     int managed_on = KL_CURRENT_GPU;
     for (size_t i = 0; i < f->count; i++) {
@@ -147,46 +147,62 @@ static kl_error *take_function(kl_kernel *base, kl_device *device, kl_function *
     }
 }
 
-static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) {
+/* What follows the arguments. The launch has its stream and parameters. */
+static inline __attribute__((always_inline)) kl_error *
+submit(const frame *f, const kl_launch_opts *opts, kl_launch *launch, kl_device **running) {
     kl_kernel *kernel = f->kernel;
     const kl_placement *placement = &kernel->module->placement;
+    launch->cooperative = opts->flags & KL_LAUNCH_COOPERATIVE;
+    kl_error *err = kl_geometry_plan(kernel, opts, launch);
+    if (KL_UNLIKELY(err || launch->grid[0] == 0))
+        return err;
+    /* The driver would follow the handle. 1 and 2 are its names for the default streams. */
+    if ((uintptr_t)launch->stream - 3 < (uintptr_t)1 << 20)
+        return kl_error_new(
+            KL_ERROR_ARGUMENT,
+            "cannot launch %s: %zu is not a stream\n  fix: pass a stream's handle, "
+            "or 0. Shared bytes come before the stream, as in <<< >>> and unlike in Numba",
+            kernel->title, (size_t)(uintptr_t)launch->stream);
+    kl_device *device = NULL;
+    kl_function *function = NULL;
+    if ((err = kl_placement_device(placement, f->ordinal, &device)) ||
+        (err = take_function(kernel->base, device, &function)))
+        return kl_error_wrap(err, "cannot launch %s", kernel->title);
+    err = kl_geometry_fit(kernel, opts, device, function, launch);
+    if (!err && f->staged_count)
+        err = kl_cuda_launch_staged(device, function, launch, f->staged, f->staged_count);
+    else if (!err && !(err = device->ops->launch(device, function, launch)) && !placement->is_cpu)
+        *running = device;
+    if (KL_UNLIKELY(kernel->base->is_stateful))
+        pthread_rwlock_unlock(&kernel->module->variables_lock);
+    return err;
+}
+
+kl_error *kl_launch_bound(kl_kernel *kernel, const kl_launch_opts *opts, int ordinal, void *stream,
+                          void **params) {
+    const frame f = {.kernel = kernel, .ordinal = ordinal};
+    kl_launch launch = {.stream = stream, .params = params, .param_count = kernel->signature.count};
+    kl_device *running;
+    return submit(&f, opts, &launch, &running);
+}
+
+static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) {
+    kl_kernel *kernel = f->kernel;
+    bool is_cpu = kernel->module->placement.is_cpu;
     for (size_t i = 0; i < f->count; i++) {
         kl_fault fault =
             kl_bind(&kernel->slots[i], &f->args[i], &f->values[i], &f->params[i], &f->extents[i]);
         if (fault)
             return kl_refuse_argument(kernel, i, &f->args[i], fault);
     }
-    kl_launch launch = {.cooperative = opts->flags & KL_LAUNCH_COOPERATIVE,
-                        .stream = opts->stream,
+    kl_launch launch = {.stream = opts->stream,
                         .other_streams = opts->other_streams,
                         .other_stream_count = opts->other_streams ? opts->other_stream_count : 0,
                         .params = f->params,
                         .param_count = f->count,
-                        .extents = placement->is_cpu ? f->extents : NULL};
-    kl_error *err = placement->is_cpu ? check_cpu_arrays(f) : place_gpu_arrays(f);
-    if (err || (err = kl_geometry_plan(kernel, opts, &launch)) || launch.grid[0] == 0)
-        return err;
-
-    /* The driver would follow the handle. 1 and 2 are its names for the default streams. */
-    if ((uintptr_t)opts->stream - 3 < (uintptr_t)1 << 20)
-        return kl_error_new(
-            KL_ERROR_ARGUMENT,
-            "cannot launch %s: %zu is not a stream\n  fix: pass a stream's handle, "
-            "or 0. Shared bytes come before the stream, as in <<< >>> and unlike in Numba",
-            kernel->title, (size_t)(uintptr_t)opts->stream);
-    kl_device *device = NULL;
-    kl_function *function = NULL;
-    if ((err = kl_placement_device(placement, f->ordinal, &device)) ||
-        (err = take_function(kernel->base, device, &function)))
-        return kl_error_wrap(err, "cannot launch %s", kernel->title);
-    err = kl_geometry_fit(kernel, opts, device, function, &launch);
-    if (!err && f->staged_count)
-        err = kl_cuda_launch_staged(device, function, &launch, f->staged, f->staged_count);
-    else if (!err && !(err = device->ops->launch(device, function, &launch)) && !placement->is_cpu)
-        *running = device;
-    if (kernel->base->is_stateful)
-        pthread_rwlock_unlock(&kernel->module->variables_lock);
-    return err;
+                        .extents = is_cpu ? f->extents : NULL};
+    kl_error *err = is_cpu ? check_cpu_arrays(f) : place_gpu_arrays(f);
+    return err ? err : submit(f, opts, &launch, running);
 }
 
 kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,

@@ -24,4 +24,9 @@ static inline void kl_scratch_free(size_t count, void *scratch) {
 kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
                         size_t count, kl_device **running);
 
+/* Launches on a GPU with arguments that the caller has checked and bound. ordinal may be
+ * KL_CURRENT_GPU. The streams in opts are not used. */
+kl_error *kl_launch_bound(kl_kernel *kernel, const kl_launch_opts *opts, int ordinal, void *stream,
+                          void **params);
+
 #endif

@@ -128,6 +128,6 @@ kl_error *kl_part_carry(kl_module *module, kl_part *from, kl_part *to);
 /* kernel.c */
 kl_kernel *kl_kernel_new(kl_module *module, const char *symbol, const kl_signature *signature);
 /* Makes the kernel ready to run on the device. This one takes the lock itself. */
-kl_error *kl_kernel_prepare(kl_kernel *kernel, kl_device *device, kl_function **out);
+KL_RARE kl_error *kl_kernel_prepare(kl_kernel *kernel, kl_device *device, kl_function **out);
 
 #endif

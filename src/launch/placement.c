@@ -32,7 +32,7 @@ static kl_error *parse_device(const char *text, const char *what, kl_placement *
 
 static kl_error *gpu_device(int ordinal, kl_device **out) {
     kl_error *err = kl_cuda_device(ordinal, out);
-    if (kl_error_code(err) != KL_ERROR_NOT_FOUND)
+    if (!KL_UNLIKELY(err) || kl_error_code(err) != KL_ERROR_NOT_FOUND)
         return err;
     kl_error *refusal = kl_error_new(KL_ERROR_DEVICE,
                                      "cannot use a GPU: %s\n  fix: to run without one, compile the "

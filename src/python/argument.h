@@ -49,7 +49,11 @@ int kl_py_make_foreign(kl_py_argument *a, const char *problem, PyObject *receive
 /* Makes the argument foreign because of the exception that is set, unless that must go on. */
 int kl_py_blame_exception(kl_py_argument *a, PyObject *object);
 
-/* array.c. Returns 1 if the object is no array. */
+/* array.c. Describes a contiguous torch or CuPy array as having one dimension, whose length goes in
+ * *length. False if it cannot, which may be with an exception set. */
+bool kl_py_read_flat(PyObject *object, const void *library, kl_tensor *out, int64_t *length);
+
+/* Returns 1 if the object is no array. */
 int kl_py_convert_array(PyObject *object, const kl_route *route, kl_py_argument *a);
 
 #endif

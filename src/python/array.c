@@ -177,7 +177,10 @@ static int from_old_torch(PyObject *object, const kl_route *route, kl_py_argumen
 
 /* Takes over number, which may be NULL. */
 static bool take_integer(PyObject *number, int64_t *out) {
-    *out = number ? PyLong_AsLongLong(number) : -1;
+    if (number == Py_True)
+        *out = 1;
+    else if (!number || !kl_py_read_small_int(number, out))
+        *out = number ? PyLong_AsLongLong(number) : -1;
     Py_XDECREF(number);
     return *out != -1 || !PyErr_Occurred();
 }
@@ -193,29 +196,41 @@ static bool read_cupy_memory(PyObject *memory, kl_tensor *tensor) {
     return ok;
 }
 
-/* CuPy's attributes cost a fraction of either of its exports. */
-static int from_cupy(PyObject *object, kl_py_argument *a) {
+/* CuPy's attributes cost a fraction of either of its exports. This reads it as if it were flat. */
+static kl_element read_cupy(PyObject *object, kl_tensor *tensor, int64_t *length,
+                            int64_t *is_contiguous) {
     static kl_attribute data = {.text = "data"}, element_type = {.text = "dtype"},
                         size = {.text = "size"}, contiguous = {.text = "_c_contiguous"};
-    if (!read_cupy_memory(kl_py_get(object, &data), &a->tensor))
-        return -1;
+    if (!read_cupy_memory(kl_py_get(object, &data), tensor) ||
+        !take_integer(kl_py_get(object, &size), length) ||
+        !take_integer(kl_py_get(object, &contiguous), is_contiguous))
+        return KL_ELEMENT_FAILED;
+    tensor->ndim = 1;
+    tensor->shape = length;
     PyObject *dtype = kl_py_get(object, &element_type);
-    kl_element element =
-        dtype ? kl_py_element_of_dtype(dtype, &a->tensor.dtype) : KL_ELEMENT_FAILED;
-    if (!is_usable(a, element))
-        return refuse_element(a, element, dtype);
+    kl_element element = dtype ? kl_py_element_of_dtype(dtype, &tensor->dtype) : KL_ELEMENT_FAILED;
     Py_XDECREF(dtype);
+    return element;
+}
+
+bool kl_py_read_flat(PyObject *object, const void *library, kl_tensor *out, int64_t *length) {
+    if (library == kl_py_torch)
+        return kl_py_torch_read_flat(object, out, length);
+    int64_t is_contiguous = 0;
+    return read_cupy(object, out, length, &is_contiguous) == KL_ELEMENT_KNOWN && is_contiguous;
+}
+
+static int from_cupy(PyObject *object, kl_py_argument *a) {
+    int64_t is_contiguous = 0;
+    kl_element element = read_cupy(object, &a->tensor, a->dims, &is_contiguous);
+    if (element == KL_ELEMENT_FAILED)
+        return -1;
+    if (!is_usable(a, element))
+        return refuse_element(a, element, PyObject_GetAttrString(object, "dtype"));
     a->library = a->tensor.device.id >= 0 ? kl_py_cupy : NULL;
     a->api = NULL;
-    int64_t is_contiguous;
-    if (!take_integer(kl_py_get(object, &size), &a->dims[0]) ||
-        !take_integer(kl_py_get(object, &contiguous), &is_contiguous))
-        return -1;
-    if (is_contiguous && !a->needs_shape) {
-        a->tensor.ndim = 1;
-        a->tensor.shape = a->dims;
+    if (is_contiguous && !a->needs_shape)
         return finish(a, &a->tensor, false);
-    }
     PyObject *shape = PyObject_GetAttrString(object, "shape");
     PyObject *strides = shape ? PyObject_GetAttrString(object, "strides") : NULL;
     int status = strides ? finish_with_tuples(a, shape, strides, false) : -1;

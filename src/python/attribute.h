@@ -13,7 +13,7 @@ typedef struct kl_attribute {
     const PyGetSetDef *getter; /* NULL if that type has none */
 } kl_attribute;
 
-PyObject *kl_py_get_slowly(PyObject *object, kl_attribute *attribute);
+__attribute__((noinline)) PyObject *kl_py_get_slowly(PyObject *object, kl_attribute *attribute);
 
 /* A new reference, or NULL with an exception set. */
 static inline PyObject *kl_py_get(PyObject *object, kl_attribute *attribute) {

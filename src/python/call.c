@@ -144,8 +144,8 @@ static PyObject *run(const call *c) {
     return status ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *launch_call(PyObject *self, PyObject *const *objects, size_t flagged_count,
-                             PyObject *keywords) {
+static __attribute__((noinline)) PyObject *
+call_generally(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *keywords) {
     call c = {.launch = (kl_py_launch *)self,
               .objects = objects,
               .count = (size_t)PyVectorcall_NARGS(flagged_count)};
@@ -168,13 +168,27 @@ static PyObject *launch_call(PyObject *self, PyObject *const *objects, size_t fl
     return result;
 }
 
+static PyObject *launch_call(PyObject *self, PyObject *const *objects, size_t flagged_count,
+                             PyObject *keywords) {
+    const kl_py_launch *launch = (kl_py_launch *)self;
+    size_t count = (size_t)PyVectorcall_NARGS(flagged_count);
+    bool is_plain = !keywords && !oldest_hold && count == launch->kernel->kernel->signature.count;
+    int status = is_plain ? kl_py_try_shortcut(launch, objects, count) : 0;
+    if (KL_UNLIKELY(status != 1))
+        return status ? NULL : call_generally(self, objects, flagged_count, keywords);
+    Py_RETURN_NONE;
+}
+
 kl_py_launch *kl_py_launch_new(kl_py_kernel *kernel) {
     kl_py_launch *launch = spare_count ? spares[--spare_count] : PyObject_Malloc(sizeof *launch);
     if (!launch)
         return (kl_py_launch *)PyErr_NoMemory();
-    *launch = (kl_py_launch){.call = launch_call,
-                             .kernel = (kl_py_kernel *)Py_NewRef(kernel),
-                             .opts.size = sizeof launch->opts};
+    static const kl_launch_opts empty = {.size = sizeof empty};
+    launch->call = launch_call;
+    launch->kernel = (kl_py_kernel *)Py_NewRef(kernel);
+    memcpy(&launch->opts, &empty, sizeof empty);
+    launch->stream = NULL;
+    launch->stream_library = NULL;
     return (kl_py_launch *)PyObject_Init((PyObject *)launch, &kl_py_launch_type);
 }
 

@@ -10,6 +10,21 @@
 /* For a method table, whose entries all claim one type. */
 #define KL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
+/* False, with no exception, for anything but an int that fits. */
+static inline bool kl_py_read_small_int(PyObject *object, int64_t *out) {
+    if (!PyLong_CheckExact(object))
+        return false;
+#if PY_VERSION_HEX >= 0x030C0000
+    if (__builtin_expect(PyUnstable_Long_IsCompact((PyLongObject *)object), 1)) {
+        *out = PyUnstable_Long_CompactValue((PyLongObject *)object);
+        return true;
+    }
+#endif
+    int overflow;
+    *out = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return !overflow;
+}
+
 /* errors.c */
 extern PyObject *kl_py_argument_error, *kl_py_compile_warning, *kl_py_device_warning;
 int kl_py_add_errors(PyObject *module);

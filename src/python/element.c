@@ -49,7 +49,7 @@ kl_element kl_py_element_of_format(const char *format, size_t size, kl_dtype *ou
     return from_kind(kind, size, is_native, out);
 }
 
-static kl_element decode_dtype(PyObject *dtype, kl_dtype *out) {
+static KL_RARE kl_element decode_dtype(PyObject *dtype, kl_dtype *out) {
     static const char *const names[] = {"name", "kind", "itemsize", "isnative", "hasobject"};
     PyObject *fields = PyTuple_New(KL_COUNT(names));
     for (size_t i = 0; fields && i < KL_COUNT(names); i++) {

@@ -14,8 +14,8 @@ static bool read_size(PyObject *object, uint64_t *out) {
     return overflow > 0 || value >= 0;
 }
 
-static int refuse(const kl_py_launch *launch, const char *what, const char *expected,
-                  PyObject *received) {
+static KL_RARE int refuse(const kl_py_launch *launch, const char *what, const char *expected,
+                          PyObject *received) {
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
         return -1;
     PyErr_Clear();
@@ -29,10 +29,10 @@ static int refuse(const kl_py_launch *launch, const char *what, const char *expe
 }
 
 /* If any size is zero, x becomes zero, which is how C says that the whole is empty. */
-static int read_sizes(const kl_py_launch *launch, const char *what, PyObject *object,
-                      uint64_t out[3]) {
+static __attribute__((noinline)) int read_any_sizes(const kl_py_launch *launch, const char *what,
+                                                    PyObject *object, uint64_t out[3]) {
     static const char expected[] = "a count, or a tuple of up to three counts for x, y and z";
-    if (PyLong_CheckExact(object) || !(PyTuple_Check(object) || PyList_Check(object)))
+    if (!PyTuple_Check(object) && !PyList_Check(object))
         return read_size(object, out) ? 0 : refuse(launch, what, expected, object);
     PyObject *tuple = PyTuple_Check(object) ? Py_NewRef(object) : PyList_AsTuple(object);
     Py_ssize_t count = tuple ? PyTuple_GET_SIZE(tuple) : 0;
@@ -45,6 +45,15 @@ static int read_sizes(const kl_py_launch *launch, const char *what, PyObject *ob
     if (is_empty)
         out[0] = 0;
     return ok ? 0 : refuse(launch, what, expected, object);
+}
+
+static int read_sizes(const kl_py_launch *launch, const char *what, PyObject *object,
+                      uint64_t out[3]) {
+    int64_t size;
+    if (KL_UNLIKELY(!kl_py_read_small_int(object, &size) || size < 0))
+        return read_any_sizes(launch, what, object, out);
+    out[0] = (uint64_t)size;
+    return 0;
 }
 
 /* For sizes that are optional, where C would take zeros to mean that they were left out. */
@@ -76,13 +85,17 @@ static PyObject *kernel_subscript(PyObject *self, PyObject *key) {
     if (!launch)
         return NULL;
     Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 0;
-    if (count < 2 || count > 4
-            ? refuse(launch, "the configuration",
-                     "[grid, block], then optionally shared bytes and a stream", key)
-            : read_sizes(launch, "the grid", PyTuple_GET_ITEM(key, 0), launch->opts.grid) ||
-                  read_sizes(launch, "the block", PyTuple_GET_ITEM(key, 1), launch->opts.block) ||
-                  read_shared_and_stream(launch, count > 2 ? PyTuple_GET_ITEM(key, 2) : NULL,
-                                         count > 3 ? PyTuple_GET_ITEM(key, 3) : NULL))
+    int failed;
+    if (count < 2 || count > 4)
+        failed = refuse(launch, "the configuration",
+                        "[grid, block], then optionally shared bytes and a stream", key);
+    else
+        failed = read_sizes(launch, "the grid", PyTuple_GET_ITEM(key, 0), launch->opts.grid) ||
+                 read_sizes(launch, "the block", PyTuple_GET_ITEM(key, 1), launch->opts.block);
+    if (KL_UNLIKELY(count > 2) && !failed)
+        failed = read_shared_and_stream(launch, PyTuple_GET_ITEM(key, 2),
+                                        count > 3 ? PyTuple_GET_ITEM(key, 3) : NULL);
+    if (KL_UNLIKELY(failed))
         Py_CLEAR(launch);
     return (PyObject *)launch;
 }

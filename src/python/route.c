@@ -80,7 +80,7 @@ static void classify(kl_route *route) {
 }
 
 /* The oldest of a full set makes room. Releasing it can run Python code, so that comes first. */
-static __attribute__((noinline)) const kl_route *add_route(kl_route *set, PyTypeObject *type) {
+static KL_RARE const kl_route *add_route(kl_route *set, PyTypeObject *type) {
     kl_route route = {.type = (PyTypeObject *)Py_NewRef(type)};
     classify(&route);
     while (set[WAYS - 1].type) {

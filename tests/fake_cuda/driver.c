@@ -32,6 +32,7 @@ static _Thread_local CUcontext current;
 static pid_t initialised_in;
 static CUresult fault;
 static int is_busy;
+static char watched[16]; /* the size of each parameter to log, up to a zero */
 
 static struct {
     uintptr_t start;
@@ -75,6 +76,10 @@ void *fake_allocate(size_t size, int ordinal, int type) {
 
 void fake_set_fault(int result) {
     fault = result;
+}
+
+void fake_watch_params(const char *sizes) {
+    snprintf(watched, sizeof watched, "%s", sizes);
 }
 
 void fake_set_busy(int busy) {
@@ -213,6 +218,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
                         void **extra) {
     if (!current)
         return NO_CONTEXT;
+    for (size_t i = 0; watched[i]; i++) {
+        uint64_t value = 0;
+        memcpy(&value, params[i], (size_t)watched[i]);
+        note("param %#llx", (unsigned long long)value);
+    }
     return note("launch on %d grid %u,%u,%u block %u,%u,%u shared %u stream %#zx", current->ordinal,
                 gx, gy, gz, bx, by, bz, shared, (size_t)(uintptr_t)stream);
 }

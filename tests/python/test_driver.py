@@ -3,7 +3,9 @@
 import ctypes
 import gc
 import os
+import sys
 import threading
+import types
 import warnings
 import weakref
 
@@ -167,6 +169,54 @@ def test_a_dlpack_array_is_told_the_stream_and_held_until_the_kernel_ends(driver
     driver.fake_set_busy(0)
     kl.synchronize()
     assert memory() is None
+
+
+def test_the_shortcut_agrees_with_the_general_path(driver):
+    """kl.strided sends a contiguous array down the general path."""
+
+    class ndarray:
+        """What kernlink reads of a CuPy array."""
+
+        __module__ = "cupy"
+
+        def __init__(self, dtype="float32", size=8, offset=0, gpu=1):
+            address = driver.fake_allocate(256, gpu, DEVICE) + offset
+            self.data = types.SimpleNamespace(ptr=address, device_id=gpu)
+            self.dtype, self.size, self._c_contiguous = np.dtype(dtype), size, True
+            self.shape, self.strides = (size,), (self.dtype.itemsize,)
+
+    cuda = types.SimpleNamespace(get_current_stream=lambda gpu: types.SimpleNamespace(ptr=A * gpu))
+    sys.modules.update({"cupy": types.ModuleType("cupy"), "cupy.cuda": cuda})
+    source = "__global__ void k(float *, float4 *, void *, short, unsigned long, float, double) {}"
+    kernel = kl.compile(source)["k"]
+    driver.fake_watch_params(bytes(param.size for param in kernel.params))
+    good = [ndarray(), ndarray(), ndarray("int8"), -2, 2**40, 0.1, 1e300]
+
+    def outcome(launch, args):
+        driver.take_log()
+        try:
+            launch(*args)
+        except kl.ArgumentError as error:
+            return str(error)
+        return driver.take_log()
+
+    outcome(kernel[1, 1], good)
+    assert outcome(kernel[2, 3], good)[3:] == [
+        "param 0xfffe",
+        "param 0x10000000000",
+        "param 0x3dcccccd",
+        "param 0x7e37e43c8800759c",
+        "launch on 1 grid 2,1,1 block 3,1,1 shared 0 stream 0xa00000",
+    ]
+    arrays = [ndarray("float64"), ndarray(offset=2), ndarray(offset=4), ndarray(gpu=0), ndarray()]
+    others = [None, -1, -(2**15) - 1, 2**15, 2**63, 2**64, 1.0, True]
+    for launch in [kernel[1, 1], kernel[1, 513], kernel[1, 1, 8, C], kernel.over(1000)]:
+        for i in range(1, len(good)):
+            for value in arrays + others:
+                args = [*good[:i], value, *good[i + 1 :]]
+                assert outcome(launch, args) == outcome(launch, [kl.strided(args[0]), *args[1:]])
+    with refused("not a whole number"):
+        kernel[1, 1](good[0], ndarray(size=6), *good[2:])
 
 
 def test_shared_memory_and_launch_attributes(driver):

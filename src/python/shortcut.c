@@ -1,0 +1,93 @@
+/* The commonest launch in one pass: Python ints and floats, None, and contiguous arrays of exactly
+ * the parameter's dtype, all from torch or all from CuPy, on one GPU.
+ *
+ * The driver's own work leaves the processor's caches and branch predictor cold for the next
+ * launch, so a launch costs in proportion to the code that it passes through. This accepts only
+ * what the general path in call.c accepts too, and leaves all else to it, every refusal included.
+ */
+#include "python/call.h"
+
+#include "launch/launch.h"
+#include "python/argument.h"
+#include "python/stream.h"
+
+enum { MAX_ARGS = 32 };
+
+/* What the arrays so far have in common. */
+typedef struct arrays {
+    PyTypeObject *type;
+    const void *library;
+    const kl_exchange_api *api;
+    int ordinal;
+} arrays;
+
+static bool take_array(PyObject *object, const kl_slot *slot, arrays *all, kl_value *out) {
+    if (!Py_IS_TYPE(object, all->type)) {
+        const kl_route *route = kl_py_route(Py_TYPE(object));
+        bool is_known = route->kind == KL_ROUTE_CUPY ||
+                        (route->kind == KL_ROUTE_EXCHANGE && route->library == kl_py_torch);
+        if (KL_UNLIKELY(!is_known || (all->library && all->library != route->library)))
+            return false;
+        *all = (arrays){route->type, route->library, route->api, all->ordinal};
+    }
+    kl_tensor tensor;
+    int64_t length;
+    if (KL_UNLIKELY(!kl_py_read_flat(object, all->library, &tensor, &length)))
+        return false;
+    if (all->ordinal == KL_CURRENT_GPU)
+        all->ordinal = tensor.device.id;
+    out->address = (uintptr_t)tensor.data;
+    bool has_dtype = kl_dtype_equal(tensor.dtype, slot->dtype) &&
+                     (slot->lanes == 1 || length % slot->lanes == 0);
+    return (has_dtype || slot->target == KL_TARGET_ANY) && out->address &&
+           !(out->address & (slot->element_align - 1)) && tensor.device.type == KL_MEMORY_CUDA &&
+           tensor.device.id == all->ordinal && all->ordinal >= 0;
+}
+
+static bool take(PyObject *object, const kl_slot *slot, arrays *all, kl_value *out) {
+    if (slot->kind == KL_SLOT_POINTER) {
+        out->address = 0;
+        return object == Py_None || take_array(object, slot, all, out);
+    }
+    if (slot->kind == KL_SLOT_INTEGER) {
+        int64_t number;
+        if (KL_UNLIKELY(!kl_py_read_small_int(object, &number)))
+            return false;
+        out->words[0] = (uint64_t)number;
+        out->words[1] = number < 0 ? UINT64_MAX : 0;
+        return number < 0 ? number >= slot->min : (uint64_t)number <= slot->max;
+    }
+    if (KL_UNLIKELY(slot->kind != KL_SLOT_REAL || slot->size < sizeof(float) ||
+                    !PyFloat_CheckExact(object)))
+        return false;
+    if (slot->size == sizeof(float))
+        out->floats[0] = (float)PyFloat_AS_DOUBLE(object);
+    else
+        out->doubles[0] = PyFloat_AS_DOUBLE(object);
+    return true;
+}
+
+int kl_py_try_shortcut(const kl_py_launch *launch, PyObject *const *objects, size_t count) {
+    kl_kernel *kernel = launch->kernel->kernel;
+    const kl_placement *placement = &kernel->module->placement;
+    if (KL_UNLIKELY(count > MAX_ARGS || placement->is_cpu))
+        return 0;
+    kl_value values[MAX_ARGS];
+    void *params[MAX_ARGS];
+    arrays all = {.ordinal = placement->ordinal};
+    for (size_t i = 0; i < count; i++) {
+        if (KL_UNLIKELY(!take(objects[i], &kernel->slots[i], &all, &values[i])))
+            return PyErr_Occurred() ? -1 : 0;
+        params[i] = &values[i];
+    }
+    void *stream = launch->opts.stream;
+    if (KL_UNLIKELY(launch->stream_library && all.library && launch->stream_library != all.library))
+        return 0;
+    if (!launch->stream && all.library &&
+        KL_UNLIKELY(!kl_py_current_stream(all.library, all.api, all.ordinal, &stream)))
+        return -1;
+    PyThreadState *thread = PyEval_SaveThread();
+    kl_error *err = kl_launch_bound(kernel, &launch->opts, all.ordinal, stream, params);
+    PyEval_RestoreThread(thread);
+    return KL_UNLIKELY(err) && !kl_py_raise(err) ? -1 : 1;
+}
