@@ -29,6 +29,7 @@ typedef struct job {
     const char *include_dir;
     bool instrumented; /* compiled with the runtime's hooks */
     bool like_nvcc;    /* compiled with the C library's headers */
+    bool folds_null;   /* the compiler may take it that an address is not null */
     bool had_initializers;
     kl_process_result preprocessed;
     kl_unit unit;
@@ -215,6 +216,22 @@ static void report_headers(job *j, kl_deps *deps) {
 
 /* Compiling and linking */
 
+/* C++ lets an optimiser assume that some things never happen, though on a GPU they do no harm:
+ * punned types, overflow, a loop without end, a null pointer that is only passed on, an index that
+ * runs on into the next row, a variable that only some lanes set. */
+static void restrain_optimizer(const job *j, kl_strings *command) {
+    const kl_unit *unit = &j->unit;
+    add_words(command, "-fno-strict-aliasing -fwrapv -fno-strict-overflow");
+    if (!j->folds_null)
+        add_words(command, "-fno-delete-null-pointer-checks");
+    add_words(command, unit->clang ? "-ftrivial-auto-var-init=pattern"
+                                   : "-fno-aggressive-loop-optimizations -fno-lifetime-dse");
+    if (unit->gcc >= 10 || unit->clang >= 13)
+        add_words(command, "-fno-finite-loops");
+    /* No option of both compilers makes these two harmless, so the runtime reports them. */
+    add_words(command, "-fsanitize=return,unreachable");
+}
+
 static kl_error *compile_unit(job *j, bool *ok) {
     kl_buf text = {0};
     kl_unit_write(&j->unit, &text);
@@ -227,9 +244,9 @@ static kl_error *compile_unit(job *j, bool *ok) {
     add_words(&command,
               "-c -pipe -O2 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections "
               "-fno-lto -fno-stack-protector -fstack-clash-protection");
-    /* CUDA code puns types and overflows integers freely, and expects neither errno nor locks. */
-    add_words(&command, "-fno-strict-aliasing -fwrapv -fno-math-errno -ffp-contract=off "
-                        "-fno-threadsafe-statics");
+    restrain_optimizer(j, &command);
+    /* CUDA code expects neither errno nor locks. */
+    add_words(&command, "-fno-math-errno -ffp-contract=off -fno-threadsafe-statics");
     add_words(&command, "-fno-builtin-printf -fno-builtin-fmin -fno-builtin-fminf "
                         "-fno-builtin-fmax -fno-builtin-fmaxf"); /* the runtime defines these */
     add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
@@ -254,14 +271,29 @@ static kl_error *compile_unit(job *j, bool *ok) {
     return run_step(j, &command, ok);
 }
 
+/* While it keeps null checks, GCC cannot compare a template's address with null at compile time. */
+static kl_error *try_compiling(job *j, bool *ok) {
+    size_t log_start = j->log.size;
+    kl_error *err = compile_unit(j, ok);
+    if (err || *ok || j->folds_null || !j->unit.gcc ||
+        !strstr(kl_buf_text(&j->log) + log_start, "is not a constant expression"))
+        return err;
+    j->folds_null = true;
+    kl_buf_truncate(&j->log, log_start);
+    return compile_unit(j, ok);
+}
+
 static kl_error *compile(job *j) {
     size_t log_start = j->log.size;
     bool ok = false;
+    size_t initialized = kl_host_find_initialized_shared(&j->unit);
+    if (initialized)
+        return kl_host_explain_initialized_shared(j->request, &j->unit, initialized);
     kl_host_rewrite(&j->unit, j->request->check);
-    kl_error *err = compile_unit(j, &ok);
+    kl_error *err = try_compiling(j, &ok);
     if (!err && !ok && kl_host_prune(&j->unit)) {
         kl_buf_truncate(&j->log, log_start);
-        err = compile_unit(j, &ok);
+        err = try_compiling(j, &ok);
     }
     return err || ok ? err : kl_host_explain(j->request, &j->unit, kl_buf_text(&j->log));
 }

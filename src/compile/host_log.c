@@ -107,6 +107,17 @@ static bool is_word_of(const feature *f, kl_token word) {
     return false;
 }
 
+/* A log in the compiler's form, for an error that the compiler does not find. */
+static kl_buf log_at(const kl_request *request, const kl_unit_token *at, const char *problem,
+                     const char *subject) {
+    char *line = kl_format("%s:%u: error: %s %s", at->file, at->line, problem, subject);
+    kl_buf log = {0};
+    kl_buf_printf(&log, "%s\n", line ? line : "");
+    add_source_line(request, line ? line : "", &(unsigned long){0}, &log);
+    kl_free(line);
+    return log;
+}
+
 static kl_error *refuse(const kl_request *request, const kl_unit *unit, const feature *f,
                         size_t index) {
     const kl_unit_token *at = &unit->tokens[index];
@@ -116,17 +127,12 @@ static kl_error *refuse(const kl_request *request, const kl_unit *unit, const fe
             !strstr(unit->includes[i].includer, f->header))
             kl_buf_printf(&included, " (included at %s:%u)", unit->includes[i].includer,
                           unit->includes[i].line);
-    char *line =
-        kl_format("%s:%u: error: the cpu device cannot run %s", at->file, at->line, f->name);
-    kl_buf shown = {0};
-    kl_buf_printf(&shown, "%s\n", line ? line : "");
-    add_source_line(request, line ? line : "", &(unsigned long){0}, &shown);
+    kl_buf shown = log_at(request, at, "the cpu device cannot run", f->name);
     kl_error *err = kl_error_compile(
         kl_buf_text(&shown),
         "cannot compile %s for the cpu device: it cannot run %s, used at %s:%u%s\n"
         "  fix: run this kernel on a GPU, or give it plain C++ under #ifdef __KERNLINK_CPU__",
         request->path, f->name, at->file, at->line, kl_buf_text(&included));
-    kl_free(line);
     kl_buf_free(&shown);
     kl_buf_free(&included);
     return err;
@@ -143,6 +149,24 @@ kl_error *kl_host_explain_refusal(const kl_request *request, const kl_unit *unit
         }
     }
     return refuse(request, unit, &f, index);
+}
+
+kl_error *kl_host_explain_initialized_shared(const kl_request *request, const kl_unit *unit,
+                                             size_t index) {
+    const kl_unit_token *at = &unit->tokens[index];
+    char *name = kl_strndup(at->token.text, at->token.length);
+    if (!name)
+        return kl_error_no_memory();
+    kl_buf log = log_at(request, at, "initializer not allowed for __shared__ variable", name);
+    kl_error *err = kl_error_compile(
+        kl_buf_text(&log),
+        "cannot compile %s for the cpu device: the __shared__ variable %s has an initializer at "
+        "%s:%u, and CUDA allows none\n"
+        "  fix: declare it without one, assign it in one thread, then call __syncthreads()",
+        request->path, name, at->file, at->line);
+    kl_buf_free(&log);
+    kl_free(name);
+    return err;
 }
 
 /* The line of the log that has the first error, or NULL. */

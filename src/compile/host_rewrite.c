@@ -258,6 +258,31 @@ static void rewrite_shared(kl_unit *unit, size_t keyword, bool check) {
     kl_unit_prepend(unit, type, "static thread_local __attribute__((aligned(16)))");
 }
 
+static bool has_initializer(const kl_unit *unit, size_t name) {
+    size_t i = name + 1;
+    if (kl_unit_is(unit, name, "union"))
+        return false;
+    /* In  float (s)[4]  the name found is the type's. */
+    if (kl_unit_is(unit, i, "("))
+        return kl_unit_is_any(unit, kl_unit_skip(unit, i), " , ; ") &&
+               !kl_unit_is(unit, name - 1, "__shared__");
+    while (kl_unit_is_any(unit, i, " [ ( ) __attribute__ alignas "))
+        i = kl_unit_skip(unit, i);
+    return kl_unit_is_any(unit, i, " = { ");
+}
+
+size_t kl_host_find_initialized_shared(const kl_unit *unit) {
+    for (size_t keyword = 1; keyword < unit->count; keyword++) {
+        if (!kl_unit_is(unit, keyword, "__shared__"))
+            continue;
+        kl_span span = statement_around(unit, keyword);
+        for (size_t i = keyword, name; (name = kl_unit_next_variable(unit, span, &i));)
+            if (has_initializer(unit, name))
+                return name;
+    }
+    return 0;
+}
+
 /* Statements */
 
 static const char *refusal(kl_unit *unit, size_t index) {

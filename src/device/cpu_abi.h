@@ -78,6 +78,8 @@ typedef struct kl_cpu_context {
     int (*allows)(struct kl_cpu_context *context, const volatile void *address, unsigned long size,
                   unsigned flags);
     void (*allocated)(struct kl_cpu_context *context, const void *address);
+    /* Under check=True: fills a variable with garbage, or all shared memory if that is null. */
+    void (*spoil_shared)(struct kl_cpu_context *context, const kl_cpu_shared *variable);
 
     unsigned long long values[KL_CPU_MAX_THREADS]; /* of each thread's last exchange */
 } kl_cpu_context;

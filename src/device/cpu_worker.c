@@ -70,6 +70,26 @@ static void allocated(kl_cpu_context *context, const void *address) {
     kl_cpu_check_note_pointer(&((kl_cpu_worker *)context)->check, (uintptr_t)address);
 }
 
+/* These bits are a NaN in every floating type, and a large number in every integer type but char.
+ */
+static void spoil(const volatile void *start, size_t size) {
+    const uint64_t garbage = 0x7ffa7ffa7ffa7ffa;
+    char *bytes = (char *)start;
+    for (; size >= sizeof garbage; size -= sizeof garbage, bytes += sizeof garbage)
+        memcpy(bytes, &garbage, sizeof garbage);
+    memcpy(bytes, &garbage, size);
+}
+
+static void spoil_shared(kl_cpu_context *context, const kl_cpu_shared *variable) {
+    if (variable) {
+        spoil(variable->start, variable->size);
+        return;
+    }
+    for (const kl_cpu_shared *v = context->shared_variables; v; v = v->next)
+        spoil(v->start, v->size);
+    spoil(context->dynamic_shared, ((kl_cpu_worker *)context)->check.launch->shared);
+}
+
 static void destroy(void *argument) {
     kl_cpu_worker *worker = argument;
     if (worker->mapping != MAP_FAILED) {
@@ -110,6 +130,7 @@ static kl_cpu_worker *create(void) {
     context->set_rounding = set_rounding;
     context->allows = allows;
     context->allocated = allocated;
+    context->spoil_shared = spoil_shared;
     worker->check.context = context;
     worker->check.own[KL_OWN_STACK] = (kl_extent){(uintptr_t)base + STACK_AT, STACK_SIZE};
     worker->check.own[KL_OWN_CONTEXT] = (kl_extent){(uintptr_t)context, sizeof *context};
@@ -134,6 +155,7 @@ void kl_cpu_worker_report_signal(kl_cpu_worker *worker, int number, uintptr_t ad
     const unsigned *index = worker->block.context.block_index;
     bool memory = number == SIGSEGV || number == SIGBUS;
     bool overflow = memory && address - (uintptr_t)worker->mapping < GAP;
+    kl_buf_truncate(fault, 0); /* the signal may have cut another report short */
     kl_buf_printf(fault, "%s in block (%u, %u, %u)",
                   overflow           ? "stack overflow"
                   : memory           ? "invalid memory access"

@@ -76,6 +76,8 @@ int main(void) {
         kl_unit unit;
         kl_unit_read(source.data, "/own", &unit);
         CHECK(!kl_host_lacks_headers(&unit) && !kl_host_uses_volatile(&unit));
+        size_t name = kl_host_find_initialized_shared(&unit);
+        CHECK(!name || kl_unit_at(&unit, name).kind == KL_TOKEN_WORD);
         kl_host_rewrite(&unit, round % 2);
         if (round % 3 == 0)
             kl_host_prune(&unit);

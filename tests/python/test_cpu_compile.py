@@ -106,6 +106,26 @@ def test_what_no_gpu_would_take_is_refused(source, message):
         kl.compile(source, device="cpu")
 
 
+@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "__shared__ float s = 0",
+        "__shared__ float s{}",
+        "__shared__ float s(1)",
+        "static __shared__ int a[2], s[2][2] = {}, b",
+        "volatile int __shared__ s[2] __align__(8) {1, 2}",
+        "__shared__ struct { int x; } s = {1}",
+        "__shared__ int (*s)[2] = nullptr",
+        "extern __shared__ int s[] = {1}",
+    ],
+)
+def test_shared_memory_takes_no_initializer(declaration, check):
+    with pytest.raises(kl.CompileError, match="variable s has an initializer at <source>:2") as e:
+        kl.compile(f"__global__ void k() {{\n{declaration};\n}}", device="cpu", check=check)
+    assert f"    2 | {declaration};" in e.value.log
+
+
 def test_a_cubin_is_refused(tmp_path):
     header = bytearray(b"\x7fELF\x02\x01\x01".ljust(64, b"\0"))
     header[18] = 190

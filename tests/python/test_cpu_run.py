@@ -93,6 +93,23 @@ __global__ void long_rows(long long **rows, long long *o) {
 }
 __global__ void heap(int *o) { int *p = (int *)malloc(400); p[o[t] + 99] = t; __syncthreads();
                                o[t] = p[99]; free(p); }
+__global__ void bad_report() { __assert_fail("false", (const char *)8, 1, ""); }
+__shared__ float outer;
+__device__ float &inner() { __shared__ float s[3]; return s[2]; }
+__global__ void never_zeroed(float *o) {
+    __shared__ float own;
+    __shared__ double wide;
+    extern __shared__ float rest[];
+    if (t == 0) own += 1, wide += 1, outer += 1, inner() += 1, rest[2] += 1;
+    __syncthreads();
+    if (t == 1) {
+        o += 10 * blockIdx.x;
+        o[0] = own, o[1] = wide, o[2] = outer, o[3] = inner(), o[4] = rest[2];
+        own = wide = outer = inner() = rest[2] = 7;
+    }
+    __syncthreads();
+    if (t == 1) o[5] = own, o[6] = wide, o[7] = outer, o[8] = inner(), o[9] = rest[2];
+}
 """
 
 
@@ -142,6 +159,12 @@ def test_faults_name_the_block_and_thread(kernel, parts):
 def test_a_crash_is_an_error():
     with pytest.raises(kl.DeviceError, match="(?s)invalid memory access.*check=True"):
         load()["iota"][8, 32](None)
+    assert still_works()
+
+
+def test_a_crash_while_reporting_a_fault_gives_one_message():
+    with pytest.raises(kl.DeviceError, match=r"failed: invalid memory access in block \(0, 0, 0\)"):
+        load()["bad_report"][1, 1]()
     assert still_works()
 
 
@@ -293,6 +316,13 @@ def test_check_stops_the_write_before_it_happens():
     with pytest.raises(kl.DeviceError, match="argument 2"):
         load(check=True)["copy"][1, 20](floats(20) + 1, whole[:10], 0, 0)
     assert whole.tolist() == [1] * 10 + [0] * 10
+
+
+def test_check_starts_each_blocks_shared_memory_as_garbage():
+    for blocks in (1, 50):
+        out = floats((blocks, 2, 5))
+        load(check=True)["never_zeroed"][blocks, 2, 12](out)
+        assert np.isnan(out[:, 0]).all() and (out[:, 1] == 7).all()
 
 
 def test_check_trusts_memory_of_unknown_size():

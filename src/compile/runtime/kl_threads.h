@@ -122,6 +122,10 @@ template <class Body> void run_threads(const void *closure, unsigned first) {
     if (first)
         x = first % size.x, y = first / size.x % size.y, z = first / size.x / size.y;
     interleaved = first != 0;
+#ifdef __KL_CHECK
+    if (!first)
+        context->spoil_shared(context, nullptr);
+#endif
     for (; z < size.z; z++, y = 0)
         for (; y < size.y; y++, x = 0)
             for (; x < size.x; x++) {
@@ -199,6 +203,7 @@ template <class Type> struct padded {
     __KL_UNCHECKED Type &enrol(kl_cpu_shared &entry, const char *name) {
         entry = {shared_variables, name, bytes + KL_CPU_SHARED_PADDING, sizeof(Type)};
         context->shared_variables = shared_variables = &entry;
+        context->spoil_shared(context, &entry);
         return *reinterpret_cast<Type *>(bytes + KL_CPU_SHARED_PADDING);
     }
 };
@@ -208,6 +213,20 @@ template <class Type> struct padded {
 template <int Number> volatile char refused;
 
 } // namespace __kl
+
+/* -fsanitize=return,unreachable calls these with a place that starts like a site. */
+extern "C" {
+__KL_UNCHECKED __attribute__((used, noreturn)) void __ubsan_handle_missing_return(void *place) {
+    __kl::fail("missing return in the function", *static_cast<__kl::site *>(place),
+               "it reached its end without returning a value\n"
+               "  fix: return a value on every path, or declare the function void");
+}
+
+__KL_UNCHECKED __attribute__((used, noreturn)) void
+__ubsan_handle_builtin_unreachable(void *place) {
+    __kl::fail("__builtin_unreachable() was reached", *static_cast<__kl::site *>(place));
+}
+}
 
 inline void __syncthreads(__kl::site at = __kl::here()) {
     __kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads", at, KL_CPU_MAX_THREADS);
