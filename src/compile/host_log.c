@@ -1,6 +1,7 @@
 #include "compile/host_log.h"
 
 #include "base/text.h"
+#include "compile/advice.h"
 
 #include <stdlib.h>
 
@@ -209,12 +210,12 @@ kl_error *kl_host_explain(const kl_request *request, const kl_unit *unit, const 
                 return refuse(request, unit, &features[f], i);
     }
     char *missing = kl_host_missing_header(log);
-    kl_error *err =
-        missing ? kl_error_compile(log,
-                                   "cannot compile %s for the cpu device: header %s is missing\n"
-                                   "  fix: add its folder to include_dirs",
-                                   request->path, missing)
-                : kl_error_compile(log, "cannot compile %s for the cpu device", request->path);
+    if (!missing)
+        return kl_error_compile(log, "cannot compile %s for the cpu device", request->path);
+    const char *advice = kl_header_advice(missing);
+    kl_error *err = kl_error_compile(
+        log, "cannot compile %s for the cpu device: header %s is missing\n  fix: %s", request->path,
+        missing, advice ? advice : "add its folder to include_dirs");
     kl_free(missing);
     return err;
 }

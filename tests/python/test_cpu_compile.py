@@ -98,7 +98,10 @@ def test_installed_cuda_libraries_are_hidden_but_the_users_own_headers_are_not(t
             "__global__ void k(int *o) { __shared__ int s[12289]; s[*o] = 1; *o = s[o[1]]; }",
             "more than 48 KiB of static shared memory",
         ),
-        ('#include "absent.h"', "header absent.h is missing"),
+        ('#include "absent.h"', "header absent.h is missing\n  fix: add its folder"),
+        ("#include <torch/extension.h>", "torch/extension.h is missing\n  fix: .*remove this"),
+        ("#include <ATen/ATen.h>", "ATen.h is missing\n  fix: .*remove this"),
+        ('#include "c10/util/Half.h"', "Half.h is missing\n  fix: .*remove this"),
     ],
 )
 def test_what_no_gpu_would_take_is_refused(source, message):
