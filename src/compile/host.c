@@ -286,9 +286,9 @@ static kl_error *try_compiling(job *j, bool *ok) {
 static kl_error *compile(job *j) {
     size_t log_start = j->log.size;
     bool ok = false;
-    size_t initialized = kl_host_find_initialized_shared(&j->unit);
-    if (initialized)
-        return kl_host_explain_initialized_shared(j->request, &j->unit, initialized);
+    size_t bad = kl_host_find_bad_shared(&j->unit);
+    if (bad)
+        return kl_host_explain_bad_shared(j->request, &j->unit, bad);
     kl_host_rewrite(&j->unit, j->request->check);
     kl_error *err = try_compiling(j, &ok);
     if (!err && !ok && kl_host_prune(&j->unit)) {

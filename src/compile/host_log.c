@@ -152,9 +152,22 @@ kl_error *kl_host_explain_refusal(const kl_request *request, const kl_unit *unit
     return refuse(request, unit, &f, index);
 }
 
-kl_error *kl_host_explain_initialized_shared(const kl_request *request, const kl_unit *unit,
-                                             size_t index) {
+/* NVIDIA's compilers warn, and put it in local or global memory. */
+static kl_error *refuse_anonymous_union(const kl_request *request, const kl_unit_token *at) {
+    kl_buf log = log_at(request, at, "__shared__ does not apply to", "an anonymous union");
+    kl_error *err = kl_error_compile(
+        kl_buf_text(&log),
+        "cannot compile %s for the cpu device: the anonymous union at %s:%u would not be in shared "
+        "memory on a GPU\n  fix: name the variable, as in __shared__ union { ... } u;",
+        request->path, at->file, at->line);
+    kl_buf_free(&log);
+    return err;
+}
+
+kl_error *kl_host_explain_bad_shared(const kl_request *request, const kl_unit *unit, size_t index) {
     const kl_unit_token *at = &unit->tokens[index];
+    if (kl_unit_is(unit, index, "union"))
+        return refuse_anonymous_union(request, at);
     char *name = kl_strndup(at->token.text, at->token.length);
     if (!name)
         return kl_error_no_memory();

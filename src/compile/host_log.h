@@ -21,8 +21,7 @@ kl_error *kl_host_explain(const kl_request *request, const kl_unit *unit, const 
 kl_error *kl_host_explain_link(const kl_request *request, const kl_unit *unit, const char *log);
 /* The error for the asm statement or the launch that starts at this token. */
 kl_error *kl_host_explain_refusal(const kl_request *request, const kl_unit *unit, size_t index);
-/* The error for the __shared__ variable that this token names. */
-kl_error *kl_host_explain_initialized_shared(const kl_request *request, const kl_unit *unit,
-                                             size_t index);
+/* The error for what kl_host_find_bad_shared found. */
+kl_error *kl_host_explain_bad_shared(const kl_request *request, const kl_unit *unit, size_t index);
 
 #endif

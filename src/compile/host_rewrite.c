@@ -260,8 +260,6 @@ static void rewrite_shared(kl_unit *unit, size_t keyword, bool check) {
 
 static bool has_initializer(const kl_unit *unit, size_t name) {
     size_t i = name + 1;
-    if (kl_unit_is(unit, name, "union"))
-        return false;
     /* In  float (s)[4]  the name found is the type's. */
     if (kl_unit_is(unit, i, "("))
         return kl_unit_is_any(unit, kl_unit_skip(unit, i), " , ; ") &&
@@ -271,13 +269,13 @@ static bool has_initializer(const kl_unit *unit, size_t name) {
     return kl_unit_is_any(unit, i, " = { ");
 }
 
-size_t kl_host_find_initialized_shared(const kl_unit *unit) {
+size_t kl_host_find_bad_shared(const kl_unit *unit) {
     for (size_t keyword = 1; keyword < unit->count; keyword++) {
         if (!kl_unit_is(unit, keyword, "__shared__"))
             continue;
         kl_span span = statement_around(unit, keyword);
         for (size_t i = keyword, name; (name = kl_unit_next_variable(unit, span, &i));)
-            if (has_initializer(unit, name))
+            if (kl_unit_is(unit, name, "union") || has_initializer(unit, name))
                 return name;
     }
     return 0;
@@ -331,6 +329,13 @@ static void rewrite_launch(kl_unit *unit, size_t open, size_t device_body) {
     }
 }
 
+/* tile[0][i] is a way to reach every row, but GCC takes it to stay in the first. It assumes nothing
+ * of the kind about a row that it cannot work out. */
+static bool is_first_row(const kl_unit *unit, size_t index) {
+    return unit->gcc >= 9 && kl_unit_is(unit, index, "0") && kl_unit_is(unit, index - 1, "[") &&
+           kl_unit_is(unit, index + 1, "]") && kl_unit_is(unit, index + 2, "[");
+}
+
 static void rewrite_token(kl_unit *unit, size_t i, size_t device_body, bool check) {
     const kl_unit_token *t = &unit->tokens[i];
     if (t->replacement && !kl_unit_is(unit, i, "__shared__"))
@@ -349,6 +354,8 @@ static void rewrite_token(kl_unit *unit, size_t i, size_t device_body, bool chec
         rewrite_asm(unit, i);
     else if (is_triple(unit, i, "<<<") && !kl_unit_is(unit, i - 1, "operator"))
         rewrite_launch(unit, i, device_body);
+    else if (is_first_row(unit, i))
+        kl_unit_replace(unit, i, "::__kl::first_row()");
 }
 
 /* Returns the { of its body if it defines a function that runs on the device, else 0. */
@@ -402,7 +409,9 @@ bool kl_host_lacks_headers(const kl_unit *unit) {
         " INFINITY NAN HUGE_VAL HUGE_VALF M_E M_LOG2E M_LOG10E M_LN2 M_LN10 M_PI M_PI_2 M_PI_4 "
         "M_1_PI M_2_PI M_2_SQRTPI M_SQRT2 M_SQRT1_2 CHAR_BIT UCHAR_MAX SHRT_MIN SHRT_MAX USHRT_MAX "
         "INT_MIN INT_MAX UINT_MAX LONG_MIN LONG_MAX ULONG_MAX LLONG_MIN LLONG_MAX ULLONG_MAX "
-        "RAND_MAX "
+        "RAND_MAX SCHAR_MIN SCHAR_MAX INT8_MIN INT8_MAX UINT8_MAX INT16_MIN INT16_MAX UINT16_MAX "
+        "INT32_MIN INT32_MAX UINT32_MAX INT64_MIN INT64_MAX UINT64_MAX SIZE_MAX FLT_MAX FLT_MIN "
+        "FLT_EPSILON DBL_MAX DBL_MIN DBL_EPSILON ulong intptr_t "
         "offsetof int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t uintptr_t std ";
     bool seen[sizeof names] = {0};
     for (size_t i = 1; i < unit->count; i++) {

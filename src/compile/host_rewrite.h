@@ -15,8 +15,9 @@
 
 void kl_host_rewrite(kl_unit *unit, bool check);
 
-/* The name of the first __shared__ variable that has an initializer, which CUDA forbids, or 0. */
-size_t kl_host_find_initialized_shared(const kl_unit *unit);
+/* Finds the first __shared__ declaration that a GPU would not honour. Returns the name of a
+ * variable that has an initializer, or the keyword of an anonymous union, or 0. */
+size_t kl_host_find_bad_shared(const kl_unit *unit);
 
 /* Whether the user's code has anything volatile, and so needs the runtime's hooks. */
 bool kl_host_uses_volatile(const kl_unit *unit);

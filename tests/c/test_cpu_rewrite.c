@@ -76,7 +76,7 @@ int main(void) {
         kl_unit unit;
         kl_unit_read(source.data, "/own", &unit);
         CHECK(!kl_host_lacks_headers(&unit) && !kl_host_uses_volatile(&unit));
-        size_t name = kl_host_find_initialized_shared(&unit);
+        size_t name = kl_host_find_bad_shared(&unit);
         CHECK(!name || kl_unit_at(&unit, name).kind == KL_TOKEN_WORD);
         kl_host_rewrite(&unit, round % 2);
         if (round % 3 == 0)

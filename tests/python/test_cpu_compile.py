@@ -93,6 +93,10 @@ def test_installed_cuda_libraries_are_hidden_but_the_users_own_headers_are_not(t
         ("#include <cstdlib>\n__global__ void k() { exit(1); }", "uses exit and that is host code"),
         ("__global__ void k() { throw 1; }", "cannot exit, throw"),
         ("#include <iostream>\n__global__ void k() { std::cout << 1; }", "uses std::.*host code"),
+        (
+            "__global__ void k() {\n__shared__ union { int a; float b; }; }",
+            "anonymous union at <source>:2 would not be in shared memory on a GPU",
+        ),
         ("__global__ void k(int &x) {}", "reference parameter"),
         (
             "__global__ void k(int *o) { __shared__ int s[12289]; s[*o] = 1; *o = s[o[1]]; }",
@@ -127,6 +131,15 @@ def test_shared_memory_takes_no_initializer(declaration, check):
     with pytest.raises(kl.CompileError, match="variable s has an initializer at <source>:2") as e:
         kl.compile(f"__global__ void k() {{\n{declaration};\n}}", device="cpu", check=check)
     assert f"    2 | {declaration};" in e.value.log
+
+
+def test_some_host_code_runs_though_a_gpu_rejects_it():
+    source = """int seven = 7;
+    int plain() { return seven; }
+    __global__ void k(int *o) { *o = plain(); }"""
+    assert run(source)[0] == 7
+    with pytest.raises(kl.CompileError, match="host"):
+        kl.compile(source, arch="sm_90")
 
 
 def test_a_cubin_is_refused(tmp_path):
@@ -232,6 +245,35 @@ def test_forms_of_shared_memory(check):
         if (threadIdx.x == 0) memcpy(o, found, sizeof found);
     }"""
     assert run(source, 2, 4, check=check)[:10] == [1, 1, 1, 2, 3, 4, 5, 6, 16, 0]
+
+
+IDIOMS = """
+#include <cooperative_groups.h>
+#include <cuda_fp16.h>
+#include <math_constants.h>
+__global__ void k(int *o) {
+    __shared__ union { float real; int bits; } u;
+    __shared__ half halves[2];
+    volatile half *shaky = halves;
+    auto block = cooperative_groups::this_thread_block();
+    if (threadIdx.x == 1) u.real = 2, shaky[0] = half(3), shaky[1] = shaky[0];
+    block.barrier_wait(block.barrier_arrive());
+    if (threadIdx.x == 1) return;
+    __prof_trigger(0);
+    o[0] = u.bits >> 28;
+    o[1] = half(shaky[1]) + halves[0];
+    o[2] = 1000 * CUDART_SQRT_2PI * CUDART_2_OVER_PI_F * CUDART_THIRD_F;
+    o[3] = (FLT_MAX > 1e38f) + (1 / FLT_EPSILON) + UINT8_MAX;
+}"""
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_less_common_idioms(check):
+    assert run(IDIOMS, 2, check=check)[:4] == [4, 6, 531, 2**23 + 256]
+
+
+def test_those_idioms_are_valid_cuda():
+    assert [kernel.name for kernel in kl.compile(IDIOMS, arch="sm_90").kernels] == ["k"]
 
 
 def test_forms_of_device_variables():
@@ -391,6 +433,7 @@ def test_a_compile_leaves_no_files(tmp_path, monkeypatch, cache):
 def test_clang(check, monkeypatch):
     monkeypatch.setenv("CXX", "clang++")
     test_forms_of_shared_memory(check)
+    test_less_common_idioms(check)
     path = Path(__file__).parents[1] / "kernels/reductions.cu"
     x, out = np.arange(640, dtype=np.int32), np.zeros(1, np.int32)
     kl.load(path, device="cpu", check=check)["last_block_sum"][10, 64](x, x[:10].copy(), out)

@@ -94,6 +94,13 @@ __global__ void long_rows(long long **rows, long long *o) {
 __global__ void heap(int *o) { int *p = (int *)malloc(400); p[o[t] + 99] = t; __syncthreads();
                                o[t] = p[99]; free(p); }
 __global__ void bad_report() { __assert_fail("false", (const char *)8, 1, ""); }
+__global__ void split_barrier(int *o) {
+    auto grid = cooperative_groups::this_grid();
+    atomicAdd(o, 1);
+    auto token = grid.barrier_arrive();
+    grid.barrier_wait(static_cast<decltype(token) &&>(token));
+    o[1 + grid.thread_rank()] = *o;
+}
 __shared__ float outer;
 __device__ float &inner() { __shared__ float s[3]; return s[2]; }
 __global__ void never_zeroed(float *o) {
@@ -204,6 +211,12 @@ def test_a_small_grid_may_wait_for_all_its_blocks():
     out = ints(blocks)
     load()["own_barrier"][blocks, 32](ints(1), out)
     assert out.tolist() == [blocks] * blocks
+
+
+def test_a_grid_may_arrive_and_then_wait():
+    out = ints(13)
+    load()["split_barrier"].configure(4, 3, cooperative=True)(out)
+    assert out.tolist() == [12] * 13
 
 
 def test_locals_survive_a_barrier():

@@ -51,6 +51,11 @@ __global__ void across_rows(int *o) {
     __syncthreads();
     for (int i = 0; i < 16; i++) o[0] += tile[0][i];
     o[1] = tile[3][3];
+    int own[2][2][2] = {};
+    own[0][0][7 + o[7]] = 9;
+    o[2] = own[1][1][1];
+    constexpr int known[1][2] = {{1, 2}};
+    static_assert(known[0][1] == 2);
 }
 struct Lazy { int n; __device__ Lazy() {} };
 __device__ void *operator new(size_t, Lazy *place) { return place; }
@@ -106,7 +111,7 @@ def test_running_off_the_end_is_an_error(compiler, check, kernel, what, line, th
         ("punning", 1, [4, 3, 26]),
         ("overflow", 1, [1, 31, 1]),
         ("null_pointer", 1, [2]),
-        ("across_rows", 1, [120, 15]),
+        ("across_rows", 1, [120, 15, 9]),
         ("constructed", 1, [9]),
         ("partly_set", 2, [6, 2, 0, 0, 0, 0, 1]),
     ],

@@ -138,6 +138,9 @@ def bits32():
         pairs = zip(fields(x, width, is_signed), fields(y, 8, is_signed)[start:], strict=False)
         return z + sum(p * q for p, q in pairs)
 
+    def differences(x, y, *form):
+        return sum(abs(p - q) for p, q in zip(fields(x, *form), fields(y, *form), strict=True))
+
     functions = {
         "__popc(a)": lambda x, y, z: x.bit_count(),
         "__clz(a)": lambda x, y, z: 32 - x.bit_length(),
@@ -165,6 +168,10 @@ def bits32():
         "__dp4a(int(a), int(b), int(c))": lambda *v: dot(*v, 8, True),
         "__dp2a_lo(a, b, c)": lambda *v: dot(*v, 16, False),
         "__dp2a_hi(int(a), int(b), int(c))": lambda *v: dot(*v, 16, True, 2),
+        "__vsadu4(a, b)": lambda x, y, z: differences(x, y, 8, False),
+        "__vsads4(a, b)": lambda x, y, z: differences(x, y, 8, True),
+        "__vsadu2(a, b)": lambda x, y, z: differences(x, y, 16, False),
+        "__vsads2(a, b)": lambda x, y, z: differences(x, y, 16, True),
         "min(int(a), int(b))": lambda x, y, z: min(s(x), s(y)),
         "max(int(a), b)": lambda x, y, z: max(x, y),
         "abs(int(a | 1))": lambda x, y, z: abs(s(x | 1)),
@@ -300,6 +307,10 @@ def exact_math(value, dtype):
             "isinf(a) != 0": np.isinf(a),
             "isfinite(a) != 0": np.isfinite(a),
             "signbit(c) != 0": c < 0,
+            "__isnanf(a) && __isnan(a)": np.isnan(a),
+            "__isinff(a) && __isinf(a)": np.isinf(a),
+            "__finitef(a) && __finite(a)": np.isfinite(a),
+            "__signbitf(c) && __signbit(c)": c < 0,
             "__saturatef(a)": np.nan_to_num(a.astype("f4").clip(0, 1)),
             "sinpi(rint(c))": 0,
             "cospi(rint(c))": 1 - 2 * (np.rint(c) % 2),

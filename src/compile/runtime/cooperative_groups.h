@@ -49,6 +49,14 @@ class thread_block : public thread_group {
     static void sync(__kl::site at = __kl::here()) {
         __kl::wait(KL_CPU_SYNC_THREADS, "block.sync()", at, KL_CPU_MAX_THREADS);
     }
+    /* A thread counts as having arrived once it waits. */
+    struct arrival_token {};
+    static arrival_token barrier_arrive() {
+        return {};
+    }
+    static void barrier_wait(arrival_token &&, __kl::site at = __kl::here()) {
+        __kl::wait(KL_CPU_SYNC_THREADS, "block.barrier_wait()", at, KL_CPU_MAX_THREADS);
+    }
     static unsigned thread_rank() {
         return __kl::thread_rank();
     }
@@ -78,6 +86,13 @@ class grid_group : public thread_group {
 
     bool is_valid() const {
         return __kl::context->cooperative;
+    }
+    typedef unsigned arrival_token;
+    arrival_token barrier_arrive() const {
+        return 0;
+    }
+    void barrier_wait(arrival_token &&, __kl::site at = __kl::here()) const {
+        sync(at);
     }
     static unsigned long long block_rank() {
         return (blockIdx.z * 1ull * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;

@@ -222,6 +222,16 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         operator Half##_raw() const {                                                              \
             return {__x};                                                                          \
         }                                                                                          \
+        operator Half##_raw() const volatile {                                                     \
+            return {__x};                                                                          \
+        }                                                                                          \
+        Half &operator=(const Half##_raw &raw) {                                                   \
+            __x = raw.x;                                                                           \
+            return *this;                                                                          \
+        }                                                                                          \
+        void operator=(const Half##_raw &raw) volatile {                                           \
+            __x = raw.x;                                                                           \
+        }                                                                                          \
         __KL_HALF_CAST(signed char)                                                                \
         __KL_HALF_CAST(unsigned char)                                                              \
         __KL_HALF_CAST(short)                                                                      \

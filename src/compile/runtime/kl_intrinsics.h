@@ -190,6 +190,19 @@ __KL_PACKED_BOTH(__vmin, a < b ? a : b);
 __KL_PACKED_BOTH(__vmax, a < b ? b : a);
 __KL_PACKED_BOTH(__vabsdiff, a < b ? b - a : a - b);
 
+#define __KL_PACKED_SUM(name, difference, width)                                                   \
+    inline unsigned name(unsigned x, unsigned y) {                                                 \
+        unsigned sum = 0;                                                                          \
+        for (unsigned rest = difference(x, y); rest; rest >>= width)                               \
+            sum += rest & ((1 << width) - 1);                                                      \
+        return sum;                                                                                \
+    }
+
+__KL_PACKED_SUM(__vsadu4, __vabsdiffu4, 8);
+__KL_PACKED_SUM(__vsads4, __vabsdiffs4, 8);
+__KL_PACKED_SUM(__vsadu2, __vabsdiffu2, 16);
+__KL_PACKED_SUM(__vsads2, __vabsdiffs2, 16);
+
 /* Rounding */
 
 namespace __kl {

@@ -200,16 +200,22 @@ abs(Type x) {
     return x <= 0 ? 0 - x : x;
 }
 
-#define __KL_CLASSIFY(name)                                                                        \
+#define __KL_CLASSIFY(name, inner)                                                                 \
     template <class Real>                                                                          \
     inline typename __kl::only_if<__kl::is_real<Real>, bool>::type name(Real x) {                  \
         return __builtin_##name(x);                                                                \
+    }                                                                                              \
+    template <class Real> inline int inner(Real x) {                                               \
+        return __builtin_##name(double(x)) != 0;                                                   \
+    }                                                                                              \
+    template <class Real> inline int inner##f(Real x) {                                            \
+        return __builtin_##name(float(x)) != 0;                                                    \
     }
 
-__KL_CLASSIFY(isnan);
-__KL_CLASSIFY(isinf);
-__KL_CLASSIFY(isfinite);
-__KL_CLASSIFY(signbit);
+__KL_CLASSIFY(isnan, __isnan);
+__KL_CLASSIFY(isinf, __isinf);
+__KL_CLASSIFY(isfinite, __finite);
+__KL_CLASSIFY(signbit, __signbit);
 
 #define __KL_MIN_MAX_AS(min, max, Result, One, Other)                                              \
     inline Result min(One a, Other b) {                                                            \

@@ -27,6 +27,7 @@
 #define __maxnreg__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
+#define __prof_trigger(counter) ((void)0)
 /* The compiler would take it that no other thread writes through the pointer during a barrier. */
 #define __restrict__
 #define __restrict
@@ -57,6 +58,7 @@ typedef unsigned short ushort;
 
 /* For a source that counts on the headers that nvcc includes unasked. */
 #ifdef __KL_LIKE_NVCC
+#include <float.h>
 #include <limits.h>
 #include <math.h>
 #include <stddef.h>

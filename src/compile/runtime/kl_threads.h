@@ -35,6 +35,19 @@ template <class To, class From> inline To bits_as(const From &from) {
     return to.value;
 }
 
+#if __GNUC__ >= 9
+/* Zero, which the optimiser does not know. */
+__attribute__((always_inline)) inline int hidden_zero() {
+    int zero = 0;
+    asm("" : "+r"(zero));
+    return zero;
+}
+
+__attribute__((always_inline)) constexpr int first_row() {
+    return __builtin_is_constant_evaluated() ? 0 : hidden_zero();
+}
+#endif
+
 static thread_local kl_cpu_context *context;
 /* Set once a thread of this block has waited: from then on the device starts each thread. */
 static thread_local bool interleaved;
