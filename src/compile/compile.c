@@ -18,7 +18,7 @@ typedef struct choice {
     int driver_major; /* 0 without a driver */
     kl_toolkit_search search;
     kl_strings refusals;  /* a line for each toolkit passed over */
-    kl_program lacking;   /* the first result that lacked a header */
+    kl_program lacking;   /* the last result that lacked a header */
     char *header;         /* that header */
     bool header_is_cudas; /* one of the toolkit's own headers asked for it */
     bool compiler_ran;
@@ -39,14 +39,20 @@ static bool has_header(const kl_toolkit *toolkit, const char *name) {
     return found;
 }
 
+/* A toolkit is tried only if it may get further than the one before, so the last result is kept. */
 static void note_lacking(choice *c, const kl_toolkit *toolkit, kl_program *program) {
-    if (!c->header && (c->header = kl_nvrtc_missing_header(program->log))) {
-        for (size_t i = 0; i < toolkit->include_dirs.count; i++)
-            c->header_is_cudas |= strstr(program->log, toolkit->include_dirs.items[i]) != NULL;
-        c->lacking = *program;
-        *program = (kl_program){0};
+    char *header = kl_nvrtc_missing_header(program->log);
+    if (!header) {
+        kl_program_free(program);
+        return;
     }
-    kl_program_free(program);
+    kl_free(c->header);
+    kl_program_free(&c->lacking);
+    c->header = header;
+    c->lacking = *program;
+    c->header_is_cudas = false;
+    for (size_t i = 0; i < toolkit->include_dirs.count; i++)
+        c->header_is_cudas |= strstr(program->log, toolkit->include_dirs.items[i]) != NULL;
 }
 
 /* Sets *done unless the next toolkit should be tried. */

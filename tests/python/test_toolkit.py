@@ -79,8 +79,10 @@ def test_no_toolkit_lists_the_search(tmp_path, monkeypatch):
 
 def test_a_missing_cuda_header_says_what_to_install(monkeypatch):
     monkeypatch.delenv("KERNLINK_CUDA_HOME", raising=False)
-    with refused("cub/none.cuh", "looked in", "pip install 'kernlink[cuda1", error=kl.CompileError):
-        offline("#include <cub/none.cuh>")
+    with refused(
+        "header cub/none.cuh is", "looked in", "pip install 'kernlink[cuda1", error=kl.CompileError
+    ):
+        offline("#include <cub/version.cuh>\n#include <cub/none.cuh>")
 
 
 @pytest.mark.own_process(fake_driver=True, FAKE_CUDA_VERSION="12040")
