@@ -84,6 +84,18 @@ static void note_vtable(const open_set *set, const kl_object *object, const char
     kl_free(typeinfo);
 }
 
+/* The optimizer renames a local function that it copies or merges: f.constprop.0, f.lto_priv.0. */
+static const char *source_name(const char *name, const Elf64_Sym *symbol, char *room, size_t size) {
+    const char *dot = strchr(name, '.');
+    if (!dot || (size_t)(dot - name) >= size ||
+        (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC &&
+         !kl_starts_with_any(dot, ".lto_priv. .llvm.")))
+        return name;
+    memcpy(room, name, (size_t)(dot - name));
+    room[dot - name] = '\0';
+    return room;
+}
+
 void kl_gather_hidden(kl_facts *facts) {
     kl_exam *exam = facts->exam;
     open_set set = open_symbols(facts);
@@ -98,6 +110,8 @@ void kl_gather_hidden(kl_facts *facts) {
             const char *name = kl_elf_symbol_at(&table, j, &symbol);
             if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
                 continue;
+            char room[1024];
+            name = source_name(name, &symbol, room, sizeof room);
             kl_missing *missing;
             for (size_t at = SIZE_MAX; (missing = next_named(&set, name, &at));)
                 if (!missing->hider && !kl_dynamic_find_any(object->dynamic, name))
@@ -163,6 +177,16 @@ static void find_near_misses(const open_set *set, const char *path, const kl_elf
     }
 }
 
+/* libX.so.2 while libX.so.1 is loaded. Linking both is no cure. */
+static bool is_other_release(const kl_load *load, const char *soname) {
+    const char *suffix = strstr(soname, ".so.");
+    size_t length = suffix ? (size_t)(suffix - soname) + strlen(".so.") : 0;
+    for (size_t i = 0; suffix && i < load->object_count; i++)
+        if (strncmp(kl_object_name(load->objects[i]), soname, length) == 0)
+            return true;
+    return false;
+}
+
 static void try_library(const open_set *set, const char *path, const kl_library_file *file) {
     kl_exam *exam = set->facts->exam;
     const char *soname = file->dynamic.soname ? file->dynamic.soname : kl_path_base(path);
@@ -171,10 +195,15 @@ static void try_library(const open_set *set, const char *path, const kl_library_
                               loaded->place.file->device != file->device);
     if (!loaded && set->folders == OF_THE_USER && set->count <= MOST_FOR_NEAR_MISSES)
         find_near_misses(set, path, &file->dynamic.symbols);
+    const kl_runtime *runtime = kl_runtime_of_library(soname);
     for (size_t i = 0; i < set->count; i++) {
+        if (runtime && runtime == kl_runtime_of_symbol(set->items[i].lookup.name))
+            set->items[i].missing->has_runtime = true;
         if (!kl_dynamic_find(&file->dynamic, &set->items[i].lookup))
             continue;
-        if (set->folders == OFF_THE_PATH)
+        if (!loaded && is_other_release(&exam->load, soname))
+            set->items[i].missing->other_release = kl_say(exam->arena, "%s", path);
+        else if (set->folders == OFF_THE_PATH)
             set->items[i].missing->stray = kl_say(exam->arena, "%s", path);
         else if (!is_copy)
             offer_exporter(exam, set->items[i].missing, path);
@@ -276,6 +305,59 @@ static void list_folders(kl_exam *exam, kl_strings *out) {
     }
 }
 
+static bool has_local(const kl_library_file *file, const char *name) {
+    kl_elf_symbols table = kl_elf_symbol_table(&file->dynamic.elf, SHT_SYMTAB);
+    for (size_t i = 0; i < table.count; i++) {
+        Elf64_Sym symbol;
+        if (kl_equal(kl_elf_symbol_at(&table, i, &symbol), name) && symbol.st_shndx != SHN_UNDEF)
+            return true;
+    }
+    return false;
+}
+
+/* The libraries in those folders of the needer's own RUNPATH or RPATH that serve it nothing. */
+static void list_unused(kl_exam *exam, const kl_object *needer, kl_strings *out) {
+    const char *list = needer->dynamic->runpath ? needer->dynamic->runpath : needer->dynamic->rpath;
+    kl_strings dirs = {0};
+    if (list)
+        kl_load_expand(&exam->load, needer, list, &dirs);
+    for (size_t i = 0; i < dirs.count; i++) {
+        bool used = kl_strings_has(&exam->doctor->system.default_dirs, dirs.items[i]);
+        for (size_t j = 0; j < needer->dependency_count; j++) {
+            const kl_object *library = needer->dependencies[j].object;
+            used |= !library || (library->place.dir && kl_equal(library->place.dir, dirs.items[i]));
+        }
+        if (!used)
+            kl_walk_libraries(dirs.items[i], 0, 1, out);
+    }
+    exam->arena->failed |= dirs.failed || out->failed;
+    kl_strings_free(&dirs);
+}
+
+/* A search path that serves nothing was given for a library that --as-needed then dropped. If one
+ * there has a name like the missing one, it joins the load, so that the later rules see it. */
+static void restore_dropped(kl_exam *exam, kl_missing *missing) {
+    kl_strings paths = {0};
+    list_unused(exam, missing->needer, &paths);
+    for (size_t i = 0; paths.count <= MOST_FOR_NEAR_MISSES && i < paths.count && !missing->dropped;
+         i++) {
+        const kl_library_file *file = kl_system_file(&exam->doctor->system, paths.items[i]);
+        if (!file || file->state != KL_FILE_SHARED || file == missing->needer->place.file)
+            continue;
+        bool hides = has_local(file, missing->symbol);
+        if (!hides && !(missing->near.path &&
+                        kl_system_file(&exam->doctor->system, missing->near.path) == file))
+            continue;
+        size_t faults = exam->load.fault_count;
+        missing->dropped = kl_say(exam->arena, "%s", paths.items[i]);
+        const kl_object *library = kl_load_open(&exam->load, missing->dropped, false);
+        exam->load.fault_count = faults;
+        missing->hider = hides ? library : NULL;
+        missing->near.path = NULL;
+    }
+    kl_strings_free(&paths);
+}
+
 void kl_gather_exporters(kl_facts *facts) {
     kl_exam *exam = facts->exam;
     const kl_system *system = &exam->doctor->system;
@@ -296,6 +378,9 @@ void kl_gather_exporters(kl_facts *facts) {
     set.folders = OFF_THE_PATH;
     for (size_t i = 0; i < nearby.count; i++)
         try_path(&set, &seen, nearby.items[i]);
+    for (size_t i = 0; set.count <= MOST_FOR_NEAR_MISSES && i < set.count; i++)
+        if (!set.items[i].missing->exporter && !set.items[i].missing->copy)
+            restore_dropped(exam, set.items[i].missing);
     exam->arena->failed |= dirs.failed || nearby.failed;
     kl_strings_free(&nearby);
     kl_strings_free(&dirs);

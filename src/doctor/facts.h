@@ -4,6 +4,7 @@
 #define KL_DOCTOR_FACTS_H
 
 #include "doctor/exam.h"
+#include "doctor/known.h"
 #include "symbol/name.h"
 #include "symbol/stem.h"
 
@@ -44,13 +45,17 @@ typedef struct kl_missing {
     const kl_object *hider;         /* has it as a local symbol */
     const char *exporter;           /* the path of a library that is not in scope and exports it */
     size_t exporter_rank;
-    const char *stray; /* an object file, or a library off the search path, that defines it */
+    const char *other_release; /* exports it, and is a loaded library under another number */
+    bool has_runtime;          /* the runtime whose prefix it has is installed */
+    const char *dropped; /* a library that the needer was meant to load, which has a name like it */
+    const char *stray;   /* an object file, or a library off the search path, that defines it */
     kl_near_miss near;
     const kl_relative *relatives;
     const kl_relative *related[KL_NAMES_OTHER_BOTH + 1]; /* the first in each relation */
     const kl_object *vtable;     /* has the vtable of the class whose typeinfo this is */
     const kl_relative *namesake; /* has the same last identifier, in another scope */
     kl_owner library, own;       /* among other files; the needer itself */
+    bool uses_prefix; /* the needer takes other names with this first word from that library */
 } kl_missing;
 
 typedef struct kl_facts {
@@ -62,14 +67,18 @@ typedef struct kl_facts {
 
 void kl_gather_copies(kl_facts *facts);    /* copy, other_version */
 void kl_gather_hidden(kl_facts *facts);    /* hider, vtable */
-void kl_gather_exporters(kl_facts *facts); /* exporter, stray, near, copy */
+void kl_gather_exporters(kl_facts *facts); /* exporter to near, copy; dropped, and its hider */
 void kl_gather_relatives(kl_facts *facts); /* relatives, related, library, own */
 void kl_gather_namesakes(kl_facts *facts); /* namesake */
 
 /* The file that defines names in the deepest shared scope owns the missing one. A tie goes to the
- * library. */
+ * library. So does a C prefix that the needer uses from it, and a scope of PyTorch's in which the
+ * needer has only local symbols: those come from PyTorch's headers. */
 static inline bool kl_is_owned_by_library(const kl_missing *missing) {
     const kl_owner *library = &missing->library, *own = &missing->own;
+    if (library->is_firm &&
+        (missing->uses_prefix || (!own->is_firm && kl_is_torch_name(&missing->name))))
+        return true;
     if (!library->object || library->depth != own->depth)
         return library->depth > own->depth;
     return library->is_firm || !own->is_firm;
@@ -103,8 +112,8 @@ typedef struct kl_rule {
 
 /* rules_exact.c: the name tells the cause, or exists as it is. */
 extern const kl_rule kl_rule_shadowed, kl_rule_shadowed_off_path, kl_rule_other_version,
-    kl_rule_python, kl_rule_device_object, kl_rule_device_link, kl_rule_hidden, kl_rule_not_linked,
-    kl_rule_absent_runtime;
+    kl_rule_python, kl_rule_device_object, kl_rule_device_link, kl_rule_hidden,
+    kl_rule_hidden_in_dropped, kl_rule_not_linked, kl_rule_absent_runtime;
 /* rules_similar.c: a name like it exists. */
 extern const kl_rule kl_rule_string_abi, kl_rule_linkage, kl_rule_scoped_linkage, kl_rule_rtti,
     kl_rule_template, kl_rule_signature;

@@ -1,5 +1,6 @@
 #include "doctor/known.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "symbol/stem.h"
 
@@ -45,6 +46,18 @@ bool kl_starts_with_any(const char *text, const char *words) {
         if (strncmp(text, words, length) == 0)
             return true;
     return false;
+}
+
+bool kl_equal_but_for_numbers(const char *a, const char *b) {
+    while (*a && *b) {
+        if (kl_is_digit(*a) && kl_is_digit(*b)) {
+            a += strspn(a, "0123456789");
+            b += strspn(b, "0123456789");
+        } else if (*a++ != *b++) {
+            return false;
+        }
+    }
+    return *a == *b;
 }
 
 const kl_runtime *kl_runtime_of_symbol(const char *symbol) {
@@ -262,6 +275,26 @@ bool kl_advise_public_api(kl_finding *finding, const kl_name *name) {
             return true;
         }
     return false;
+}
+
+/* LD_PRELOAD is split at spaces, with no way to quote one. LD_LIBRARY_PATH is not. */
+void kl_advise_preload(kl_finding *finding, const kl_strings *paths) {
+    kl_arena *arena = finding->arena;
+    const char *preload = "", *dirs = "";
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->items[i];
+        if (strchr(path, ' ')) {
+            dirs =
+                kl_say(arena, "%s%s%s", dirs, *dirs ? ":" : "", kl_keep(arena, kl_path_dir(path)));
+            path = kl_path_base(path);
+        }
+        preload = kl_say(arena, "%s%s%s", preload, i ? ":" : "", path);
+    }
+    arena->failed |= paths->failed;
+    kl_paste(finding, "export LD_PRELOAD=%s%s", kl_quote(arena, preload),
+             *dirs ? kl_say(arena, " LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
+                            kl_quote(arena, dirs))
+                   : "");
 }
 
 void kl_advise_rebuild(kl_finding *finding, const char *python) {

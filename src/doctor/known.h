@@ -18,6 +18,8 @@ const kl_runtime *kl_runtime_of_library(const char *file_name);
 
 /* Whether text starts with one of the words, which have spaces between them. */
 bool kl_starts_with_any(const char *text, const char *words);
+/* As libIex-3_1.so.30 and libIex-3_2.so.31 are. */
+bool kl_equal_but_for_numbers(const char *a, const char *b);
 bool kl_is_driver_library(const char *name);
 bool kl_is_nvidia_library(const char *name);
 bool kl_is_torch_library(const char *name);
@@ -44,6 +46,7 @@ const char *kl_short_name(kl_arena *arena, const kl_name *name);
 const char *kl_usual_substitute(const kl_name *name, const char **instead_of, const char **why);
 
 /* Each of these adds the fix. needer is how to name the file at fault. */
+void kl_advise_preload(kl_finding *finding, const kl_strings *paths);
 void kl_advise_driver(kl_finding *finding, const char *library);
 void kl_advise_version(kl_finding *finding, const char *needer, const char *library,
                        const char *version);

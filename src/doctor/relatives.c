@@ -5,11 +5,15 @@
 #include "doctor/facts.h"
 #include "doctor/known.h"
 
+#include <strings.h>
+
 /* A base library has a few names under many a common word, such as file_ or open_. */
 enum { MOST_RELATIVES = 4000, LEAST_FOR_A_BASE_PREFIX = 20, MOST_NAMESAKE_SCANS = 16 };
 
 typedef struct tally {
-    size_t firm, weak, local;
+    size_t firm, local;
+    size_t instantiated; /* any other weak symbol is an inline function, from anyone's header */
+    bool has_cxx;
 } tally;
 
 /* A stem or a scope that some missing symbol has. */
@@ -72,9 +76,10 @@ static void note_definition(const table *t, const kl_object *object, const char 
         if (!slot->tallies)
             return;
         tally *counts = &slot->tallies[object->index];
-        ++*(binding == STB_GLOBAL  ? &counts->firm
-            : binding == STB_LOCAL ? &counts->local
-                                   : &counts->weak);
+        counts->firm += binding == STB_GLOBAL;
+        counts->local += binding == STB_LOCAL;
+        counts->instantiated += binding != STB_GLOBAL && binding != STB_LOCAL && stem.is_template;
+        counts->has_cxx |= kl_starts_with(name, "_Z");
     }
 }
 
@@ -142,10 +147,50 @@ static bool is_common_verb(const kl_stem *stem) {
     return false;
 }
 
+/* Where no word break shows a prefix, the file's name may: libgzx.so has gzxopen. */
+static const kl_object *owner_by_name(const kl_load *load, const kl_missing *missing) {
+    if (kl_starts_with(missing->symbol, "__isoc"))
+        return kl_load_find(load, "libc.so.6");
+    for (size_t i = 0; i < missing->needer->dependency_count; i++) {
+        const kl_object *library = missing->needer->dependencies[i].object;
+        if (!library || !kl_starts_with(kl_object_name(library), "lib"))
+            continue;
+        const char *prefix = kl_object_name(library) + strlen("lib");
+        size_t length = strcspn(prefix, ".-");
+        if (length < 3 || strncasecmp(missing->symbol, prefix, length) != 0)
+            continue;
+        for (size_t j = 0; j < library->dynamic->symbols.count; j++) {
+            Elf64_Sym symbol;
+            const char *name = kl_elf_symbol_at(&library->dynamic->symbols, j, &symbol);
+            if (kl_symbol_is_exported(&symbol) && strncmp(name, missing->symbol, length) == 0)
+                return library;
+        }
+    }
+    return NULL;
+}
+
+static bool uses_prefix(const kl_missing *missing) {
+    const kl_elf_symbols *symbols = &missing->needer->dynamic->symbols;
+    for (size_t i = 0; i < symbols->count; i++) {
+        Elf64_Sym symbol;
+        kl_stem stem;
+        const char *name = kl_elf_symbol_at(symbols, i, &symbol);
+        if (symbol.st_shndx != SHN_UNDEF)
+            continue;
+        kl_stem_of(name, &stem);
+        if (stem.count && stem.pieces[0].hash == missing->stem.pieces[0].hash &&
+            kl_dynamic_find_any(missing->library.object->dynamic, name))
+            return true;
+    }
+    return false;
+}
+
 /* The needer's own weak symbols are inline functions from any header, and show nothing. Nor do its
  * local members of a class whose vtable it needs: those are the inline constructors that need it.
- */
-static void find_owners(const table *t, kl_missing *missing, const bool *may_own) {
+ * A C interface does not own a C++ function, such as the user's cudaForward(float *). And a library
+ * that the needer does not link cannot take from it a scope in which it exports names. */
+static void find_owners(const table *t, kl_missing *missing, const bool *may_own,
+                        const bool *linked) {
     const kl_load *load = &t->exam->load;
     for (size_t depth = 1; depth <= missing->stem.scope_count; depth++) {
         if (depth == 1 && is_common_verb(&missing->stem))
@@ -154,9 +199,13 @@ static void find_owners(const table *t, kl_missing *missing, const bool *may_own
         for (size_t i = 0; tallies && i < load->object_count; i++) {
             const kl_object *object = load->objects[i];
             bool own = object == missing->needer;
+            if (!own && ((missing->name.is_cxx && !tallies[i].has_cxx) ||
+                         (!linked[i] && tallies[missing->needer->index].firm)))
+                continue;
             size_t locals =
                 *missing->name.special && depth == missing->stem.scope_count ? 0 : tallies[i].local;
-            kl_owner owner = {object, depth, tallies[i].firm + (own ? locals : tallies[i].weak),
+            kl_owner owner = {object, depth,
+                              tallies[i].firm + (own ? locals : tallies[i].instantiated),
                               tallies[i].firm > 0};
             kl_owner *best = own ? &missing->own : &missing->library;
             bool by_chance = missing->stem.is_words && owner.count < LEAST_FOR_A_BASE_PREFIX &&
@@ -165,10 +214,14 @@ static void find_owners(const table *t, kl_missing *missing, const bool *may_own
                 *best = owner;
         }
     }
+    missing->uses_prefix = missing->stem.is_words && missing->library.object &&
+                           missing->own.depth > missing->library.depth && uses_prefix(missing);
     /* A version names the library that had the symbol when the needer was linked. */
     const kl_object *named = missing->version && missing->version->file
                                  ? kl_load_find(load, missing->version->file)
                                  : NULL;
+    if (!named && !missing->name.is_cxx && !missing->library.object && !missing->own.object)
+        named = owner_by_name(load, missing);
     if (named)
         missing->library = (kl_owner){named, KL_STEM_DEPTH + 1, 0, true};
 }
@@ -206,14 +259,16 @@ void kl_gather_relatives(kl_facts *facts) {
     for (size_t i = 0; i < exam->load.object_count; i++)
         scan(&t, exam->load.objects[i], is_needer[i]);
 
-    const bool *may_own = NULL;
+    const bool *may_own = NULL, *linked = NULL;
     for (kl_missing *missing = facts->missing; missing < end; missing++) {
-        if (missing == facts->missing || missing->needer != missing[-1].needer)
+        if (missing == facts->missing || missing->needer != missing[-1].needer) {
             may_own = possible_owners(exam, missing->needer);
-        if (missing->rule || !may_own)
+            linked = kl_exam_tree(exam, missing->needer);
+        }
+        if (missing->rule || !may_own || !linked)
             continue;
         missing->relatives = slot_for(&t, missing->stem.hash)->first;
-        find_owners(&t, missing, may_own);
+        find_owners(&t, missing, may_own, linked);
         relate(missing);
     }
 }
@@ -244,11 +299,35 @@ static const kl_relative *find_namesake(kl_arena *arena, const kl_missing *missi
     return NULL;
 }
 
+/* Some libraries put their release into their namespace: icu_70::, Imf_3_1::. */
+static void find_renumbered(kl_arena *arena, kl_missing *missing) {
+    const char *scope = missing->name.parts[0].identifier;
+    if (missing->name.part_count < 2 || !strchr(scope, '_') || !strpbrk(scope, "0123456789"))
+        return;
+    for (size_t i = 0; i < missing->needer->dependency_count; i++) {
+        const kl_object *library = missing->needer->dependencies[i].object;
+        for (size_t j = 0; library && j < library->dynamic->symbols.count; j++) {
+            Elf64_Sym symbol;
+            kl_relative found = {library, kl_elf_symbol_at(&library->dynamic->symbols, j, &symbol),
+                                 .binding = STB_GLOBAL};
+            if (!kl_symbol_is_exported(&symbol) ||
+                !kl_equal_but_for_numbers(found.symbol, missing->symbol) ||
+                !kl_name_of_symbol(arena, found.symbol, &found.name))
+                continue;
+            missing->namesake = (const kl_relative *)kl_arena_copy(arena, &found, sizeof found);
+            missing->library = (kl_owner){library, KL_STEM_DEPTH + 1, 0, true};
+            return;
+        }
+    }
+}
+
 void kl_gather_namesakes(kl_facts *facts) {
     kl_exam *exam = facts->exam;
     size_t scans = 0;
     for (kl_missing *missing = facts->missing; missing < facts->missing + facts->count; missing++) {
-        if (missing->rule || *missing->name.special)
+        if (!missing->rule && !missing->library.object && !missing->own.is_firm)
+            find_renumbered(exam->arena, missing);
+        if (missing->rule || missing->namesake || *missing->name.special)
             continue;
         const kl_object *owner = kl_is_owned_by_library(missing) ? missing->library.object : NULL;
         bool scan = (owner || !missing->name.is_cxx) && scans++ < MOST_NAMESAKE_SCANS;

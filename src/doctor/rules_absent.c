@@ -37,6 +37,8 @@ static const kl_object *describe_own(const kl_group *g, const kl_missing *m) {
         kl_evidence(g->finding, "%s defines it, but %s.", m->stray,
                     kl_ends_with(m->stray, ".o") ? "was left out of the link"
                                                  : "is not loaded, nor on the search path");
+    if (m->other_release)
+        kl_evidence(g->finding, "Another release has it: %s", m->other_release);
     if (m->near.path)
         kl_evidence(g->finding,
                     "%s is not loaded, but has %s. If the link named it and --as-needed dropped "

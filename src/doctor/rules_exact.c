@@ -79,6 +79,9 @@ static void conclude_python(const kl_group *g) {
     if (kl_starts_with_any(g->first->symbol,
                            "_Py_RefTotal _Py_NegativeRefcount _Py_INCREF_Inc _Py_DECREF_Dec"))
         kl_evidence(g->finding, "Only a debug build of Python has that symbol.");
+    else if (!kl_starts_with_any(g->first->symbol, "Py_ _Py"))
+        kl_evidence(g->finding,
+                    "If the name is your own and not Python's, the cause is definition-missing.");
     kl_fix(g->finding, "Run the Python that it was built for, or rebuild it with this one. If the "
                        "compiler then finds no such function, the source must be ported.");
     kl_advise_rebuild(g->finding, python->command);
@@ -174,15 +177,22 @@ const kl_rule kl_rule_hidden = {.cause = KL_CAUSE_SYMBOL_HIDDEN,
                                 .describe = describe_hidden,
                                 .conclude = conclude_hidden};
 
+const kl_rule kl_rule_hidden_in_dropped = {.cause = KL_CAUSE_SYMBOL_HIDDEN,
+                                           .fits = is_hidden,
+                                           .describe = describe_hidden,
+                                           .conclude = conclude_hidden};
+
 /* library-not-linked */
 
 static bool has_exporter(const kl_missing *m) {
     return m->exporter;
 }
 
-/* A runtime that is not installed is known by its symbols. */
+/* A runtime that is not installed is known by its symbols. If it is installed and lacks one, the
+ * name is someone else's, unless it is a reserved one. */
 static bool is_of_absent_runtime(const kl_missing *m) {
-    return kl_runtime_of_symbol(m->symbol) && !m->own.is_firm && !m->name.is_cxx;
+    return kl_runtime_of_symbol(m->symbol) && !m->own.is_firm && !m->name.is_cxx &&
+           (!m->has_runtime || *m->symbol == '_');
 }
 
 static const char *link_flags(kl_arena *arena, const char *path) {
@@ -218,9 +228,13 @@ static void conclude_not_linked(const kl_group *g) {
         if (m->exporter)
             kl_evidence(g->finding, "%s defines %s.", path, kl_short_name(arena, &m->name));
         else
-            kl_evidence(g->finding, "%s is a name of %s, which is not on the search path either.",
+            kl_evidence(g->finding, "%s is a name of %s, though no copy on the search path has it.",
                         m->symbol, path);
         const kl_runtime *runtime = kl_runtime_of_library(kl_path_base(path));
+        if (!runtime && !m->name.is_cxx && !m->stem.scope_count &&
+            kl_starts_with_any(path, "/lib /usr/lib"))
+            kl_evidence(g->finding, "If you meant a function of your own by that name, the cause "
+                                    "is definition-missing.");
         if (runtime && *runtime->advice)
             kl_fix(g->finding, "%s", runtime->advice);
     }

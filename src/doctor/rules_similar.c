@@ -193,6 +193,10 @@ static void conclude_template(const kl_group *g) {
     else
         kl_fix(g->finding, "Use one of the instantiations that exist.");
     kl_strings_free(&all);
+    if (kl_is_base_library(kl_object_name(library))) {
+        kl_fix(g->finding, "If you declared this specialization, define it in one source file.");
+        return;
+    }
     if (kl_is_torch_name(&m->name) && library != m->needer)
         return;
     kl_fix(g->finding, "Or instantiate this one beside the template's definition, and rebuild %s:",
@@ -218,18 +222,38 @@ static bool has_other_signature(const kl_missing *m) {
     return m->related[KL_NAMES_OTHER_SIGNATURE];
 }
 
+static size_t common_length(const char *a, const char *b) {
+    size_t length = 0;
+    while (a[length] && a[length] == b[length])
+        length++;
+    return length;
+}
+
+/* Of the overloads not yet shown, the one that starts most like the missing name. A constructor has
+ * two symbols with one text. */
+static const kl_relative *closest_overload(const kl_missing *m, const kl_object *library,
+                                           const kl_strings *shown) {
+    const kl_relative *best = NULL;
+    for (const kl_relative *other = m->relatives; other; other = other->next)
+        if (other->object == library && kl_relative_counts(m, other) &&
+            !kl_strings_has(shown, other->name.text) &&
+            kl_name_compare(&m->name, &other->name) == KL_NAMES_OTHER_SIGNATURE &&
+            (!best || common_length(m->name.text, other->name.text) >
+                          common_length(m->name.text, best->name.text)))
+            best = other;
+    return best;
+}
+
 static const kl_object *describe_signature(const kl_group *g, const kl_missing *m) {
     const kl_object *library = m->related[KL_NAMES_OTHER_SIGNATURE]->object;
-    const char *last = "";
-    size_t shown = 0;
-    for (const kl_relative *other = m->relatives; other && shown < 6; other = other->next)
-        if (other->object == library && kl_relative_counts(m, other) &&
-            !kl_equal(last, other->name.text) &&
-            kl_name_compare(&m->name, &other->name) == KL_NAMES_OTHER_SIGNATURE) {
-            show_relative(g, other);
-            last = other->name.text; /* a constructor has two symbols */
-            shown++;
-        }
+    kl_strings shown = {0};
+    const kl_relative *other;
+    for (size_t i = 0; i < 6 && (other = closest_overload(m, library, &shown)); i++) {
+        show_relative(g, other);
+        kl_strings_add(&shown, other->name.text);
+    }
+    g->exam->arena->failed |= shown.failed;
+    kl_strings_free(&shown);
     return library;
 }
 

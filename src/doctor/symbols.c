@@ -8,12 +8,13 @@ enum { MOST_DESCRIBED = 3, MOST_NAMED = 12 };
 /* Most specific first. A rule may use the facts that those before it gathered. The last fits all.
  */
 static const kl_rule *const rules[] = {
-    &kl_rule_shadowed,          &kl_rule_other_version,  &kl_rule_python,
-    &kl_rule_device_object,     &kl_rule_device_link,    &kl_rule_hidden,
-    &kl_rule_shadowed_off_path, &kl_rule_not_linked,     &kl_rule_string_abi,
-    &kl_rule_linkage,           &kl_rule_rtti,           &kl_rule_template,
-    &kl_rule_signature,         &kl_rule_vtable,         &kl_rule_lacking,
-    &kl_rule_scoped_linkage,    &kl_rule_absent_runtime, &kl_rule_undefined,
+    &kl_rule_shadowed,          &kl_rule_other_version,     &kl_rule_python,
+    &kl_rule_device_object,     &kl_rule_device_link,       &kl_rule_hidden,
+    &kl_rule_shadowed_off_path, &kl_rule_hidden_in_dropped, &kl_rule_not_linked,
+    &kl_rule_string_abi,        &kl_rule_linkage,           &kl_rule_rtti,
+    &kl_rule_template,          &kl_rule_signature,         &kl_rule_vtable,
+    &kl_rule_lacking,           &kl_rule_scoped_linkage,    &kl_rule_absent_runtime,
+    &kl_rule_undefined,
 };
 
 const char *kl_group_class(const kl_group *group) {
@@ -138,6 +139,11 @@ static void report_group(kl_group *group) {
         if (!i)
             kl_exam_chain(exam, finding, missing->needer, provider);
     }
+    if (group->first->dropped)
+        kl_evidence(finding,
+                    "%s is in the search path that %s was linked with, but is not loaded: "
+                    "--as-needed drops a library if none of its names match.",
+                    group->first->dropped, group->needer);
     if (group->count > MOST_NAMED)
         kl_evidence(finding, "%zu more are missing for the same reason.",
                     group->count - MOST_NAMED);

@@ -105,6 +105,15 @@ static const char *skip_operator(const char *text) {
     return text;
 }
 
+/* A conversion template prints as "operator char<char>". Returns where its arguments start. */
+static const char *find_conversion_arguments(const char *type, const char *end) {
+    for (const char *c = type; c < end; c = skip_token(c))
+        if (*c == '<' && c > type && skip_brackets(c) == end &&
+            strncmp(type, c + 1, (size_t)(c - type)) == 0)
+            return c;
+    return NULL;
+}
+
 /* part = (word | operator | "(anonymous namespace)" | "{lambda...}") {"[abi:" tag "]"} [list] */
 static const char *parse_part(kl_arena *arena, const char *text, kl_name_part *out) {
     const char *end = text + (*text == '~');
@@ -114,8 +123,15 @@ static const char *parse_part(kl_arena *arena, const char *text, kl_name_part *o
         while (kl_is_word(*end))
             end++;
     bool is_operator = end - text == 8 && kl_starts_with(text, "operator");
-    if (is_operator)
+    if (is_operator) {
+        const char *type = end + (*end == ' ');
         end = skip_operator(end);
+        const char *arguments = find_conversion_arguments(type, end);
+        if (arguments) {
+            *out = (kl_name_part){.identifier = "operator T", .tags = "", .is_template = true};
+            return parse_list(arena, arguments, &out->arguments);
+        }
+    }
     *out = (kl_name_part){.identifier = regular(arena, text, end)};
     for (text = end; kl_starts_with(end, "[abi:");)
         end = skip_brackets(end);

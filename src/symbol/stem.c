@@ -67,7 +67,7 @@ static const char *skip_special(const char *c, bool *names_class) {
 
 void kl_stem_of(const char *symbol, kl_stem *out) {
     out->count = out->scope_count = 0;
-    out->is_words = false;
+    out->is_words = out->is_template = false;
     out->hash = 0xcbf29ce484222325;
     if (!kl_starts_with(symbol, "_Z")) {
         add_words(out, symbol, strlen(symbol));
@@ -86,6 +86,7 @@ void kl_stem_of(const char *symbol, kl_stem *out) {
     for (size_t length; c += *c == 'L', (text = read_counted(&c, &length));) {
         if (!nested && !names_class && !out->count) {
             add_words(out, text, length);
+            out->is_template = *c == 'I';
             return;
         }
         add_piece(out, text, length);
@@ -98,4 +99,5 @@ void kl_stem_of(const char *symbol, kl_stem *out) {
      * does no harm: only its own instantiations lie in it. */
     bool ends_with_name = !names_class && out->count && (*c == 'E' || (!nested && *c != 'I'));
     out->scope_count = out->count - ends_with_name;
+    out->is_template = *c == 'I';
 }

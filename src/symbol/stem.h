@@ -19,6 +19,7 @@ typedef struct kl_stem {
     size_t count;
     size_t scope_count; /* how many are namespaces, classes or a prefix, and not the name itself */
     bool is_words;
+    bool is_template; /* template arguments end it */
     struct {
         const char *text; /* points into the symbol */
         size_t length;

@@ -169,6 +169,70 @@ PAIRS = {
         "namespace app { void write(int); void save() { write(1); } }",
         ["app::write"],
     ),
+    "conversion template": (
+        "template-not-instantiated",
+        "struct V { template <class T> operator T(); };"
+        "template <class T> V::operator T() { return 1; } template V::operator float();",
+        "struct V { template <class T> operator T(); }; short top(V &v) { return v; }",
+        ["<short>", "<float>"],
+    ),
+    "closest of many overloads": (
+        "signature-changed",
+        "".join(f"struct S{i}; void put(S{i} *) {{}}" for i in range(60))
+        + "void put(long, int) {}",
+        "void put(long); void top() { put(1); }",
+        ["put(long, int)"],
+    ),
+    "release in the namespace": (
+        "library-lacks-symbol",
+        "namespace text_72 { void fold() {} }",
+        "namespace text_70 { void fold(); } void top() { text_70::fold(); }",
+        ["text_72::fold()", "libdep.so"],
+    ),
+    "prefix with no word break": (
+        "library-lacks-symbol",
+        'extern "C" void depopen() {}',
+        'extern "C" void depflush(); void top() { depflush(); }',
+        ["depflush", "libdep.so"],
+    ),
+    "wrapper with the library's prefix": (
+        "library-lacks-symbol",
+        'extern "C" void hx_open() {}',
+        'extern "C" { void hx_open(), hx_file_close();'
+        "void hx_file_drop() { hx_open(); hx_file_close(); } }",
+        ["hx_file_close", "libdep.so"],
+    ),
+    "first word shared by chance": (
+        "definition-missing",
+        'extern "C" void rms_error() {}',
+        'extern "C" { void rms_norm_back(); void rms_norm_all() { rms_norm_back(); } }',
+        ["rms_norm_back"],
+    ),
+    "helper from PyTorch's headers": (
+        "library-lacks-symbol",
+        "namespace c10 { void start() {} }",
+        "namespace c10 { namespace old { void gone(); static void call() { gone(); } } }"
+        "auto top() { return c10::old::call; }",
+        ["c10::old::gone", "libdep.so"],
+    ),
+    "C++ function with a C interface's prefix": (
+        "definition-missing",
+        'extern "C" void gpuMalloc() {}',
+        "void gpuForward(float *); void top() { gpuForward(0); }",
+        ["gpuForward"],
+    ),
+    "inline function from a shared header": (
+        "definition-missing",
+        "namespace detail { inline void pad() {} } auto dep() { return detail::pad; }",
+        "namespace detail { void pack(); } void top() { detail::pack(); }",
+        ["detail::pack"],
+    ),
+    "prefix of a runtime that lacks it": (
+        "definition-missing",
+        "void unrelated() {}",
+        'extern "C" void omp_my_sum(); void top() { omp_my_sum(); }',
+        ["omp_my_sum"],
+    ),
     "destructor": (
         "vtable-missing",
         "void unrelated() {}",
@@ -268,9 +332,50 @@ def test_dropped_by_as_needed(lab):
 def test_dropped_by_as_needed_because_the_names_differ(lab):
     lab.gives("libdep.so", "dep")
     lab.cxx(
-        "libtop.so", "int dep(); int top() { return dep(); }", "-Wl,--as-needed", "-ldep", *HERE
+        "libtop.so", "int dep(); int top() { return dep(); }", "-Wl,--as-needed", "-L.", "-ldep"
     )
     lab.broken("libtop.so", "definition-missing", "libdep.so is not loaded", "extern-c-mismatch")
+
+
+@pytest.mark.parametrize(
+    ("definition", "flags", "cause"),
+    [
+        ('extern "C" void dep(int) {}', [], "extern-c-mismatch"),
+        ("void dep(long) {}", [], "signature-changed"),
+        ("void dep(int) {}", [HIDDEN], "symbol-hidden"),
+    ],
+)
+def test_idle_runpath_shows_which_library_was_dropped(lab, definition, flags, cause):
+    lab.cxx("libdep.so", definition, *flags)
+    lab.cxx("libtop.so", "void dep(int); void top() { dep(1); }", "-Wl,--as-needed", "-ldep", *HERE)
+    lab.broken("libtop.so", cause, "libdep.so", "--as-needed")
+
+
+def test_another_major_release_is_not_a_library_to_link(lab):
+    lab.gives("libio.so.1", "io_open", "-Wl,-soname,libio.so.1")
+    lab.gives("libio.so.2", "io_sync", "-Wl,-soname,libio.so.2")
+    lab.calls("libtop.so", "io_sync", "-Wl,--no-as-needed", "-l:libio.so.1", *HERE)
+    lab.broken("libtop.so", "library-lacks-symbol", "libio.so.1", "libio.so.2")
+
+
+def test_sibling_library_does_not_own_a_files_namespace(lab):
+    lab.cxx("libpad.so", "namespace util { void pad() {} }")
+    lab.cxx("libcut.so", "namespace util { void trim(); void cut() { trim(); } }")
+    lab.c("libtop.so", "", "-Wl,--no-as-needed", "-lcut", "-lpad", *HERE)
+    lab.broken("libtop.so", "definition-missing", "libcut.so needs util::trim")
+
+
+def test_hidden_function_that_the_optimizer_renamed(lab):
+    source = """__attribute__((noinline)) static int mix(int a, int b) { return a * b + rand(); }
+                int dep(int a) { return mix(a, 3) + mix(a + 1, 3); }"""
+    lab.c("libdep.so", "int rand(void);" + source, "-O3")
+    lab.calls("libtop.so", "mix", "-Wl,--no-as-needed", "-ldep", *HERE)
+    lab.broken("libtop.so", "symbol-hidden", "mix", "libdep.so")
+
+
+def test_function_of_a_newer_c_library(lab):
+    lab.calls("libtop.so", "__isoc99_no_such_scanf")
+    lab.broken("libtop.so", "library-lacks-symbol", "libc.so.6")
 
 
 def test_static_archive_that_was_not_linked(lab):
