@@ -1,6 +1,7 @@
 #include "doctor/exam.h"
 
 #include "base/text.h"
+#include "doctor/known.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -74,6 +75,33 @@ const char *kl_exam_source(kl_exam *exam, const kl_place *place) {
     }
 }
 
+/* The reserve is shared, so a fix must make room for every library that did not fit. */
+static void advise_tls(kl_exam *exam, kl_finding *finding, const kl_object *user) {
+    enum { PADDING = 64 };
+    kl_strings paths = {0};
+    uint64_t wanted = exam->doctor->system.optional_tls;
+    bool can_tune = true;
+    for (size_t i = 0; i < exam->load.fault_count; i++) {
+        const kl_object *owner = exam->load.faults[i].other;
+        if (exam->load.faults[i].kind != KL_FAULT_TLS)
+            continue;
+        kl_strings_add(&paths, owner->place.path);
+        wanted += owner->dynamic->tls_size + PADDING;
+        can_tune &= owner->dynamic->tls_align <= PADDING;
+    }
+    kl_fix(finding,
+           "Rebuild %s without -ftls-model=initial-exec or that tls_model attribute. Or load %s "
+           "when the program starts:",
+           kl_object_name(user),
+           paths.count > 1 ? "all the libraries that do not fit" : "the library");
+    kl_advise_preload(finding, &paths);
+    kl_strings_free(&paths);
+    if (can_tune) {
+        kl_fix(finding, "Or enlarge the reserve (glibc 2.32 and later):");
+        kl_paste(finding, "export GLIBC_TUNABLES=glibc.rtld.optional_static_tls=%" PRIu64, wanted);
+    }
+}
+
 static void explain_tls(kl_exam *exam, const kl_fault *fault) {
     const kl_object *owner = fault->other;
     const char *name = kl_object_name(owner);
@@ -100,11 +128,7 @@ static void explain_tls(kl_exam *exam, const kl_fault *fault) {
             kl_evidence(finding, "%s also asks for %" PRIu64 " bytes.", kl_object_name(other),
                         other->dynamic->tls_size);
     }
-    kl_fix(finding,
-           "Rebuild %s without -ftls-model=initial-exec or that tls_model attribute. Or load the "
-           "library when the program starts:",
-           kl_object_name(fault->object));
-    kl_paste(finding, "export LD_PRELOAD=%s", kl_quote(exam->arena, owner->place.path));
+    advise_tls(exam, finding, fault->object);
 }
 
 static void explain_absence(kl_exam *exam) {
@@ -147,8 +171,10 @@ static void explain_load(kl_exam *exam) {
     kl_explain_versions(exam);
     kl_explain_symbols(exam);
     for (size_t i = 0; i < exam->load.fault_count; i++)
-        if (exam->load.faults[i].kind == KL_FAULT_TLS)
+        if (exam->load.faults[i].kind == KL_FAULT_TLS) {
             explain_tls(exam, &exam->load.faults[i]);
+            break; /* it covers the rest */
+        }
     for (size_t i = 0; i < exam->load.object_count; i++) {
         const kl_object *object = exam->load.objects[i];
         if (object->dynamic->executable_stack && !object->at_start)

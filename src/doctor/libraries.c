@@ -164,8 +164,8 @@ static void advise_folder(const absence *a, kl_finding *finding, const char *cop
         kl_paste(finding, "patchelf --replace-needed %s %s %s", kl_quote(arena, a->name),
                  kl_quote(arena, kl_path_base(a->name)), kl_quote(arena, a->needer->place.path));
     }
-    kl_fix(finding, "Give %s a RUNPATH to that folder: link it with -Wl,-rpath,%s, or run",
-           kl_object_name(a->needer), entry);
+    kl_fix(finding, "%s %s a RUNPATH to that folder: link it with -Wl,-rpath,%s, or run",
+           strchr(a->name, '/') ? "Then give" : "Give", kl_object_name(a->needer), entry);
     kl_paste(finding, "patchelf --add-rpath %s %s", entry, kl_quote(arena, a->needer->place.path));
     kl_fix(finding, "Or, before starting the program:");
     kl_paste(finding, "export LD_LIBRARY_PATH=%s${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
@@ -273,11 +273,14 @@ static bool explain_runpath(absence *a) {
 typedef struct siblings {
     const char *stem; /* "libX.so" */
     kl_strings sonames, paths;
-    const char *unlinked; /* a file with the right soname and another name */
+    const char *unlinked;   /* a file with the right soname and another name */
+    const char *renumbered; /* libX-2.so for libX-1.so, which may also be another library */
 } siblings;
 
 static void consider_sibling(const absence *a, siblings *s, const char *path) {
     const char *base = kl_path_base(path), *rest = base + strlen(s->stem);
+    if (!s->renumbered && !kl_starts_with(base, s->stem) && kl_equal_but_for_numbers(base, a->name))
+        s->renumbered = kl_say(a->exam->arena, "%s", path);
     if (!kl_starts_with(base, s->stem) || (*rest && *rest != '.') || !is_usable(a->exam, path))
         return;
     const char *soname = kl_system_file(&a->exam->doctor->system, path)->dynamic.soname;
@@ -394,6 +397,11 @@ static void explain_not_found(const absence *a, const siblings *s) {
     if (other)
         kl_evidence(finding, "%s is on the search path, but the loader goes by the file's name.",
                     other);
+    if (s->renumbered)
+        kl_evidence(finding,
+                    "%s is here. If that is another release of it, the cause is soname-mismatch: "
+                    "rebuild against that one.",
+                    s->renumbered);
     if (s->unlinked) {
         kl_fix(finding, "That file is the library, and only the link to it is missing:");
         kl_paste(

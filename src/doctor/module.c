@@ -127,6 +127,11 @@ static void explain_init(kl_exam *exam, const char *name, const char *suffix) {
                "Declare it with PyMODINIT_FUNC, which gives extern \"C\" and exports it. A "
                "version script must list it too.");
         kl_paste(finding, "PyMODINIT_FUNC %s(void)", init);
+    } else if (kl_strings_has(&others, INIT "TORCH_EXTENSION_NAME")) {
+        kl_evidence(finding,
+                    "It exports " INIT "TORCH_EXTENSION_NAME, so that macro was not defined.");
+        kl_fix(finding, "PyTorch's BuildExtension defines it. In any other build, compile with:");
+        kl_paste(finding, "-DTORCH_EXTENSION_NAME=%s", kl_quote(arena, name));
     } else if (others.count) {
         kl_evidence(finding, "It exports %s.", kl_listing(arena, &others, 6));
         kl_fix(finding,

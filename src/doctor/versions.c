@@ -49,7 +49,10 @@ static void advise_reordering(kl_exam *exam, kl_finding *finding, const kl_copy 
                "Update or remove %s, or change %s. LD_LIBRARY_PATH cannot override that, but this "
                "can:",
                bad->path, kl_exam_source(exam, bad));
-        kl_paste(finding, "export LD_PRELOAD=%s", kl_quote(arena, copy->place.path));
+        kl_strings good = {0};
+        kl_strings_add(&good, copy->place.path);
+        kl_advise_preload(finding, &good);
+        kl_strings_free(&good);
     } else {
         if (bad->source == KL_FROM_LIBRARY_PATH)
             kl_fix(finding,

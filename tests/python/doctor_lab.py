@@ -130,9 +130,10 @@ class Lab:
     def paste(self, finding, start):
         """Runs the finding's command that starts so, and keeps the loader's variables after it."""
         lines = [line for line in finding["fix"].splitlines() if line.startswith("  " + start)]
-        script = lines[0] + '\nprintf "%s\\0%s" "$LD_LIBRARY_PATH" "$LD_PRELOAD"'
+        names = ["LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES"]
+        script = lines[0] + "\nprintf '%s\\0' " + " ".join(f'"${name}"' for name in names)
         values = self.run("bash", "-ec", script).stdout.split("\0")
-        self.env.update(zip(["LD_LIBRARY_PATH", "LD_PRELOAD"], values, strict=True))
+        self.env.update(zip(names, values[:-1], strict=True))
 
 
 @pytest.fixture(name="lab")

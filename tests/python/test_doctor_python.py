@@ -59,6 +59,12 @@ def test_init_function(lab, source, flags, mention):
     lab.broken(f"fast{SUFFIX}", "module-init-missing", "PyInit_fast", mention, how=IMPORT)
 
 
+def test_module_named_after_an_undefined_macro(lab):
+    source = module_source("TORCH_EXTENSION_NAME")
+    lab.c(f"fast{SUFFIX}", source)
+    lab.broken(f"fast{SUFFIX}", "module-init-missing", "-DTORCH_EXTENSION_NAME=fast", how=IMPORT)
+
+
 def test_renamed_module(lab):
     lab.c("libfast.so", module_source("fast"))
     lab.paste(lab.broken("libfast.so", "module-init-missing", "PyInit_libfast", how=IMPORT), "mv")

@@ -435,3 +435,22 @@ def test_no_code_of_the_files_runs(lab):
     del lab.env["PYTHONPATH"]
     lab.healthy("libtop.so")
     assert (lab / "ran").exists()
+
+
+@pytest.mark.parametrize("folder", ["lib", "my libs"])
+@pytest.mark.parametrize("fix", ["export LD_PRELOAD", "export GLIBC_TUNABLES"])
+def test_one_fix_makes_room_for_all_static_tls(lab, folder, fix):
+    for i in range(4):
+        source = f"__thread char block{i}[900]; char *get{i}(void) {{ return block{i}; }}"
+        lab.c(f"{folder}/libtls{i}.so", source, "-ftls-model=initial-exec")
+    flags = ["-Wl,--no-as-needed", f"-L{folder}", f"{RUNPATH}$ORIGIN/{folder}"]
+    lab.c("libtop.so", "", *flags, *[f"-ltls{i}" for i in range(4)])
+    lab.paste(lab.broken("libtop.so", "static-tls-exhausted"), fix)
+    lab.healthy("libtop.so")
+
+
+def test_release_in_the_middle_of_a_name(lab):
+    lab.gives("libimage-1.so", "image")
+    lab.calls("libtop.so", "image", "-limage-1", *HERE)
+    (lab / "libimage-1.so").rename(lab / "libimage-2.so")
+    lab.broken("libtop.so", "library-not-found", "libimage-2.so", "soname-mismatch")
