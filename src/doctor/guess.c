@@ -65,6 +65,54 @@ static bool guess_versioned(const guess *g) {
     return true;
 }
 
+/* The library that should have the symbol is named when dlsym fails on it. */
+static bool guess_lookup(const guess *g) {
+    const kl_runtime *runtime = kl_runtime_of_symbol(g->symbol);
+    if (!runtime || runtime != kl_runtime_of_library(g->needer))
+        return false;
+    kl_finding *finding = kl_report_add(g->report, KL_CAUSE_LIBRARY_LACKS_SYMBOL);
+    kl_summary(finding, "%s was looked up in %s, and that release does not have it.", g->subject,
+               g->needer);
+    kl_evidence(finding, "If a newer copy is installed too, the cause is library-shadowed.");
+    kl_fix(finding, "Upgrade that library, or take the old copy's folder out of LD_LIBRARY_PATH.");
+    return true;
+}
+
+/* PyTorch's and NVIDIA's libraries loaded when they were released, so no link was forgotten. */
+static bool guess_released(const guess *g) {
+    if (!kl_is_torch_library(g->needer) && !kl_is_nvidia_library(g->needer))
+        return false;
+    const kl_runtime *runtime = kl_runtime_of_symbol(g->symbol);
+    kl_finding *finding = add(g, KL_CAUSE_LIBRARY_SHADOWED);
+    kl_summary(finding,
+               "%s was probably loaded with another release of %s than it was built with, "
+               "which lacks %s.",
+               g->needer, runtime ? runtime->library : "one of its dependencies", g->subject);
+    kl_evidence(finding,
+                "If the right release is not installed at all, the cause is library-lacks-symbol.");
+    kl_fix(finding,
+           "Install the package and its dependencies again, all from pip or all from conda. "
+           "First see whether a search path picks another copy, by trying again after:");
+    kl_paste(finding, "unset LD_LIBRARY_PATH LD_PRELOAD");
+    return true;
+}
+
+static bool guess_torch_python(const guess *g) {
+    if (!kl_starts_with(g->symbol, "THP") &&
+        !kl_starts_with_any(
+            g->subject,
+            "THPVariable pybind11::detail::type_caster<at:: pybind11::detail::type_caster<c10::"))
+        return false;
+    kl_finding *finding = add(g, KL_CAUSE_LIBRARY_NOT_LINKED);
+    kl_summary(finding, "%s belongs to libtorch_python.so, which was probably not linked.",
+               g->subject);
+    kl_evidence(finding, "If it was, the file was built against another release of PyTorch: "
+                         "signature-changed or library-lacks-symbol.");
+    kl_fix(finding, "Add this to the link, after the objects:");
+    kl_paste(finding, "-LTORCH_FOLDER/lib -ltorch_python");
+    return true;
+}
+
 static bool guess_runtime(const guess *g) {
     const kl_runtime *runtime = kl_runtime_of_symbol(g->symbol);
     if (!runtime)
@@ -160,8 +208,8 @@ static bool guess_torch(const guess *g) {
     kl_finding *finding =
         add(g, g->name.is_function ? KL_CAUSE_SIGNATURE_CHANGED : KL_CAUSE_LIBRARY_LACKS_SYMBOL);
     kl_summary(finding,
-               "%s belongs to PyTorch, so %s was probably built against another release of it.",
-               g->subject, g->needer);
+               "%s was probably built against another release of PyTorch, which %s belongs to.",
+               g->needer, g->subject);
     kl_evidence(finding, "That release may have changed it (signature-changed) or dropped it "
                          "(library-lacks-symbol). If the file was built against this very release, "
                          "the cause is library-not-linked.");
@@ -191,8 +239,9 @@ static bool guess_anything(const guess *g) {
 void kl_guess_from_symbol(kl_report *report, const char *needer, const char *symbol,
                           const char *version) {
     static bool (*const guesses[])(const guess *) = {
-        guess_device_code, guess_python,     guess_versioned, guess_runtime, guess_private,
-        guess_class,       guess_string_abi, guess_template,  guess_torch,   guess_anything};
+        guess_device_code,  guess_python,  guess_versioned, guess_lookup, guess_released,
+        guess_torch_python, guess_runtime, guess_private,   guess_class,  guess_string_abi,
+        guess_template,     guess_torch,   guess_anything};
     guess g = {report, needer, symbol, version, .subject = NULL};
     bool is_demangled = strpbrk(symbol, ":( <");
     if (!(is_demangled ? kl_name_parse : kl_name_of_symbol)(&report->arena, symbol, &g.name))

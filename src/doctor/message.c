@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "doctor/doctor.h"
 #include "doctor/known.h"
+#include "symbol/name.h"
 
 typedef struct message {
     kl_doctor *doctor;
@@ -29,6 +30,17 @@ static kl_finding *add(const message *m, kl_cause cause) {
     return finding;
 }
 
+/* Markdown takes the underscores at both ends of a pasted symbol for emphasis. */
+static const char *with_underscores(const message *m, const char *symbol) {
+    kl_name name;
+    for (int last = 0; *symbol == 'Z' && last < 2; last++) {
+        const char *whole = kl_say(&m->report->arena, "_%s%s", symbol, last ? "_" : "");
+        if (kl_name_of_symbol(&m->report->arena, whole, &name) && name.is_cxx)
+            return whole;
+    }
+    return symbol;
+}
+
 /* undefined symbol: NAME[, version VERSION] */
 static void read_symbol(const message *m) {
     const char *version = strstr(m->rest, ", version "), *symbol = word_at(m, m->rest);
@@ -37,8 +49,15 @@ static void read_symbol(const message *m) {
         kl_starts_with(after, " for ")) /* demangled */
         symbol = m->rest + strspn(m->rest, " ");
     if (*symbol)
-        kl_guess_from_symbol(m->report, m->needer, symbol,
+        kl_guess_from_symbol(m->report, m->needer, with_underscores(m, symbol),
                              version ? word_at(m, version + strlen(", version")) : NULL);
+}
+
+/* symbol NAME[,] version VERSION not defined in file LIBRARY, as older loaders say it */
+static void read_versioned_symbol(const message *m) {
+    const char *version = strstr(m->rest, " version ");
+    kl_guess_from_symbol(m->report, m->needer, word_at(m, m->rest),
+                         version ? word_at(m, version + strlen(" version")) : NULL);
 }
 
 /* undefined reference to `NAME' */
@@ -58,12 +77,18 @@ static void read_not_found(const message *m) {
                is_driver ? "%s is part of the NVIDIA driver, and is not found."
                          : "%s is not where the loader looks.",
                name);
-    if (is_driver) {
+    if (strstr(m->rest, "Permission denied")) {
+        kl_summary(finding, "This user may not read %s.", name);
+        kl_fix(finding, "Let the user read the file and enter each folder above it.");
+    } else if (is_driver) {
         kl_advise_driver(finding, name);
     } else if (kl_is_torch_library(name)) {
         kl_fix(finding,
                "It is part of PyTorch: import torch before the extension. If you did, that "
                "PyTorch is another kind of build (CPU, CUDA or ROCm) or another release.");
+    } else if (kl_starts_with(name, "libpython")) {
+        kl_fix(finding, "It is the library of one Python release. Run that Python, with its lib "
+                        "folder in LD_LIBRARY_PATH, or rebuild the file for the one that you run.");
     } else {
         kl_evidence(finding, "The loader says the same if another release is installed "
                              "(soname-mismatch), if the copy is for another machine "
@@ -96,54 +121,141 @@ static void read_module_init(const message *m) {
            "torch.ops.load_library, and do not import it.");
 }
 
+/* These two refusals come from the system's policy, and are none of the causes. */
+static void read_executable_stack(const message *m) {
+    m->report->title = "From the message alone";
+    kl_report_note(m->report,
+                   "%s asks for an executable stack, which glibc 2.41 and later refuse. "
+                   "Link it with -z noexecstack, or run patchelf --clear-execstack on it.",
+                   m->needer);
+}
+
+static void read_failed_mapping(const message *m) {
+    m->report->title = "From the message alone";
+    kl_report_note(
+        m->report,
+        "%s could not be mapped. Its folder may be mounted noexec, as /tmp "
+        "often is (see findmnt -T FILE), or the process is out of memory (see ulimit -v).",
+        m->needer);
+}
+
+/* The name in quotes may be that of a module which hides the one meant. */
+static void read_wrong_module(const message *m) {
+    const char *module = word_at(m, m->rest);
+    kl_report *local = kl_report_new(NULL);
+    m->report->arena.failed |= !local;
+    if (local)
+        kl_error_free(kl_examine_import(m->doctor, module, local));
+    if (local && local->path && local->finding_count) {
+        m->report->path = kl_arena_strdup(&m->report->arena, local->path);
+        kl_report_merge(m->report, local);
+    } else {
+        kl_finding *finding = add(m, KL_CAUSE_MODULE_SHADOWED);
+        kl_summary(finding,
+                   "import %s may have found a script or source folder of that name, and "
+                   "not the installed package.",
+                   module);
+        kl_evidence(
+            finding,
+            "A circular import, or another release of the package, gives the same message.");
+        kl_fix(finding, "In the folder where it fails, see what is imported:");
+        kl_paste(finding, "kernlink doctor --import %s", kl_quote(finding->arena, module));
+    }
+    kl_report_free(local);
+}
+
 /* Each summary may have one %s, for the file. */
 static const struct phrase {
     const char *text;
     void (*read)(const message *m);
     kl_cause cause;
+    bool is_vague; /* counts only if the text has no other phrase */
     const char *summary, *fix;
+    const char *later; /* must follow on the line, if set */
 } phrases[] = {
     {"undefined symbol:", read_symbol, .fix = NULL},
     {"undefined reference to", read_reference, .fix = NULL},
     {"cannot open shared object file", read_not_found, .fix = NULL},
     {" => not found", read_not_found, .fix = NULL}, /* from ldd */
-    {"version `", read_version, .fix = NULL},
+    {"symbol ", read_versioned_symbol, .later = " not defined in file "},
+    {"version `", read_version, .later = "not found"},
+    {"version ", read_version, .later = " not found"},
+    {"cannot enable executable stack", read_executable_stack, .fix = NULL},
+    {"failed to map segment", read_failed_mapping, .fix = NULL},
+    {"partially initialized module '", read_wrong_module, .is_vague = true},
+    {"AttributeError: module '", read_wrong_module, .later = "has no attribute", .is_vague = true},
+    {"Bus error", NULL, KL_CAUSE_FILE_TRUNCATED,
+     .summary = "If the process died while it loaded a library, that file ends too early.",
+     .fix = "Run kernlink doctor on the package's folder to find the file, and install it again. "
+            "If it "
+            "died later, check the free space in /dev/shm.",
+     .is_vague = true},
+    {"only ET_DYN and ET_EXEC", NULL, KL_CAUSE_NOT_A_LIBRARY,
+     .summary = "%s is an object file, not a shared library.",
+     .fix = "Link it with -shared, and without -c."},
+    {"ELF file OS ABI invalid", NULL, KL_CAUSE_WRONG_ARCHITECTURE,
+     .summary = "%s is built for another operating system.",
+     .fix = "Install or build it for this one."},
+    {"ELF load command past end of file", NULL, KL_CAUSE_FILE_TRUNCATED,
+     .summary = "%s ends too early.",
+     .fix = "Check the free disk space, then download or install it again."},
+    {"any more object with static TLS", NULL, KL_CAUSE_STATIC_TLS_EXHAUSTED,
+     .summary =
+         "Too many libraries with initial-exec thread-local storage were opened after start-up.",
+     .fix = "Import the package that fails first, or put its library in LD_PRELOAD."},
+    {"Found no NVIDIA driver", NULL, KL_CAUSE_DRIVER_MISSING,
+     .summary = "The NVIDIA driver is not found.",
+     .fix = "Install the driver, or start the container with GPU access: docker run --gpus all."},
+    {"driver on your system is too old", NULL, KL_CAUSE_DRIVER_TOO_OLD,
+     .summary = "PyTorch was built for a newer CUDA than the driver serves.",
+     .fix = "Upgrade the NVIDIA driver, or install a PyTorch for an older CUDA."},
+    {"is not compatible with the current PyTorch", NULL, KL_CAUSE_NO_CODE_FOR_GPU,
+     .summary = "This PyTorch has no code for the GPU.",
+     .fix = "Install a PyTorch whose torch.cuda.get_arch_list() covers the GPU."},
+    {"mismatches the version that was used to compile", NULL, KL_CAUSE_TWO_CUDA_RUNTIMES,
+     .summary = "nvcc and PyTorch are of different major releases of CUDA.",
+     .fix = "Set CUDA_HOME to a toolkit of PyTorch's release, or install a PyTorch for nvcc's."},
     {"does not define module export function", read_module_init, .fix = NULL},
     {"does not define init function", read_module_init, .fix = NULL},
     {"invalid ELF header", NULL, KL_CAUSE_NOT_A_LIBRARY,
-     "%s is not an ELF library. It may be a Git LFS pointer, a linker script, or built for macOS "
-     "or Windows.",
-     "Get the real file for Linux: run git lfs pull, or install it again."},
+     .summary = "%s is not an ELF library. It may be a Git LFS pointer, a linker script, or built "
+                "for macOS "
+                "or Windows.",
+     .fix = "Get the real file for Linux: run git lfs pull, or install it again."},
     {"file too short", NULL, KL_CAUSE_NOT_A_LIBRARY,
-     "%s has fewer than 64 bytes: it is empty, or a symbolic link that was unpacked as text.",
-     "Restore the link, or check the free disk space and install it again."},
+     .summary =
+         "%s has fewer than 64 bytes: it is empty, or a symbolic link that was unpacked as text.",
+     .fix = "Restore the link, or check the free disk space and install it again."},
     {"cannot dynamically load", NULL, KL_CAUSE_NOT_A_LIBRARY,
-     "%s is a program, not a shared library.", "Link it with -shared."},
-    {"cannot read file data", NULL, KL_CAUSE_FILE_TRUNCATED, "%s ends too early, or is a folder.",
-     "Check the free disk space, then download or install it again."},
+     .summary = "%s is a program, not a shared library.", .fix = "Link it with -shared."},
+    {"cannot read file data", NULL, KL_CAUSE_FILE_TRUNCATED,
+     .summary = "%s ends too early, or is a folder.",
+     .fix = "Check the free disk space, then download or install it again."},
     {"wrong ELF class", NULL, KL_CAUSE_WRONG_ARCHITECTURE,
-     "%s is built for another word size than the program.",
-     "Install or build it for the program's architecture."},
+     .summary = "%s is built for another word size than the program.",
+     .fix = "Install or build it for the program's architecture."},
     {"cannot allocate memory in static TLS block", NULL, KL_CAUSE_STATIC_TLS_EXHAUSTED,
-     "%s uses initial-exec thread-local storage, and the loader's reserve for that is used up.",
-     "Put the library in LD_PRELOAD, import it first, or rebuild it without "
-     "-ftls-model=initial-exec."},
+     .summary =
+         "%s uses initial-exec thread-local storage, and the loader's reserve for that is used up.",
+     .fix = "Put the library in LD_PRELOAD, import it first, or rebuild it without "
+            "-ftls-model=initial-exec."},
     {"Python version mismatch", NULL, KL_CAUSE_PYTHON_VERSION_MISMATCH,
-     "The module was built for another Python.",
-     "Run that Python, or rebuild the module with this one."},
+     .summary = "The module was built for another Python.",
+     .fix = "Run that Python, or rebuild the module with this one."},
     {"no kernel image is available", NULL, KL_CAUSE_NO_CODE_FOR_GPU,
-     "A library has no code for this GPU.",
-     "Install a build for the GPU's compute capability, or rebuild with that in -gencode, "
-     "TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES."},
+     .summary = "A library has no code for this GPU.",
+     .fix = "Install a build for the GPU's compute capability, or rebuild with that in -gencode, "
+            "TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES."},
     {"PTX was compiled with an unsupported toolchain", NULL, KL_CAUSE_PTX_TOO_NEW,
-     "A library has only PTX for this GPU, from a newer CUDA than the driver's.",
-     "Upgrade the driver, or rebuild for the GPU's own architecture."},
+     .summary = "A library has only PTX for this GPU, from a newer CUDA than the driver's.",
+     .fix = "Upgrade the driver, or rebuild for the GPU's own architecture."},
     {"driver version is insufficient", NULL, KL_CAUSE_DRIVER_TOO_OLD,
-     "The program was built for a newer CUDA than the driver serves, or there is no driver.",
-     "Install or upgrade the NVIDIA driver, or use a build for an older CUDA."},
+     .summary =
+         "The program was built for a newer CUDA than the driver serves, or there is no driver.",
+     .fix = "Install or upgrade the NVIDIA driver, or use a build for an older CUDA."},
     {"unsupported GNU version", NULL, KL_CAUSE_HOST_COMPILER_MISMATCH,
-     "g++ is newer than this nvcc accepts.",
-     "Give nvcc an older g++ with -ccbin, or install a newer toolkit."},
+     .summary = "g++ is newer than this nvcc accepts.",
+     .fix = "Give nvcc an older g++ with -ccbin, or install a newer toolkit."},
 };
 
 /* In "Error: FILE: phrase", the piece between the last two colons. ldd writes "FILE phrase". */
@@ -166,7 +278,10 @@ static void read_frames(const message *m, const char **module, const char **dir)
     kl_strings lines = {0};
     kl_strings_split(&lines, m->text, '\n');
     for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i] + strspn(lines.items[i], " ");
+        const char *line = lines.items[i];
+        if (*line == '[' && strstr(line, "]:")) /* torchrun's "[rank0]:" */
+            line = strstr(line, "]:") + 2;
+        line += strspn(line, " ");
         if (kl_starts_with(line, "import ") ||
             (kl_starts_with(line, "from ") && strstr(line, " import "))) {
             *module = word_at(m, strchr(line, ' '));
@@ -257,20 +372,34 @@ static void explain(const message *m, const struct phrase *phrase) {
     }
 }
 
+/* Many programs say that some version is not found. The loader quotes it or names a library. */
+static bool names_version(const char *line, const char *phrase) {
+    const char *library = strstr(line, ".so");
+    return kl_starts_with(phrase, "version `") || (library && library < phrase);
+}
+
 /* Explains the line if it has a known phrase. Returns whether to read the lines above it too. */
-static bool read_line(message *m, const char *line) {
+static bool read_line(message *m, const char *line, bool vague) {
     for (size_t i = 0; i < KL_COUNT(phrases); i++) {
         const char *at = strstr(line, phrases[i].text);
-        if (!at || (phrases[i].read == read_version && !strstr(at, "not found")))
+        if (!at || phrases[i].is_vague != vague ||
+            (phrases[i].later && !strstr(at, phrases[i].later)))
+            continue;
+        if (phrases[i].read == read_version && !names_version(line, at))
             continue;
         m->line = line + strspn(line, " ");
         m->rest = at + strlen(phrases[i].text);
         m->file = file_before(&m->report->arena, line, at);
+        if (!*m->file && strstr(m->rest, "\t(")) /* ldd -r names the file last */
+            m->file = word_at(m, strstr(m->rest, "\t(") + 1);
         m->needer = *m->file ? kl_path_base(m->file) : "The file";
         explain(m, &phrases[i]);
         return false;
     }
+    /* After an earlier exception, the module that is not found is only a fallback. */
     const char *absent = strstr(line, "No module named ");
+    if (absent && !vague && strstr(m->text, "the above exception"))
+        return true;
     if (absent && m->doctor->python.command) {
         const char *module = word_at(m, absent + strlen("No module named"));
         kl_error_free(kl_examine_import(m->doctor, module, m->report));
@@ -296,15 +425,19 @@ static const char *find_bare_symbol(const message *m) {
     return is_name ? whole : NULL;
 }
 
-/* Terminals and notebooks colour their tracebacks with ESC [ ... letter. */
+/* Terminals and notebooks colour their tracebacks with ESC [ ... letter. Compilers and editors
+ * curl the quotes. */
 static const char *without_colour(kl_arena *arena, const char *text) {
     kl_buf out = {0};
     while (*text) {
-        size_t length = strcspn(text, "\033\r");
-        kl_buf_add(&out, text, length);
-        text += length;
-        if (kl_starts_with(text, "\033["))
+        if (kl_starts_with(text, "\033[")) {
             text += 2 + strspn(text + 2, "0123456789;");
+        } else if (kl_starts_with_any(text, "‘ ’")) {
+            kl_buf_putc(&out, '\'');
+            text += strlen("‘") - 1;
+        } else if (*text != '\r' && *text != '\033') {
+            kl_buf_putc(&out, *text);
+        }
         text += *text != '\0';
     }
     return kl_keep(arena, kl_buf_take(&out));
@@ -314,15 +447,17 @@ kl_error *kl_examine_message(kl_doctor *doctor, const char *text, kl_report *rep
     message m = {doctor, report, without_colour(&report->arena, text), .file = ""};
     kl_strings lines = {0};
     kl_strings_split(&lines, m.text, '\n');
-    for (size_t i = lines.count; i-- && read_line(&m, lines.items[i]);)
-        ;
+    bool go_on = true;
+    for (int vague = 0; vague < 2; vague++)
+        for (size_t i = lines.count; go_on && i--;)
+            go_on = read_line(&m, lines.items[i], vague);
     report->arena.failed |= lines.failed;
     kl_strings_free(&lines);
     if (report->path || report->title)
         return NULL;
     const char *symbol = report->finding_count ? NULL : find_bare_symbol(&m);
     if (symbol)
-        kl_guess_from_symbol(report, "The file", symbol, NULL);
+        kl_guess_from_symbol(report, "The file", with_underscores(&m, symbol), NULL);
     if (!report->finding_count && !report->arena.failed)
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "the text holds no error that the doctor knows\n"

@@ -171,6 +171,32 @@ MESSAGES = [
     ("libgomp.so.1: cannot allocate memory in static TLS block", "static-tls-exhausted", "libgomp"),
     ("does not define module export function (PyInit__C)", "module-init-missing", "PyInit__C"),
     ("CUDA error: no kernel image is available for execution", "no-code-for-gpu", "-gencode"),
+    ("libc.so.6: version 'GLIBC_2.98' not found", "symbol-version-missing", "glibc 2.98"),
+    ("libc.so.6: version GLIBC_2.98 not found", "symbol-version-missing", "glibc 2.98"),
+    ("undefined reference to \u2018a::f(int)\u2019", "definition-missing", "defines a::f."),
+    (
+        "x.so: symbol f, version V_2 not defined in file liby.so",
+        "library-shadowed",
+        "f, of version V_2",
+    ),
+    ("x.so: symbol f version V_2 not defined in file liby.so", "library-shadowed", "x.so needs: f"),
+    ("libtorch_cuda.so: undefined symbol: ncclCommRegister", "library-shadowed", "libnccl.so"),
+    ("libcublas.so.11: undefined symbol: cublasNew", "library-lacks-symbol", "cublasNew"),
+    ("x.so: undefined symbol: THPVariableClass", "library-not-linked", "-ltorch_python"),
+    ("x.so: undefined symbol: ZN2at3addERNS_6TensorES1", "signature-changed", "at::add("),
+    ("undefined symbol: frob\t(./x.so)", "definition-missing", "x.so needs"),
+    (
+        "x.so: cannot open shared object file: Permission denied",
+        "library-not-found",
+        "may not read",
+    ),
+    ("x.so: undefined symbol: frob\nBus error", "definition-missing", "frob"),
+    (
+        "x.so: undefined symbol: frob\nDuring handling of the above exception, another exception"
+        " occurred:\nModuleNotFoundError: No module named 'fallback'",
+        "definition-missing",
+        "frob",
+    ),
 ]
 
 
@@ -179,6 +205,31 @@ def test_message_alone(lab, message, cause, mention):
     report = lab.doctor("--error", message)
     assert (report["loads"], [f["cause"] for f in report["findings"]]) == (None, [cause])
     assert mention in words(report["findings"][0])
+
+
+def test_every_message_in_the_docs_is_known(lab):
+    messages = re.findall(r"^    (\S.*)$", (ROOT / "docs/load-errors.md").read_text(), re.MULTILINE)
+    assert len(messages) > 40
+    for message in messages:
+        assert lab.doctor("--error", message)["findings"], message
+
+
+@pytest.mark.parametrize(
+    ("message", "mention"),
+    [("cannot enable executable stack", "noexecstack"), ("failed to map segment", "noexec,")],
+)
+def test_refusal_by_the_system(lab, message, mention):
+    assert mention in lab.doctor("--error", f"x.so: {message}")["notes"][0]
+
+
+def test_attribute_error_leads_to_the_script_that_hides_a_module(lab):
+    lab.write("json.py")
+    traceback = lab.run(sys.executable, "-c", "import json; json.loads", check=False).stderr
+    report = lab.doctor(stdin=traceback)
+    assert (report["path"], causes(report, "warning")) == (
+        str(lab / "json.py"),
+        ["module-shadowed"],
+    )
 
 
 def build_mismatch(lab):
@@ -205,9 +256,11 @@ def test_traceback_that_names_only_the_missing_library(lab, statement):
     path = lab.c("pkg/fast.so", module_source("fast"), "-Wl,--no-as-needed", "-Lsdk", "-ldep")
     lab.write("pkg/user.py", "from . import fast")
     lab.write("main.py", statement)
-    report = lab.doctor(stdin=lab.run(sys.executable, "main.py", check=False).stderr)
-    assert report["loads"] is False
-    assert report["findings"][0]["chain"] == [str(path), "libdep.so"]
+    lines = lab.run(sys.executable, "main.py", check=False).stderr.splitlines(keepends=True)
+    for prefix in ["", "[rank3]: "]:
+        report = lab.doctor(stdin="".join(prefix + line for line in lines))
+        assert report["loads"] is False
+        assert report["findings"][0]["chain"] == [str(path), "libdep.so"]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +275,7 @@ def test_traceback_that_names_only_the_missing_library(lab, statement):
         (["x.so", "--python", "/nowhere"], "/nowhere"),
         (["x.so", "--python", "true"], "does not answer"),
         (["x.so", "--after", "no_such_package"], "no such package"),
+        (["--error", "pip: version 9 not found"], "no error that the doctor knows"),
         (["--error", "all went well"], "no error that the doctor knows"),
     ],
 )
