@@ -198,7 +198,7 @@ static bool is_of_absent_runtime(const kl_missing *m) {
 static const char *link_flags(kl_arena *arena, const char *path) {
     const char *name = kl_path_base(path);
     const kl_runtime *runtime = kl_runtime_of_library(name);
-    if (runtime)
+    if (runtime && (name == path || !kl_starts_with(runtime->flag, "-l")))
         return runtime->flag;
     const char *end = kl_ends_with(name, ".a") ? strrchr(name, '.') : strstr(name, ".so");
     const char *dir = kl_keep(arena, kl_path_dir(path));
@@ -209,8 +209,11 @@ static const char *link_flags(kl_arena *arena, const char *path) {
         kl_quote(arena, plain ? kl_say(arena, "-l%.*s", (int)(end - name) - 3, name + 3)
                               : kl_say(arena, "-l:%s", name));
     if (kl_starts_with_any(dir, "/lib /usr/lib"))
-        return flag;
-    return kl_say(arena, "-L%s %s", kl_quote(arena, dir), flag);
+        return runtime ? runtime->flag : flag;
+    dir = kl_quote(arena, dir);
+    if (kl_ends_with(name, ".a") || strstr(dir, "/stubs"))
+        return kl_say(arena, "-L%s %s", dir, flag);
+    return kl_say(arena, "-L%s -Wl,-rpath,%s %s", dir, dir, flag);
 }
 
 static void conclude_not_linked(const kl_group *g) {

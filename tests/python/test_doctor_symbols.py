@@ -325,7 +325,7 @@ def test_dropped_by_as_needed(lab):
     lab.flags = ["-Wl,--as-needed", "-L.", "-ldep"]
     lab.calls("libtop.so", "dep")
     finding = lab.broken("libtop.so", "library-not-linked", "libdep.so")
-    lab.calls("libtop.so", "dep", *finding["fix"].splitlines()[-1].split(), *HERE)
+    lab.calls("libtop.so", "dep", *finding["fix"].splitlines()[-1].split())
     lab.healthy("libtop.so")
 
 
