@@ -3,7 +3,8 @@
 #include "base/text.h"
 
 const char *kl_header_advice(const char *name) {
-    static const char *const bindings[] = {"torch/", "ATen/", "c10/", "THC/", "pybind11/", "Python.h"};
+    static const char *const bindings[] = {"torch/", "ATen/",     "c10/",
+                                           "THC/",   "pybind11/", "Python.h"};
     for (size_t i = 0; i < KL_COUNT(bindings); i++)
         if (kl_starts_with(name, bindings[i]))
             return "kernlink does not build PyTorch or Python extensions, and needs none. Keep the "
