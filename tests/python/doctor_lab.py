@@ -25,6 +25,8 @@ def need(*programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"needs {program} on PATH")
+        if program == "nvcc" and subprocess.run([program, "-V"], capture_output=True).returncode:
+            pytest.skip("the nvcc on PATH is a wrapper whose toolkit is gone")
 
 
 def module_source(name, extra=""):
