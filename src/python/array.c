@@ -271,11 +271,14 @@ static int from_interface(PyObject *interface, kl_py_argument *a) {
 }
 
 static PyObject *export_dlpack(PyObject *object, void *stream) {
-    PyObject *where = PyObject_CallMethod(object, "__dlpack_device__", NULL);
+    static kl_attribute ask_device = {.text = "__dlpack_device__"}, export = {.text = "__dlpack__"};
+    PyObject *asker = kl_py_get(object, &ask_device);
+    PyObject *where = asker ? PyObject_CallNoArgs(asker) : NULL;
+    Py_XDECREF(asker);
     kl_tensor probe = {0};
     bool ok = where && PyArg_Parse(where, "(ii)", &probe.device.type, &probe.device.id);
     Py_XDECREF(where);
-    PyObject *method = ok ? PyObject_GetAttrString(object, "__dlpack__") : NULL;
+    PyObject *method = ok ? kl_py_get(object, &export) : NULL;
     /* To DLPack the default stream is 1. */
     PyObject *keywords =
         !method ? NULL
@@ -304,11 +307,13 @@ int kl_py_convert_deferred(kl_py_argument *a, void *stream) {
 }
 
 static int from_protocol(PyObject *object, kl_py_argument *a) {
-    PyObject *member = kl_py_optional(object, "__dlpack__");
+    static kl_attribute dlpack = {.text = "__dlpack__"},
+                        interface = {.text = "__cuda_array_interface__"};
+    PyObject *member = kl_py_optional(object, &dlpack);
     int status = 0;
     if (member)
         a->deferred = object;
-    else if (!PyErr_Occurred() && (member = kl_py_optional(object, "__cuda_array_interface__")))
+    else if (!PyErr_Occurred() && (member = kl_py_optional(object, &interface)))
         status = from_interface(member, a);
     else if (PyErr_Occurred())
         status = -1;

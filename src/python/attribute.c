@@ -22,8 +22,8 @@ PyObject *kl_py_get_slowly(PyObject *object, kl_attribute *attribute) {
     return PyObject_GetAttr(object, attribute->name);
 }
 
-PyObject *kl_py_optional(PyObject *object, const char *name) {
-    PyObject *value = PyObject_GetAttrString(object, name);
+PyObject *kl_py_optional(PyObject *object, kl_attribute *attribute) {
+    PyObject *value = kl_py_get(object, attribute);
     if (!value && PyErr_ExceptionMatches(PyExc_AttributeError))
         PyErr_Clear();
     return value;

@@ -23,6 +23,6 @@ static inline PyObject *kl_py_get(PyObject *object, kl_attribute *attribute) {
 }
 
 /* An attribute that may be missing: NULL with no exception set if it is. */
-PyObject *kl_py_optional(PyObject *object, const char *name);
+PyObject *kl_py_optional(PyObject *object, kl_attribute *attribute);
 
 #endif

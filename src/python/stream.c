@@ -11,7 +11,8 @@ static bool read_handle(PyObject *number, void **out) {
 
 /* __cuda_stream__ gives (version, handle). Its first definition was an attribute, not a method. */
 static PyObject *ask_protocol(PyObject *object) {
-    PyObject *member = kl_py_optional(object, "__cuda_stream__");
+    static kl_attribute protocol = {.text = "__cuda_stream__"};
+    PyObject *member = kl_py_optional(object, &protocol);
     PyObject *pair =
         member && PyCallable_Check(member) ? PyObject_CallNoArgs(member) : Py_XNewRef(member);
     bool ok = pair && PyTuple_Check(pair) && PyTuple_GET_SIZE(pair) == 2 &&
