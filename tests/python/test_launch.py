@@ -182,6 +182,8 @@ def test_launches_and_refusals_leak_nothing():
     references = sys.getrefcount(x), sys.getrefcount(kernel)
     tracemalloc.start()
     churn()
+    # The interpreter keeps a few thousand attribute names, whoever looked them up.
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     growth = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert growth < 3000 * 8, "less than the smallest object for each call"
