@@ -60,7 +60,7 @@ def load(
     check: bool = False,
 ) -> Module:
     """Compile a file of CUDA C++, or load a cubin. The keywords are those of `compile`."""
-    name = _encode("the path", path)
+    name = _encode("the path", path, is_path=True)
     return _open(name, True, compiler, options, include_dirs, defines, names, arch, device, check)
 
 
@@ -95,9 +95,9 @@ def _package_dirs() -> list[bytes]:
     return [os.fsencode(entry) for entry in sys.path if isinstance(entry, str) and entry]
 
 
-def _encode(what: str, value: object) -> bytes:
+def _encode(what: str, value: object, is_path: bool = False) -> bytes:
     try:
-        if isinstance(value, os.PathLike) or (what == "the path" and isinstance(value, str)):
+        if isinstance(value, os.PathLike) or (is_path and isinstance(value, str)):
             data = os.fsencode(value)
         elif isinstance(value, str):
             data = value.encode("utf-8", "surrogateescape")

@@ -142,3 +142,12 @@ char *kl_program_find(const char *name) {
     kl_strings_free(&dirs);
     return found;
 }
+
+char *kl_program_prefix(const char *path) {
+    char *real = path ? kl_path_real(path) : NULL;
+    char *bin = real ? kl_path_dir(real) : NULL;
+    char *prefix = bin ? kl_path_dir(bin) : NULL;
+    kl_free(bin);
+    kl_free(real);
+    return prefix;
+}

@@ -19,4 +19,8 @@ void kl_process_result_free(kl_process_result *result);
 /* The path of an executable, given as a path or a name on PATH, or NULL. The caller owns it. */
 char *kl_program_find(const char *name);
 
+/* The folder above the one that really holds a program: /opt/x for a link to /opt/x/bin/y. NULL if
+ * path is NULL or names no file. The caller owns it. */
+char *kl_program_prefix(const char *path);
+
 #endif

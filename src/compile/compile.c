@@ -2,11 +2,11 @@
  * driver, supports the architecture and has the headers. The cache remembers each toolkit's
  * refusal too, so a hit loads none of them. */
 #include "compile/compile.h"
-#include "compile/advice.h"
 
 #include "base/file.h"
 #include "base/text.h"
 #include "base/trace.h"
+#include "compile/advice.h"
 #include "compile/host.h"
 #include "compile/nvrtc.h"
 #include "toolkit/driver.h"

@@ -13,7 +13,7 @@
 
 typedef struct kl_request {
     const char *source; /* UTF-8 or any superset of ASCII, with no byte order mark */
-    const char *path;   /* as the user gave it, or KL_SOURCE_NAME; "..." includes look beside it */
+    const char *path;   /* absolute, or KL_SOURCE_NAME; "..." includes look beside it */
     const char *arch;   /* "sm_90", or KL_ARCH_CPU */
     kl_strings options; /* as nvcc spells them, less those that became include_dirs or defines */
     kl_strings include_dirs; /* absolute */

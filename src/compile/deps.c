@@ -105,16 +105,14 @@ void kl_deps_add_header(kl_deps *deps, const char *path, const char *includer) {
     }
 }
 
-void kl_deps_add_listing(kl_deps *deps, const char *listing, char marker, const char *main_path) {
+void kl_deps_add_listing(kl_deps *deps, const char *listing, const char *main_path) {
     enum { MAX_DEPTH = 256 };
     const char *open[MAX_DEPTH] = {0}; /* the latest file at each level */
     kl_strings lines = {0};
     kl_strings_split(&lines, listing, '\n');
     for (size_t i = 0; i < lines.count; i++) {
-        size_t depth = strspn(lines.items[i], (char[]){marker, '\0'});
+        size_t depth = strspn(lines.items[i], " ");
         const char *path = lines.items[i] + depth;
-        if (marker != ' ' && (depth == 0 || *path++ != ' '))
-            continue;
         if (depth >= MAX_DEPTH) {
             deps->uncacheable = "its headers nest too deeply";
         } else if (kl_is_file(path)) {

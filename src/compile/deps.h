@@ -24,9 +24,9 @@ void kl_deps_begin(kl_deps *deps);
 
 /* Records a header that includer read, and the places where a new file would shadow it. */
 void kl_deps_add_header(kl_deps *deps, const char *path, const char *includer);
-/* Records each header in the output of a compiler's -H: one a line, after one `marker` for each
+/* Records each header in the output of NVRTC's -H: one a line, after one space for each
  * level of nesting. Lines that name no file are skipped. main_path is the source's own path. */
-void kl_deps_add_listing(kl_deps *deps, const char *listing, char marker, const char *main_path);
+void kl_deps_add_listing(kl_deps *deps, const char *listing, const char *main_path);
 /* Records what an #include of name finds, and returns whether it finds a file. includer is NULL for
  * <name>. */
 bool kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer);

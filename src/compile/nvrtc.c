@@ -229,7 +229,7 @@ static bool supports(const kl_nvrtc *nvrtc, const char *arch, kl_buf *why_not) {
 
 static void report_headers(const kl_nvrtc_run *run, kl_deps *deps) {
     const kl_request *request = run->request;
-    kl_deps_add_listing(deps, kl_buf_text(&run->listing), ' ', request->path);
+    kl_deps_add_listing(deps, kl_buf_text(&run->listing), request->path);
     deps->unlisted = run->listing.size == 0;
     for (size_t i = 0; deps->unlisted && i < request->options.count; i++)
         if (strstr(request->options.items[i], "-include"))

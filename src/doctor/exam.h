@@ -7,10 +7,10 @@
 #include "doctor/report.h"
 #include "loader/load.h"
 
-typedef struct kl_gpu {
+typedef struct kl_seen_gpu {
     const char *name;
     unsigned sm;
-} kl_gpu;
+} kl_seen_gpu;
 
 /* A library that was loaded without fault on behalf of a file examined. */
 typedef struct kl_served {
@@ -31,7 +31,7 @@ typedef struct kl_doctor {
     bool has_shipped, has_gpus;
     const char *driver_path, *no_gpu; /* these and the rest once has_gpus is set */
     unsigned driver_version;
-    kl_gpu *gpus;
+    kl_seen_gpu *gpus;
     size_t gpu_count;
     kl_served *served;
     size_t served_count;

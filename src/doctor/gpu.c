@@ -20,7 +20,7 @@ static void describe_gpu(kl_doctor *doctor, const kl_driver *driver, int index) 
         return;
     if (driver->cuDeviceGetName)
         driver->cuDeviceGetName(name, sizeof name - 1, device);
-    doctor->gpus[doctor->gpu_count++] = (kl_gpu){
+    doctor->gpus[doctor->gpu_count++] = (kl_seen_gpu){
         kl_say(doctor->arena, "%s", *name ? name : "a GPU"), (unsigned)(major * 10 + minor)};
 }
 
@@ -102,7 +102,8 @@ static void advise_target(kl_finding *finding, const char *name, unsigned sm) {
     kl_paste(finding, "-gencode arch=compute_%u,code=sm_%u", sm, sm);
 }
 
-static void check_code(kl_exam *exam, const kl_object *object, kl_reader bytes, const kl_gpu *gpu) {
+static void check_code(kl_exam *exam, const kl_object *object, kl_reader bytes,
+                       const kl_seen_gpu *gpu) {
     const char *name = kl_object_name(object);
     unsigned driver = exam->doctor->driver_version;
     coverage found = {0};

@@ -120,10 +120,8 @@ static void describe_toolkits(const survey *s) {
 /* nvcc refuses a newer GCC than its crt/host_config.h names in "#if __GNUC__ > N". */
 static void check_host_compiler(const survey *s, const char *nvcc, unsigned gcc) {
     static const char mark[] = "#if __GNUC__ > ";
-    char *real = kl_path_real(nvcc);
-    const char *bin = kl_keep(s->arena, kl_path_dir(real ? real : nvcc));
-    const char *header =
-        kl_say(s->arena, "%s/include/crt/host_config.h", kl_keep(s->arena, kl_path_dir(bin)));
+    const char *header = kl_say(s->arena, "%s/include/crt/host_config.h",
+                                kl_keep(s->arena, kl_program_prefix(nvcc)));
     kl_buf text = {0};
     kl_error_free(kl_file_read(header, &text));
     const char *at = strstr(kl_buf_text(&text), mark);
@@ -136,7 +134,6 @@ static void check_host_compiler(const survey *s, const char *nvcc, unsigned gcc)
         kl_paste(finding, "export NVCC_APPEND_FLAGS='-ccbin g++-%u'", newest);
     }
     kl_buf_free(&text);
-    kl_free(real);
 }
 
 /* Returns the CUDA release of nvcc, or 0. */

@@ -1,9 +1,5 @@
 #include "launch/bind.h"
 
-static bool is_integer(kl_dtype dtype) {
-    return dtype.code == KL_DTYPE_INT || dtype.code == KL_DTYPE_UINT;
-}
-
 static kl_fault check_dtype(const kl_slot *slot, kl_dtype dtype, size_t count) {
     bool same_component = dtype.code == slot->dtype.code && dtype.bits == slot->dtype.bits;
     bool fills_element = kl_dtype_size(dtype) == slot->element_size;
@@ -15,7 +11,7 @@ static kl_fault check_dtype(const kl_slot *slot, kl_dtype dtype, size_t count) {
         ok = same_component && dtype.lanes == 1;
         break;
     case KL_TARGET_INTEGER:
-        ok = is_integer(dtype) && fills_element && dtype.lanes == 1;
+        ok = kl_dtype_is_integer(dtype) && fills_element && dtype.lanes == 1;
         break;
     case KL_TARGET_GROUP:
         if (same_component)

@@ -32,11 +32,11 @@ static void plan_cuda_type(kl_dtype dtype, kl_slot *slot) {
         dtype = (kl_dtype){KL_DTYPE_FLOAT, dtype.bits / 2, 2};
     slot->dtype = (kl_dtype){dtype.code, dtype.bits, 1};
     slot->lanes = dtype.lanes;
-    bool is_integer = dtype.code == KL_DTYPE_INT || dtype.code == KL_DTYPE_UINT;
     slot->target = dtype.lanes > 1 ? KL_TARGET_GROUP : KL_TARGET_EXACT;
     if (slot->is_complex)
         slot->kind = KL_SLOT_COMPLEX;
-    else if (dtype.lanes == 1 && !is_integer && dtype.code != KL_DTYPE_FLOAT8_E8M0FNU)
+    else if (dtype.lanes == 1 && !kl_dtype_is_integer(dtype) &&
+             dtype.code != KL_DTYPE_FLOAT8_E8M0FNU)
         slot->kind = KL_SLOT_REAL;
 }
 

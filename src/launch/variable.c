@@ -115,7 +115,7 @@ static void probe_type(kl_variable *variable) {
 
 /* Looser than for an argument: the sign is free, and bytes and records fit anything. */
 static bool holds(kl_variable *variable, kl_dtype dtype) {
-    bool is_integer = dtype.code == KL_DTYPE_INT || dtype.code == KL_DTYPE_UINT;
+    bool is_integer = kl_dtype_is_integer(dtype);
     if (dtype.code == KL_DTYPE_RECORD || (is_integer && dtype.bits == 8))
         return true;
     if (!variable->is_probed)
@@ -123,7 +123,7 @@ static bool holds(kl_variable *variable, kl_dtype dtype) {
     kl_dtype own = variable->element.dtype;
     if (dtype.code == KL_DTYPE_COMPLEX)
         dtype = (kl_dtype){KL_DTYPE_FLOAT, dtype.bits / 2, 1};
-    bool both_integer = is_integer && (own.code == KL_DTYPE_INT || own.code == KL_DTYPE_UINT);
+    bool both_integer = is_integer && kl_dtype_is_integer(own);
     return !own.bits || (own.bits == dtype.bits && (own.code == dtype.code || both_integer));
 }
 

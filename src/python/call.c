@@ -118,9 +118,7 @@ static int attempt(const call *c, bool needs_shape, kl_error **err) {
     if (status == 0) {
         /* Even a plain launch waits, when the GPU's queue is full. */
         kl_device *running;
-        PyThreadState *thread = PyEval_SaveThread();
-        *err = kl_launch_run(kernel, &opts, c->args, c->count, &running);
-        PyEval_RestoreThread(thread);
+        KL_WITHOUT_GIL(*err = kl_launch_run(kernel, &opts, c->args, c->count, &running));
         if (any_deferred && running)
             status = hold_exports(c, running, opts.stream);
     }

@@ -5,9 +5,8 @@
 
 static PyObject *synchronize(PyObject *self, PyObject *unused) {
     (void)self, (void)unused;
-    PyThreadState *thread = PyEval_SaveThread();
-    kl_error *err = kl_synchronize();
-    PyEval_RestoreThread(thread);
+    kl_error *err;
+    KL_WITHOUT_GIL(err = kl_synchronize());
     kl_py_release_finished();
     if (err)
         return kl_py_raise(err);

@@ -10,6 +10,13 @@
 /* For a method table, whose entries all claim one type. */
 #define KL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
+#define KL_WITHOUT_GIL(statement)                                                                  \
+    do {                                                                                           \
+        PyThreadState *thread = PyEval_SaveThread();                                               \
+        statement;                                                                                 \
+        PyEval_RestoreThread(thread);                                                              \
+    } while (0)
+
 /* False, with no exception, for anything but an int that fits. */
 static inline bool kl_py_read_small_int(PyObject *object, int64_t *out) {
     if (!PyLong_CheckExact(object))

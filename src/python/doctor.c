@@ -32,9 +32,8 @@ PyObject *kl_py_run_doctor(PyObject *self, PyObject *args) {
                                .after = kl_strings_argv(&after)};
         kl_toolkit_set_package_dirs(&packages);
         kl_report *report = NULL;
-        PyThreadState *thread = PyEval_SaveThread();
-        kl_error *err = kl_doctor_run(&opts, &report);
-        PyEval_RestoreThread(thread);
+        kl_error *err;
+        KL_WITHOUT_GIL(err = kl_doctor_run(&opts, &report));
         result = err ? kl_py_raise(err) : wrap_report(report);
         kl_report_free(report);
     }

@@ -25,22 +25,15 @@ static void module_free(PyObject *object) {
 
 /* Another thread may hold the module while it compiles, so whatever asks it waits without the GIL.
  */
-#define WITHOUT_GIL(statement)                                                                     \
-    do {                                                                                           \
-        PyThreadState *thread = PyEval_SaveThread();                                               \
-        statement;                                                                                 \
-        PyEval_RestoreThread(thread);                                                              \
-    } while (0)
-
 static const char *log_of(const py_module *self) {
     const char *log;
-    WITHOUT_GIL(log = kl_module_log(self->module));
+    KL_WITHOUT_GIL(log = kl_module_log(self->module));
     return log;
 }
 
 static kl_kernel *kernel_at(const py_module *self, size_t index) {
     kl_kernel *kernel;
-    WITHOUT_GIL(kernel = kl_module_kernel_at(self->module, index));
+    KL_WITHOUT_GIL(kernel = kl_module_kernel_at(self->module, index));
     return kernel;
 }
 
@@ -123,7 +116,7 @@ PyObject *kl_py_open_module(PyObject *self, PyObject *args) {
         kl_toolkit_set_package_dirs(&packages);
         kl_module *module = NULL;
         kl_error *err;
-        WITHOUT_GIL(err = (is_path ? kl_module_load : kl_module_compile)(input, &opts, &module));
+        KL_WITHOUT_GIL(err = (is_path ? kl_module_load : kl_module_compile)(input, &opts, &module));
         result = err ? kl_py_raise(err) : wrap_module(module);
     }
     kl_strings_free(&options);
@@ -161,7 +154,7 @@ static PyObject *find_kernel(py_module *self, PyObject *name, PyObject *signatur
         return NULL;
     kl_kernel *kernel = NULL;
     kl_error *err;
-    WITHOUT_GIL(err = kl_module_kernel_typed(self->module, name_text, types, &kernel));
+    KL_WITHOUT_GIL(err = kl_module_kernel_typed(self->module, name_text, types, &kernel));
     if (err)
         return kl_py_raise(err);
     return warn_of_log(self, 1) ? NULL : wrap_kernel(self, kernel);
@@ -196,7 +189,7 @@ static PyObject *module_variable(py_module *self, PyObject *args, PyObject *keyw
         return NULL;
     kl_variable *variable = NULL;
     kl_error *err;
-    WITHOUT_GIL(err = kl_module_variable(self->module, text, &variable));
+    KL_WITHOUT_GIL(err = kl_module_variable(self->module, text, &variable));
     return err ? kl_py_raise(err) : kl_py_variable_new(self->handle, variable);
 }
 
@@ -222,7 +215,7 @@ static PyObject *get_device(PyObject *self, void *unused) {
 static PyObject *get_from_cache(PyObject *self, void *unused) {
     (void)unused;
     bool from_cache;
-    WITHOUT_GIL(from_cache = kl_module_from_cache(((py_module *)self)->module));
+    KL_WITHOUT_GIL(from_cache = kl_module_from_cache(((py_module *)self)->module));
     return PyBool_FromLong(from_cache);
 }
 

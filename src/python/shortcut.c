@@ -86,8 +86,7 @@ int kl_py_try_shortcut(const kl_py_launch *launch, PyObject *const *objects, siz
     if (!launch->stream && all.library &&
         KL_UNLIKELY(!kl_py_current_stream(all.library, all.api, all.ordinal, &stream)))
         return -1;
-    PyThreadState *thread = PyEval_SaveThread();
-    kl_error *err = kl_launch_bound(kernel, &launch->opts, all.ordinal, stream, params);
-    PyEval_RestoreThread(thread);
+    kl_error *err;
+    KL_WITHOUT_GIL(err = kl_launch_bound(kernel, &launch->opts, all.ordinal, stream, params));
     return KL_UNLIKELY(err) && !kl_py_raise(err) ? -1 : 1;
 }

@@ -23,10 +23,9 @@ static int transfer(const py_variable *self, PyObject *array, bool is_write) {
         status = -1;
     }
     if (status == 0) {
-        PyThreadState *thread = PyEval_SaveThread();
-        kl_error *err =
-            (is_write ? kl_variable_write : kl_variable_read)(self->variable, arg.as.tensor);
-        PyEval_RestoreThread(thread);
+        kl_error *err;
+        KL_WITHOUT_GIL(
+            err = (is_write ? kl_variable_write : kl_variable_read)(self->variable, arg.as.tensor));
         status = err && !kl_py_raise(err) ? -1 : 0;
     }
     kl_py_release(&a);

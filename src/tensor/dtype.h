@@ -9,6 +9,10 @@ static inline bool kl_dtype_equal(kl_dtype a, kl_dtype b) {
     return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
 
+static inline bool kl_dtype_is_integer(kl_dtype dtype) {
+    return dtype.code == KL_DTYPE_INT || dtype.code == KL_DTYPE_UINT;
+}
+
 /* In bytes, rounded up. */
 static inline size_t kl_dtype_size(kl_dtype dtype) {
     return ((size_t)dtype.bits * dtype.lanes + 7) / 8;

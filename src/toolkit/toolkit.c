@@ -137,9 +137,7 @@ static void list_loaded(kl_toolkit_search *search) {
 }
 
 static void guess_package_dirs(kl_toolkit_search *search, kl_strings *out) {
-    char *program = kl_path_real("/proc/self/exe");
-    char *bin = program ? kl_path_dir(program) : NULL;
-    char *installed_in = bin ? kl_path_dir(bin) : NULL;
+    char *installed_in = kl_program_prefix("/proc/self/exe");
     const char *prefixes[] = {installed_in, kl_env("VIRTUAL_ENV"), kl_env("CONDA_PREFIX")};
     for (size_t i = 0; i < KL_COUNT(prefixes); i++) {
         char *lib = prefixes[i] ? kl_path_join(prefixes[i], "lib") : NULL;
@@ -155,8 +153,6 @@ static void guess_package_dirs(kl_toolkit_search *search, kl_strings *out) {
     }
     search->failed |= out->failed;
     kl_free(installed_in);
-    kl_free(bin);
-    kl_free(program);
 }
 
 static void list_pip(kl_toolkit_search *search) {
@@ -202,9 +198,7 @@ static void list_system(kl_toolkit_search *search) {
             add_place(search, "LD_LIBRARY_PATH", kl_strdup(dirs.items[i]));
 
     char *nvcc = kl_program_find("nvcc");
-    char *real = nvcc ? kl_path_real(nvcc) : NULL;
-    char *bin = real ? kl_path_dir(real) : NULL;
-    char *root = bin ? kl_path_dir(bin) : NULL;
+    char *root = kl_program_prefix(nvcc);
     if (root)
         add_root(search, "nvcc on PATH", root);
 
@@ -217,8 +211,6 @@ static void list_system(kl_toolkit_search *search) {
 
     search->failed |= dirs.failed;
     kl_free(root);
-    kl_free(bin);
-    kl_free(real);
     kl_free(nvcc);
     kl_strings_free(&versions);
     kl_strings_free(&dirs);

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,17 @@ def run_python(code, **keywords):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **keywords)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def turns_during(function, *args):
+    """How often this thread gets to run while another calls the function."""
+    worker = threading.Thread(target=function, args=args)
+    turns = 0
+    worker.start()
+    while worker.is_alive():
+        turns += 1
+        time.sleep(0.001)
+    return turns
 
 
 @functools.cache

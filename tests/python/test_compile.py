@@ -4,11 +4,10 @@ import locale
 import os
 import pickle
 import threading
-import time
 import warnings
 
 import pytest
-from helpers import ARCH, ROOT, offline, refused
+from helpers import ARCH, ROOT, offline, refused, turns_during
 
 import kernlink as kl
 
@@ -263,13 +262,7 @@ def test_options_that_nvrtc_refuses():
 
 def test_compiling_releases_the_gil(cache):
     source = "__global__ void k(float *x) {" + "x[threadIdx.x] = sinf(x[0]);" * 60 + "}"
-    worker = threading.Thread(target=offline, args=[source])
-    turns = 0
-    worker.start()
-    while worker.is_alive():
-        turns += 1
-        time.sleep(0.001)
-    assert turns > 5
+    assert turns_during(offline, source) > 5
 
 
 @pytest.mark.own_process(LC_ALL="C.UTF-8")

@@ -2,12 +2,10 @@
 
 import ctypes
 import os
-import threading
-import time
 
 import numpy as np
 import pytest
-from helpers import make_cubin, refused
+from helpers import make_cubin, refused, turns_during
 
 import kernlink as kl
 
@@ -110,13 +108,7 @@ def test_waiting_releases_the_gil():
         "__global__ void nap() { for (int i = 0; i < 400; i++) __nanosleep(500000); }"
     )
     module["nap"][1, 1]()
-    waiter = threading.Thread(target=kl.synchronize)
-    turns = 0
-    waiter.start()
-    while waiter.is_alive():
-        turns += 1
-        time.sleep(0.001)
-    assert turns > 5
+    assert turns_during(kl.synchronize) > 5
 
 
 @pytest.mark.own_process
