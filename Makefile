@@ -62,7 +62,7 @@ $(VENV)/has-tools:
 		echo "kernlink needs gcc, g++, and Python 3.10 or later with its headers and venv."; \
 		echo "On Debian or Ubuntu: sudo apt install g++ python3-dev python3-venv"; exit 1; }
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(PIP) install cmake ninja numpy ml_dtypes pytest
+	$(PIP) install cmake ninja numpy ml_dtypes pytest nvidia-cuda-cuobjdump
 	touch $@
 
 $(VENV)/has-kernlink: $(VENV)/has-tools $(SOURCES)

@@ -187,7 +187,7 @@ typedef struct kl_compile_opts {
     size_t size;
     const char *arch;     /* "sm_90"; NULL compiles for whichever GPU runs the kernel */
     const char *device;   /* "cuda", "cuda:N" or "cpu"; NULL chooses (docs/devices.md) */
-    const char *compiler; /* "auto" or "nvrtc"; NULL means "auto" */
+    const char *compiler; /* "auto", "nvrtc" or "nvcc"; NULL means "auto" */
     const char *const *options;
     const char *const *include_dirs;
     const char *const *defines; /* "NAME" or "NAME=VALUE" */
@@ -195,10 +195,23 @@ typedef struct kl_compile_opts {
     uint64_t flags;             /* KL_COMPILE_* */
 } kl_compile_opts;
 
-/* Compiles CUDA C++ text, or the file at path. opts may be NULL. The caller owns *out. */
+/* Compiles CUDA C++ text, or opens the file at path: source, PTX, a cubin, a fatbin, or an object
+ * or library from nvcc. opts may be NULL. The caller owns *out. */
 KL_API kl_error *kl_module_compile(const char *source, const kl_compile_opts *opts,
                                    kl_module **out);
 KL_API kl_error *kl_module_load(const char *path, const kl_compile_opts *opts, kl_module **out);
+
+/* A file, or the bytes of one. */
+typedef struct kl_input {
+    const char *path; /* with data, it only names the input, and may be NULL */
+    const void *data; /* NULL reads the file */
+    size_t size;
+} kl_input;
+
+/* As kl_module_load, for one module of all these inputs. Sources and relocatable code are linked.
+ */
+KL_API kl_error *kl_module_open(const kl_input *inputs, size_t count, const kl_compile_opts *opts,
+                                kl_module **out);
 /* Ends the module's kernels and variables too. Launches already made still finish. Accepts NULL. */
 KL_API void kl_module_close(kl_module *module);
 
@@ -211,7 +224,9 @@ KL_API bool kl_module_from_cache(kl_module *module);
 /* The compiler's output so far. A later call may return this text with more after it. */
 KL_API const char *kl_module_log(kl_module *module);
 
-/* Finds a kernel by its C++, plain or mangled name, and instantiates a template if it must. */
+/* Finds a kernel by its C++, plain or mangled name, and instantiates a template if it must.
+ * A template whose types are left off takes them from the tensors of each launch. Such a kernel
+ * has no symbol and no parameters of its own. */
 KL_API kl_error *kl_module_kernel(kl_module *module, const char *name, kl_kernel **out);
 /* As kl_module_kernel, for a kernel with these parameter types: "float, const float*, int". They
  * choose among overloads and stand in for types that are unknown. Their sizes are checked. */
@@ -267,7 +282,7 @@ KL_API size_t kl_variable_size(const kl_variable *variable);
 KL_API kl_error *kl_variable_write(kl_variable *variable, const kl_tensor *from);
 KL_API kl_error *kl_variable_read(kl_variable *variable, const kl_tensor *into);
 
-/* The doctor says why a native library will not load (docs/doctor.md). It runs none of its code. */
+/* Reports */
 
 typedef struct kl_report kl_report;
 
@@ -282,14 +297,25 @@ typedef struct kl_doctor_opts {
     const char *const *after; /* Python packages to take as imported first */
 } kl_doctor_opts;
 
-/* A library that will not load is a report, not an error. opts may be NULL. The caller owns *out.
- */
+/* Says why a native library will not load (docs/doctor.md), and runs none of its code. A library
+ * that will not load is a report, not an error. opts may be NULL. The caller owns *out. */
 KL_API kl_error *kl_doctor_run(const kl_doctor_opts *opts, kl_report **out);
+
+typedef struct kl_inspect_opts {
+    size_t size;
+    const char *name; /* only the kernels with this text in their name or symbol; NULL for all */
+    const char *arch; /* only the images that this GPU, such as "sm_90", would run; NULL for all */
+} kl_inspect_opts;
+
+/* Lists the images and kernels in a built file (docs/binaries.md). It needs no GPU, and runs none
+ * of the file's code. opts may be NULL. The caller owns *out. */
+KL_API kl_error *kl_inspect(const char *path, const kl_inspect_opts *opts, kl_report **out);
+
 /* Accepts NULL. */
 KL_API void kl_report_free(kl_report *report);
 /* Whether no finding is an error. */
 KL_API bool kl_report_ok(const kl_report *report);
-/* What `kernlink doctor` prints, with and without --json. Both are UTF-8. */
+/* What `kernlink doctor` or `kernlink inspect` prints, with and without --json. Both are UTF-8. */
 KL_API const char *kl_report_json(const kl_report *report);
 KL_API const char *kl_report_text(const kl_report *report);
 

@@ -15,6 +15,16 @@ NEEDS_EVERY_HEADER = """
 """
 
 
+def check_nvcc_and_linker() -> None:
+    """CUDA 12's wheels have no nvcc. The tests that need it are then skipped."""
+    kl.compile("", arch="sm_90", options=["-rdc=true"])
+    try:
+        kl.compile("", arch="sm_90", compiler="nvcc")
+    except kl.CompileError as error:
+        if "kernlink[cuda13]" in str(error):
+            raise
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only-with-gpu", action="store_true", help="do nothing without a GPU")
@@ -25,6 +35,8 @@ def main() -> None:
         except kl.DeviceError:
             if not only_with_gpu:
                 kl.compile(NEEDS_EVERY_HEADER, arch="sm_90")
+        if not only_with_gpu:
+            check_nvcc_and_linker()
     except kl.CompileError as error:
         # The error names the extra that suits the driver.
         extra = re.search(r"kernlink\[(cuda\d+)\]", str(error))

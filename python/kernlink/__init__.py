@@ -30,14 +30,17 @@ from kernlink._core import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernlink._doctor import Finding, Report, doctor
+    from kernlink._inspect import Inspection, inspect
 else:
 
     def __getattr__(name):
-        if name not in ("Finding", "Report", "doctor"):
+        if name in ("Finding", "Report", "doctor"):
+            from kernlink import _doctor as module
+        elif name in ("Inspection", "inspect"):
+            from kernlink import _inspect as module
+        else:
             raise AttributeError(f"module 'kernlink' has no attribute {name!r}")
-        from kernlink import _doctor
-
-        return getattr(_doctor, name)
+        return getattr(module, name)
 
     def __dir__():
         return sorted({*globals(), *__all__})
@@ -52,6 +55,7 @@ __all__ = [
     "Error",
     "Finding",
     "FormatError",
+    "Inspection",
     "Kernel",
     "Launch",
     "Module",
@@ -62,6 +66,7 @@ __all__ = [
     "__version__",
     "compile",
     "doctor",
+    "inspect",
     "load",
     "pointer",
     "strided",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
     StrPath = str | os.PathLike[str]
+    Input = StrPath | bytes | bytearray | memoryview
 
 
 def compile(
@@ -28,6 +29,7 @@ def compile(
 ) -> Module:
     """Compile CUDA C++ text, or take it from the cache.
 
+    compiler: "nvrtc", "nvcc", or "auto" for NVRTC where it serves and nvcc otherwise.
     options: flags for the compiler, such as "--use_fast_math".
     include_dirs: folders to search for headers, before CUDA's own.
     defines: macros. A value is written with str(); None defines the name alone.
@@ -40,14 +42,16 @@ def compile(
         raise ArgumentError(
             f"source must be a str of CUDA C++, not {type(source).__name__}; kl.load takes a file"
         )
-    if source.endswith((".cu", ".cuh", ".cubin")) and os.path.isfile(source):
+    if source.endswith(
+        (".cu", ".cuh", ".ptx", ".cubin", ".fatbin", ".o", ".so")
+    ) and os.path.isfile(source):
         raise ArgumentError(f"kl.compile takes source text; for a file, use kl.load({source!r})")
-    text = _encode("source", source)
-    return _open(text, False, compiler, options, include_dirs, defines, names, arch, device, check)
+    inputs = [(False, _encode("source", source))]
+    return _open(inputs, compiler, options, include_dirs, defines, names, arch, device, check)
 
 
 def load(
-    path: StrPath,
+    path: Input | Iterable[Input],
     /,
     *,
     compiler: str = "auto",
@@ -59,14 +63,30 @@ def load(
     device: str | None = None,
     check: bool = False,
 ) -> Module:
-    """Compile a file of CUDA C++, or load a cubin. The keywords are those of `compile`."""
-    name = _encode("the path", path, is_path=True)
-    return _open(name, True, compiler, options, include_dirs, defines, names, arch, device, check)
+    """Open CUDA C++ source, PTX, a cubin, a fatbin, or an object or library from nvcc.
+
+    path: a file, the bytes of one, or a list of those, which are linked into one module.
+    The keywords are those of `compile`.
+    """
+    is_list = hasattr(path, "__iter__") and not isinstance(
+        path, (str, bytes, bytearray, memoryview)
+    )
+    inputs = [_as_input(item) for item in (path if is_list else [path])]  # type: ignore[union-attr]
+    if not inputs:
+        raise ArgumentError("path is an empty list; expected at least one file")
+    return _open(inputs, compiler, options, include_dirs, defines, names, arch, device, check)
+
+
+def _as_input(item: object) -> tuple[bool, bytes]:
+    if isinstance(item, (bytes, bytearray, memoryview)):
+        return False, bytes(item)
+    if isinstance(item, str) and "\n" in item and not os.path.exists(item):
+        raise ArgumentError("kl.load takes a file or bytes; for text, use kl.compile")
+    return True, _encode("the path", item, is_path=True)
 
 
 def _open(
-    data: bytes,
-    is_path: bool,
+    inputs: list[tuple[bool, bytes]],
     compiler: str,
     options: Iterable[str],
     include_dirs: Iterable[StrPath],
@@ -77,8 +97,7 @@ def _open(
     check: bool,
 ) -> Module:
     return open_module(
-        data,
-        is_path,
+        inputs,
         _word("compiler", compiler),
         _word("arch", arch),
         _word("device", str(device) if type(device).__name__ == "device" else device),  # torch's

@@ -122,6 +122,15 @@ char *kl_arena_format(kl_arena *arena, const char *format, ...) {
     return copy;
 }
 
+void kl_arena_adopt(kl_arena *arena, kl_arena *other) {
+    while (other->blocks) {
+        struct kl_arena_block *block = other->blocks;
+        other->blocks = block->next;
+        block->next = arena->blocks;
+        arena->blocks = block;
+    }
+}
+
 void kl_arena_free(kl_arena *arena) {
     while (arena->blocks) {
         struct kl_arena_block *next = arena->blocks->next;

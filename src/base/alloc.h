@@ -40,6 +40,8 @@ char *kl_arena_copy(kl_arena *arena, const void *data, size_t size);
 /* NULL stays NULL. */
 char *kl_arena_strdup(kl_arena *arena, const char *text);
 char *kl_arena_format(kl_arena *arena, const char *format, ...) KL_PRINTF(2, 3);
+/* Takes over the other's memory, and leaves it empty. */
+void kl_arena_adopt(kl_arena *arena, kl_arena *other);
 void kl_arena_free(kl_arena *arena);
 
 #endif

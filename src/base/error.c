@@ -72,6 +72,17 @@ kl_error *kl_error_wrap(kl_error *error, const char *format, ...) {
     return wrapped;
 }
 
+kl_error *kl_error_append(kl_error *error, const char *format, ...) {
+    char *tail;
+    FORMAT_INTO(tail, format);
+    kl_error *longer = tail && error != &kl_no_memory
+                           ? make(error->code, kl_strdup(error->message), "", tail, error->log)
+                           : &kl_no_memory;
+    kl_free(tail);
+    kl_error_free(error);
+    return longer;
+}
+
 kl_error *kl_error_compile(const char *log, const char *format, ...) {
     char *head;
     FORMAT_INTO(head, format);

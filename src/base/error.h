@@ -20,6 +20,8 @@ KL_MAKES_ERROR kl_error *kl_error_from_buf(kl_error_kind code, kl_buf *message);
 KL_MAKES_ERROR kl_error *kl_error_from_errno(int number, const char *format, ...) KL_PRINTF(2, 3);
 /* "<formatted>: <the message of error>", with its code and log. Takes over error. */
 KL_MAKES_ERROR kl_error *kl_error_wrap(kl_error *error, const char *format, ...) KL_PRINTF(2, 3);
+/* "<the message of error><formatted>", likewise. */
+KL_MAKES_ERROR kl_error *kl_error_append(kl_error *error, const char *format, ...) KL_PRINTF(2, 3);
 /* A KL_ERROR_COMPILE that keeps log, and shows it below the formatted line. */
 KL_MAKES_ERROR kl_error *kl_error_compile(const char *log, const char *format, ...) KL_PRINTF(2, 3);
 

@@ -74,11 +74,21 @@ kl_error *kl_fd_write(int fd, const char *name, const void *data, size_t size) {
     return NULL;
 }
 
-kl_error *kl_file_write(const char *path, const void *data, size_t size) {
+/* As mkostemp, which cannot be given a mode for the umask to act on. */
+static int create_partial(char *partial, mode_t mode) {
+    int fd = mkostemp(partial, O_CLOEXEC);
+    if (fd < 0 || mode == 0600)
+        return fd;
+    close(fd);
+    unlink(partial);
+    return open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+}
+
+static kl_error *write_whole(const char *path, const void *data, size_t size, mode_t mode) {
     char *partial = kl_format("%s" KL_PARTIAL_MARK "XXXXXX", path);
     if (!partial)
         return kl_error_no_memory();
-    int fd = mkostemp(partial, O_CLOEXEC);
+    int fd = create_partial(partial, mode);
     kl_error *err = fd < 0 ? kl_error_from_errno(errno, "cannot create %s", path)
                            : kl_fd_write(fd, path, data, size);
     if (fd >= 0 && close(fd) != 0 && !err)
@@ -89,6 +99,17 @@ kl_error *kl_file_write(const char *path, const void *data, size_t size) {
         unlink(partial);
     kl_free(partial);
     return err;
+}
+
+kl_error *kl_file_write(const char *path, const void *data, size_t size) {
+    return write_whole(path, data, size, 0600);
+}
+
+kl_error *kl_file_publish(const char *path, const void *data, size_t size) {
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        return kl_error_new(KL_ERROR_SYSTEM, "cannot write %s: it is not a regular file", path);
+    return write_whole(path, data, size, 0666);
 }
 
 kl_error *kl_file_map(const char *path, kl_mapping *out) {
@@ -104,6 +125,14 @@ kl_error *kl_file_map(const char *path, kl_mapping *out) {
         *out = (kl_mapping){data, size};
     close(fd);
     return err;
+}
+
+void kl_file_shed_after(const kl_mapping *mapping, size_t read, size_t *unshed) {
+    enum { MOST = 8 << 20 };
+    if ((*unshed += read) < MOST || !mapping || !mapping->size)
+        return;
+    madvise((void *)mapping->data, mapping->size, MADV_DONTNEED);
+    *unshed = 0;
 }
 
 void kl_file_unmap(kl_mapping *mapping) {
@@ -147,11 +176,12 @@ kl_error *kl_dir_list(const char *path, kl_strings *out) {
     return out->failed ? kl_error_no_memory() : NULL;
 }
 
-kl_error *kl_dir_make_temporary(char **out) {
+/* characters, unless it is NULL, are all that the path may have. */
+static kl_error *make_temporary(const char *characters, char **out) {
     const char *parents[] = {kl_env("TMPDIR"), "/tmp", "/var/tmp"};
     int failure = 0;
     for (size_t i = 0; i < KL_COUNT(parents); i++) {
-        if (!parents[i])
+        if (!parents[i] || (characters && parents[i][strspn(parents[i], characters)]))
             continue;
         char *path = kl_format("%s/kernlink-XXXXXX", parents[i]);
         if (!path)
@@ -165,6 +195,15 @@ kl_error *kl_dir_make_temporary(char **out) {
     }
     return kl_error_from_errno(failure, "cannot create a temporary folder; set TMPDIR to a "
                                         "folder that you can write");
+}
+
+kl_error *kl_dir_make_temporary(char **out) {
+    return make_temporary(NULL, out);
+}
+
+kl_error *kl_dir_make_plain_temporary(char **out) {
+    return make_temporary("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+",
+                          out);
 }
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk) {

@@ -14,6 +14,8 @@ kl_error *kl_fd_write(int fd, const char *name, const void *data, size_t size);
  * private to its owner. Until the rename it is named path + KL_PARTIAL_MARK + six characters. */
 #define KL_PARTIAL_MARK ".partial-"
 kl_error *kl_file_write(const char *path, const void *data, size_t size);
+/* The same for a file that the user asked for, which gets the usual permissions. */
+kl_error *kl_file_publish(const char *path, const void *data, size_t size);
 
 /* A regular file, mapped read-only. */
 typedef struct kl_mapping {
@@ -22,6 +24,9 @@ typedef struct kl_mapping {
 } kl_mapping;
 
 kl_error *kl_file_map(const char *path, kl_mapping *out);
+/* Counts bytes read in *unshed, and every few megabytes gives back the memory of the pages. They
+ * can be read again. mapping may be NULL or empty. */
+void kl_file_shed_after(const kl_mapping *mapping, size_t read, size_t *unshed);
 void kl_file_unmap(kl_mapping *mapping);
 
 /* These follow symbolic links. */
@@ -34,6 +39,8 @@ kl_error *kl_dir_make(const char *path);
 kl_error *kl_dir_list(const char *path, kl_strings *out);
 /* Makes a private folder under TMPDIR. The caller owns *out. */
 kl_error *kl_dir_make_temporary(char **out);
+/* The same, but under /tmp if TMPDIR has characters that mean something to a shell. */
+kl_error *kl_dir_make_plain_temporary(char **out);
 /* Removes a folder and all below it, as far as it can, without following links. Accepts NULL. */
 void kl_dir_remove(const char *path);
 

@@ -16,6 +16,9 @@ void kl_json_close(kl_json *json, char bracket);
 /* NULL is written as null. A byte that is not UTF-8 is written as the lone surrogate that Python's
  * os.fsencode turns back into it. */
 void kl_json_string(kl_json *json, const char *key, const char *text);
+static inline void kl_json_null(kl_json *json, const char *key) {
+    kl_json_string(json, key, NULL);
+}
 void kl_json_uint(kl_json *json, const char *key, uint64_t value);
 void kl_json_bool(kl_json *json, const char *key, bool value);
 

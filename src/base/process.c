@@ -9,6 +9,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio_ext.h>
+#include <sys/select.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,34 +88,84 @@ static void close_pair(int a, int b) {
         close(b);
 }
 
-kl_error *kl_process_run(const char *const *argv, const char *const *env,
-                         kl_process_result *result) {
+/* Starts a child with these as its output and error. Returns 0 or an errno value. */
+typedef int starter(const void *what, int out, int err, pid_t *child);
+
+static kl_error *run_child(starter *start, const void *what, const char *name,
+                           kl_process_result *result) {
     *result = (kl_process_result){0};
-    kl_trace_command("run", argv);
-    kl_strings environment = {0};
-    build_environment(env, &environment);
     int out[2] = {-1, -1}, err[2] = {-1, -1};
     pid_t child = -1;
-    int failure = environment.failed ? ENOMEM : 0;
-    if (!failure && (pipe2(out, O_CLOEXEC) != 0 || pipe2(err, O_CLOEXEC) != 0))
-        failure = errno;
-    if (!failure)
-        failure = spawn(argv, &environment, out[1], err[1], &child);
-    kl_strings_free(&environment);
+    int failure = pipe2(out, O_CLOEXEC) != 0 || pipe2(err, O_CLOEXEC) != 0
+                      ? errno
+                      : start(what, out[1], err[1], &child);
     close_pair(out[1], err[1]);
     if (!failure)
         drain(out[0], err[0], result);
     close_pair(out[0], err[0]);
     if (failure)
-        return kl_error_from_errno(failure, "cannot run %s", argv[0]);
+        return kl_error_from_errno(failure, "cannot run %s", name);
 
     int status = 0;
     while (waitpid(child, &status, 0) < 0)
         if (errno != EINTR)
             return kl_error_from_errno(errno, "cannot learn how %s ended (is SIGCHLD ignored?)",
-                                       argv[0]);
+                                       name);
     result->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     return result->out.failed || result->err.failed ? kl_error_no_memory() : NULL;
+}
+
+typedef struct command {
+    const char *const *argv, *const *env;
+} command;
+
+static int start_command(const void *what, int out, int err, pid_t *child) {
+    const command *c = what;
+    kl_strings environment = {0};
+    build_environment(c->env, &environment);
+    int failure = environment.failed ? ENOMEM : spawn(c->argv, &environment, out, err, child);
+    kl_strings_free(&environment);
+    return failure;
+}
+
+kl_error *kl_process_run(const char *const *argv, const char *const *env,
+                         kl_process_result *result) {
+    kl_trace_command("run", argv);
+    return run_child(start_command, &(command){argv, env}, argv[0], result);
+}
+
+typedef struct call {
+    int (*function)(void *, kl_buf *);
+    void *argument;
+} call;
+
+/* The copy drops what it must not share: signal handlers, unwritten output, and other threads'
+ * pipes, whose readers would otherwise wait for it. */
+static int start_call(const void *what, int out, int err, pid_t *child) {
+    enum { RESULT_FD = 3 };
+    const call *c = what;
+    if ((*child = fork()) != 0)
+        return *child < 0 ? errno : 0;
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    __fpurge(stdout);
+    __fpurge(stderr);
+    out = fcntl(out, F_DUPFD, RESULT_FD + 1);
+    if (dup2(err, STDERR_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ||
+        dup2(out, RESULT_FD) < 0)
+        _exit(126);
+    for (int fd = RESULT_FD + 1; fd < FD_SETSIZE; fd++)
+        close(fd);
+    kl_buf output = {0};
+    int status = c->function(c->argument, &output);
+    fflush(stdout);
+    _exit(output.failed || kl_fd_write(RESULT_FD, "the pipe", output.data, output.size) ? 126
+                                                                                        : status);
+}
+
+kl_error *kl_process_isolate(int (*function)(void *argument, kl_buf *out), void *argument,
+                             kl_process_result *result) {
+    return run_child(start_call, &(call){function, argument}, "a copy of this process", result);
 }
 
 void kl_process_result_free(kl_process_result *result) {

@@ -14,6 +14,11 @@ typedef struct kl_process_result {
  * "NAME=VALUE" sets and "NAME" removes. Free *result whatever the outcome. */
 kl_error *kl_process_run(const char *const *argv, const char *const *env,
                          kl_process_result *result);
+/* Calls a function in a copy of this process, for a library that prints or crashes when it should
+ * return an error. result->out gets what the function adds to its buffer, and result->err all that
+ * is printed. The status is what the function returns. */
+kl_error *kl_process_isolate(int (*function)(void *argument, kl_buf *out), void *argument,
+                             kl_process_result *result);
 void kl_process_result_free(kl_process_result *result);
 
 /* The path of an executable, given as a path or a name on PATH, or NULL. The caller owns it. */

@@ -62,3 +62,56 @@ const char *kl_env(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
+
+void kl_text_add_size(kl_buf *text, uint64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB"};
+    size_t unit = 0;
+    while (unit + 1 < KL_COUNT(units) && bytes >> (10 * (unit + 2)))
+        unit++;
+    kl_buf_printf(text, "%.1f %s", (double)bytes / (double)(1024ULL << (10 * unit)), units[unit]);
+}
+
+static uint32_t read_unit(const unsigned char *at, bool is_big_endian) {
+    return is_big_endian ? (uint32_t)(at[0] << 8 | at[1]) : (uint32_t)(at[1] << 8 | at[0]);
+}
+
+static void add_utf8(kl_buf *out, uint32_t point) {
+    int more = (point > 0x7f) + (point > 0x7ff) + (point > 0xffff);
+    kl_buf_putc(out, (char)(more ? (0xff80U >> more | point >> (6 * more)) & 0xff : point));
+    while (more--)
+        kl_buf_putc(out, (char)(0x80 | (point >> (6 * more) & 0x3f)));
+}
+
+/* Without a byte order mark, UTF-16 shows by its first two characters, which source has in ASCII.
+ */
+bool kl_text_add_decoded(kl_buf *out, const char *data, size_t size) {
+    const unsigned char *bytes = (const unsigned char *)data;
+    size_t start = out->size;
+    bool has_mark =
+        size >= 2 && (read_unit(bytes, true) == 0xfeff || read_unit(bytes, false) == 0xfeff);
+    bool is_bare =
+        size >= 4 && !bytes[0] != !bytes[1] && !bytes[0] == !bytes[2] && !bytes[1] == !bytes[3];
+    if (!has_mark && !is_bare) {
+        size_t mark = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+        kl_buf_add(out, data + mark, size - mark);
+    }
+    bool is_big_endian = has_mark ? bytes[0] == 0xfe : is_bare && !bytes[0];
+    for (size_t i = has_mark ? 2 : 0; (has_mark || is_bare) && i + 1 < size; i += 2) {
+        uint32_t point = read_unit(bytes + i, is_big_endian);
+        if (point >> 10 == 0xd800 >> 10 && i + 3 < size)
+            point = 0x10000 + ((point & 0x3ff) << 10) +
+                    (read_unit(bytes + (i += 2), is_big_endian) & 0x3ff);
+        add_utf8(out, point);
+    }
+    return out->failed || strlen(kl_buf_text(out) + start) == out->size - start;
+}
+
+bool kl_text_mentions(const char *text, const char *part) {
+    for (;; text++) {
+        const char *a = text, *b = part;
+        while (*(b += strspn(b, " ")) && *(a += strspn(a, " ")) == *b)
+            a++, b++;
+        if (!*b || !*text)
+            return !*b;
+    }
+}

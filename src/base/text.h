@@ -41,6 +41,23 @@ size_t kl_utf8_length(const char *text, size_t size);
  * other than newline and tab, become \xNN. A carriage return before a newline is dropped. */
 void kl_text_add_clean(kl_buf *out, const char *data, size_t size);
 
+/* Appends the text of a file as UTF-8, or in its own superset of ASCII, with no byte order mark.
+ * UTF-16 is converted. False if it has a NUL character, and so is not text. */
+bool kl_text_add_decoded(kl_buf *out, const char *data, size_t size);
+
+/* Appends a count of bytes, as in "1.5 MiB". */
+void kl_text_add_size(kl_buf *text, uint64_t bytes);
+
+/* Whether part is in text, with spaces ignored. */
+bool kl_text_mentions(const char *text, const char *part);
+
+static inline size_t kl_text_hash(const char *text) {
+    size_t hash = 0;
+    for (; *text; text++)
+        hash = hash * 31 + (unsigned char)*text;
+    return hash;
+}
+
 /* Appends word so that a POSIX shell reads it back as one word. */
 void kl_text_add_quoted(kl_buf *out, const char *word);
 

@@ -16,14 +16,6 @@ static const char help[] =
     "\n"
     "KERNLINK_CACHE_DIR moves the cache. KERNLINK_CACHE_SIZE sets its cap, as in 500M.\n";
 
-static void add_size(kl_buf *text, uint64_t bytes) {
-    static const char *const units[] = {"KiB", "MiB", "GiB"};
-    size_t unit = 0;
-    while (unit + 1 < KL_COUNT(units) && bytes >> (10 * (unit + 2)))
-        unit++;
-    kl_buf_printf(text, "%.1f %s", (double)bytes / (double)(1024ULL << (10 * unit)), units[unit]);
-}
-
 static kl_buf as_json(const kl_cache_info *info) {
     kl_json json = {0};
     kl_json_open(&json, NULL, '{');
@@ -42,9 +34,9 @@ static kl_buf as_text(const kl_cache_info *info, bool cleared) {
     kl_text_add_clean(&text, info->path, strlen(info->path));
     kl_buf_printf(&text, "\n%s %" PRIu64 " %s, ", cleared ? "removed:" : "holds:  ", info->entries,
                   info->entries == 1 ? "entry" : "entries");
-    add_size(&text, info->bytes);
+    kl_text_add_size(&text, info->bytes);
     kl_buf_puts(&text, "\ncap:     ");
-    add_size(&text, info->max_bytes);
+    kl_text_add_size(&text, info->max_bytes);
     kl_buf_putc(&text, '\n');
     return text;
 }
@@ -52,12 +44,9 @@ static kl_buf as_text(const kl_cache_info *info, bool cleared) {
 int kl_cli_cache(int argc, char **argv) {
     const char *action = NULL;
     bool json = false;
-    kl_buf text = {0};
     for (int i = 0; i < argc; i++) {
-        if (kl_cli_is_help(argv[i])) {
-            kl_buf_puts(&text, help);
-            return kl_cli_print(&text);
-        }
+        if (kl_cli_is_help(argv[i]))
+            return kl_cli_help(help);
         if (kl_equal(argv[i], "--json"))
             json = true;
         else if (!action && (kl_equal(argv[i], "info") || kl_equal(argv[i], "clear")))
@@ -73,7 +62,7 @@ int kl_cli_cache(int argc, char **argv) {
     kl_error *err = clear ? kl_cache_clear(&info) : kl_cache_measure(&info);
     if (err)
         return kl_cli_fail(err);
-    text = json ? as_json(&info) : as_text(&info, clear);
+    kl_buf text = json ? as_json(&info) : as_text(&info, clear);
     kl_free(info.path);
     return kl_cli_print(&text);
 }

@@ -33,16 +33,6 @@ typedef struct request {
     bool json, wants_help;
 } request;
 
-/* Reads NAME VALUE or NAME=VALUE. *value is NULL if the value is missing. */
-static bool is_option(const char *name, char ***argument, const char **value) {
-    size_t length = strlen(name);
-    const char *text = **argument;
-    if (!kl_starts_with(text, name) || (text[length] && text[length] != '='))
-        return false;
-    *value = text[length] ? text + length + 1 : *++*argument;
-    return true;
-}
-
 static int parse(char **argument, request *r) {
     for (bool only_paths = false; *argument; argument++) {
         const char *text = *argument, *value = "", **slot = NULL;
@@ -56,13 +46,13 @@ static int parse(char **argument, request *r) {
             r->wants_help = true;
         else if (kl_equal(text, "--json"))
             r->json = true;
-        else if (is_option("--import", &argument, &value))
+        else if (kl_cli_is_option("--import", &argument, &value))
             slot = &r->opts.module;
-        else if (is_option("--error", &argument, &value))
+        else if (kl_cli_is_option("--error", &argument, &value))
             slot = &r->opts.error;
-        else if (is_option("--python", &argument, &value))
+        else if (kl_cli_is_option("--python", &argument, &value))
             slot = &r->opts.python;
-        else if (is_option("--after", &argument, &value))
+        else if (kl_cli_is_option("--after", &argument, &value))
             kl_strings_add(&r->after, value ? value : "");
         else
             return kl_cli_misuse("doctor", "unknown option '%s'", text);
@@ -127,11 +117,8 @@ static int run(request *r) {
     if (!err)
         err = kl_doctor_run(&r->opts, &report);
     kl_buf_free(&input);
-    if (err) {
-        bool misuse = kl_error_code(err) == KL_ERROR_ARGUMENT;
-        kl_cli_fail(err);
-        return misuse ? KL_EXIT_USAGE : KL_EXIT_FAILURE;
-    }
+    if (err)
+        return kl_cli_fail(err);
     const char *terminal = kl_env("TERM");
     bool colour =
         isatty(STDOUT_FILENO) && !kl_env("NO_COLOR") && terminal && !kl_equal(terminal, "dumb");
@@ -148,13 +135,8 @@ int kl_cli_doctor(int argc, char **argv) {
     (void)argc;
     request r = {.opts.size = sizeof r.opts};
     int status = parse(argv, &r);
-    if (status == KL_EXIT_OK && r.wants_help) {
-        kl_buf text = {0};
-        kl_buf_puts(&text, help);
-        status = kl_cli_print(&text);
-    } else if (status == KL_EXIT_OK) {
-        status = run(&r);
-    }
+    if (status == KL_EXIT_OK)
+        status = r.wants_help ? kl_cli_help(help) : run(&r);
     kl_strings_free(&r.paths);
     kl_strings_free(&r.after);
     return status;

@@ -10,13 +10,17 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"cache", "show or clear the cache of compiled kernels", kl_cli_cache},
+    {"compile", "compile kernels to a cubin, PTX or fatbin that keeps names and types",
+     kl_cli_compile},
+    {"inspect", "list the kernels in a built file", kl_cli_inspect},
     {"doctor", "say why a native library will not load, and what to do", kl_cli_doctor},
 };
 
 int kl_cli_fail(kl_error *error) {
     fprintf(stderr, "kernlink: %s\n", kl_error_message(error));
+    bool is_misuse = kl_error_code(error) == KL_ERROR_ARGUMENT;
     kl_error_free(error);
-    return KL_EXIT_FAILURE;
+    return is_misuse ? KL_EXIT_USAGE : KL_EXIT_FAILURE;
 }
 
 int kl_cli_misuse(const char *command, const char *format, ...) {
@@ -40,6 +44,21 @@ int kl_cli_print(kl_buf *text) {
 
 bool kl_cli_is_help(const char *argument) {
     return kl_equal(argument, "--help") || kl_equal(argument, "-h");
+}
+
+bool kl_cli_is_option(const char *name, char ***argument, const char **value) {
+    size_t length = strlen(name);
+    const char *text = **argument;
+    if (!kl_starts_with(text, name) || (text[length] && text[length] != '='))
+        return false;
+    *value = text[length] ? text + length + 1 : *++*argument;
+    return true;
+}
+
+int kl_cli_help(const char *help) {
+    kl_buf text = {0};
+    kl_buf_puts(&text, help);
+    return kl_cli_print(&text);
 }
 
 int main(int argc, char **argv) {

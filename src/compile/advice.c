@@ -1,6 +1,7 @@
 #include "compile/advice.h"
 
 #include "base/text.h"
+#include "toolkit/driver.h"
 
 const char *kl_header_advice(const char *name) {
     static const char *const bindings[] = {"torch/", "ATen/",     "c10/",
@@ -11,4 +12,18 @@ const char *kl_header_advice(const char *name) {
                    "__global__ functions, remove this header and the binding code, and pass the "
                    "tensors themselves: kl.load(path)[\"name\"][grid, block](x, out, n)";
     return NULL;
+}
+
+bool kl_is_cuda_header(const char *name) {
+    static const char *const prefixes[] = {"cuda",      "cub/",        "thrust/", "nv/",
+                                           "crt/",      "curand",      "mma.",    "vector_",
+                                           "cuComplex", "cooperative_"};
+    for (size_t i = 0; i < KL_COUNT(prefixes); i++)
+        if (kl_starts_with(name, prefixes[i]))
+            return true;
+    return false;
+}
+
+int kl_major_to_install(void) {
+    return kl_driver_major() == KL_OLDEST_CUDA ? KL_OLDEST_CUDA : KL_NEWEST_CUDA;
 }

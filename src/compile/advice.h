@@ -1,8 +1,16 @@
-/* What to tell someone whose source includes a header that kernlink will never supply. */
+/* What to tell someone whose source needs what is not here. */
 #ifndef KL_COMPILE_ADVICE_H
 #define KL_COMPILE_ADVICE_H
 
-/* The fix, or NULL if the header is not one of those. */
+#include <stdbool.h>
+
+enum { KL_OLDEST_CUDA = 12, KL_NEWEST_CUDA = 13 };
+
+/* The fix for a header that kernlink will never supply, or NULL if it is not one of those. */
 const char *kl_header_advice(const char *name);
+/* Whether a CUDA toolkit should have a header of this name. */
+bool kl_is_cuda_header(const char *name);
+/* The major version of the CUDA that suits the driver. */
+int kl_major_to_install(void);
 
 #endif

@@ -2,8 +2,7 @@
 
 #include "base/text.h"
 #include "compile/probe.h"
-#include "image/cubin.h"
-#include "symbol/demangle.h"
+#include "symbol/spelling.h"
 #include "tensor/dtype.h"
 
 bool kl_param_complete(kl_param *param) {
@@ -23,53 +22,71 @@ bool kl_param_complete(kl_param *param) {
     return known;
 }
 
-/* A mangled name does not say what a struct's or an enum's name stands for, nor what a type that
- * depends on a template argument came to. Only CUDA's own structs are known by name. */
-static bool is_known(kl_param *param, size_t size) {
-    return kl_param_complete(param) && param->size == size;
+/* A mangled name does not say whether a type is a struct or an enum, nor what one that depends on
+ * a template argument came to. Only CUDA's own structs are known by name. What a pointer points to
+ * is otherwise taken for a struct, so that an array of numbers is refused. */
+static kl_param complete_from_name(kl_param param, size_t size) {
+    if (kl_param_complete(&param))
+        return param.size == size ? param : (kl_param){.size = size};
+    bool is_dependent = strstr(param.type, ">::") || strstr(param.type, "decltype");
+    if (is_dependent || !param.is_pointer)
+        param.element = KL_CLASS_UNKNOWN;
+    param.size = size;
+    return param.is_pointer && size != sizeof(void *) ? (kl_param){.size = size} : param;
 }
 
-static void read_signature(kl_arena *arena, const kl_cubin_kernel *kernel, kl_signature *out) {
-    char *text = kl_demangle(kernel->symbol);
+void kl_signature_of_code(kl_arena *arena, const kl_code_kernel *kernel, kl_signature *out) {
     kl_buf name = {0}, params = {0};
-    kl_split_function(text ? text : "", &name, &params);
+    kl_symbol_add_name(&name, kernel->symbol, &params);
     kl_signature named = {0};
-    kl_signature_parse(arena, kl_buf_text(&params), &named);
-    out->params = kl_arena_alloc(arena, kernel->param_count, sizeof *out->params);
+    bool has_types = kl_signature_parse(arena, kl_buf_text(&params), &named) &&
+                     named.count == kernel->param_count;
+    out->params =
+        has_types ? named.params : kl_arena_alloc(arena, kernel->param_count, sizeof(kl_param));
     out->count = out->params ? kernel->param_count : 0;
-    for (size_t i = 0; i < out->count; i++) {
-        if (named.count == out->count && is_known(&named.params[i], kernel->param_sizes[i]))
-            out->params[i] = named.params[i];
-        out->params[i].size = kernel->param_sizes[i];
-    }
+    for (size_t i = 0; i < out->count; i++)
+        out->params[i] = has_types ? complete_from_name(named.params[i], kernel->param_sizes[i])
+                                   : (kl_param){.size = kernel->param_sizes[i]};
+    arena->failed |= name.failed || params.failed;
     kl_buf_free(&name);
     kl_buf_free(&params);
-    kl_free(text);
 }
 
-kl_error *kl_program_from_cubin(const void *data, size_t size, kl_program *program, unsigned *sm) {
-    kl_arena *arena = &program->arena;
-    kl_cubin cubin;
-    program->log = "";
-    program->code = kl_arena_copy(arena, data, size);
-    program->code_size = size;
-    if (!program->code)
-        return kl_error_no_memory();
-    kl_error *err = kl_cubin_read(arena, program->code, size, &cubin);
-    if (err)
-        return err;
-    program->kernels = kl_arena_alloc(arena, cubin.kernel_count, sizeof *program->kernels);
-    program->variables = kl_arena_alloc(arena, cubin.variable_count, sizeof *program->variables);
-    for (size_t i = 0; !arena->failed && i < cubin.kernel_count; i++) {
+/* Besides kernlink's own, libcu++ and Thrust define many objects that hold nothing. */
+static bool is_users(const kl_code_variable *variable) {
+    if (kl_probe_identify(variable->symbol, NULL, NULL) ||
+        kl_starts_with(variable->symbol, KL_STUB_PREFIX))
+        return false;
+    kl_buf name = {0};
+    if (variable->size == 1)
+        kl_symbol_add_name(&name, variable->symbol, NULL);
+    bool is_empty = kl_starts_with(kl_buf_text(&name), "cuda::") ||
+                    kl_starts_with(kl_buf_text(&name), "thrust::");
+    kl_buf_free(&name);
+    return !is_empty;
+}
+
+bool kl_program_list(kl_arena *arena, const kl_code *code, kl_program *program) {
+    program->kernels = kl_arena_alloc(arena, code->kernel_count, sizeof *program->kernels);
+    program->variables = kl_arena_alloc(arena, code->variable_count, sizeof *program->variables);
+    for (size_t i = 0; !arena->failed && i < code->kernel_count; i++) {
         kl_kernel_info *kernel = &program->kernels[program->kernel_count++];
-        kernel->symbol = cubin.kernels[i].symbol;
-        read_signature(arena, &cubin.kernels[i], &kernel->signature);
+        kernel->symbol = kl_arena_strdup(arena, code->kernels[i].symbol);
+        kl_signature_of_code(arena, &code->kernels[i], &kernel->signature);
     }
-    for (size_t i = 0; !arena->failed && i < cubin.variable_count; i++)
-        if (!kl_probe_identify(cubin.variables[i].symbol, NULL, NULL))
-            program->variables[program->variable_count++] =
-                (kl_variable_info){cubin.variables[i].symbol, cubin.variables[i].size};
-    if (sm)
-        *sm = cubin.sm;
-    return arena->failed ? kl_error_no_memory() : NULL;
+    for (size_t i = 0; !arena->failed && i < code->variable_count; i++)
+        if (is_users(&code->variables[i]))
+            program->variables[program->variable_count++] = (kl_variable_info){
+                kl_arena_strdup(arena, code->variables[i].symbol), code->variables[i].size};
+    return !arena->failed;
+}
+
+kl_error *kl_program_describe(kl_program *program) {
+    kl_arena scratch = {0};
+    kl_code code;
+    kl_error *err = kl_code_read(&scratch, program->code, program->code_size, &code);
+    if (!err && !kl_program_list(&program->arena, &code, program))
+        err = kl_error_no_memory();
+    kl_arena_free(&scratch);
+    return err;
 }

@@ -3,11 +3,18 @@
 #define KL_COMPILE_BUILT_H
 
 #include "compile/compile.h"
+#include "image/code.h"
 
-/* Copies a cubin into *program, which the caller frees even on failure, and lists its kernels and
- * variables. Parameters have their sizes, and the types that a mangled name tells. sm may be NULL.
- */
-kl_error *kl_program_from_cubin(const void *data, size_t size, kl_program *program, unsigned *sm);
+/* Lists the kernels and variables of program->code. Parameters have their sizes, and the types that
+ * a mangled name tells. */
+kl_error *kl_program_describe(kl_program *program);
+
+/* The same for code that has been read. The lists live in arena and need the code no longer. The
+ * kernels keep their order. */
+bool kl_program_list(kl_arena *arena, const kl_code *code, kl_program *program);
+
+/* One kernel's parameters, likewise. */
+void kl_signature_of_code(kl_arena *arena, const kl_code_kernel *kernel, kl_signature *out);
 
 /* For a parameter read from text: fills in the size and alignment of one of CUDA's own structs,
  * such as float4. False for any other struct. */

@@ -1,20 +1,37 @@
 /* The cache's value for a compile: its kl_deps, then its kl_program, field by field. */
 #include "compile/cached.h"
 
+#include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/trace.h"
 #include "cache/cache.h"
+#include "symbol/spelling.h"
 
 #include <sys/stat.h>
 
 /* Part of every key. Change it with the layout of the value, or with what a back end makes. */
-enum { PROGRAM_FORMAT = 1 };
+enum { PROGRAM_FORMAT = 2 };
 
 void kl_identity_add_file(kl_buf *identity, const char *path) {
     struct stat info = {0};
     stat(path, &info);
     kl_buf_printf(identity, "%s %lld %lld.%09ld\n", path, (long long)info.st_size,
                   (long long)info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
+}
+
+void kl_identity_add_program(kl_buf *identity, const char *word) {
+    char *found = kl_program_find(word);
+    char *real = found ? kl_path_real(found) : NULL;
+    kl_identity_add_file(identity, real ? real : word);
+    kl_free(real);
+    kl_free(found);
+}
+
+void kl_identity_add_variables(kl_buf *identity, const char *const *names) {
+    for (; *names; names++)
+        if (kl_env(*names))
+            kl_buf_printf(identity, "%s=%s\n", *names, kl_env(*names));
 }
 
 static void add_list(kl_buf *out, const kl_strings *list) {
@@ -36,7 +53,12 @@ static bool make_key(const kl_request *request, const char *identity, kl_digest 
     add_list(&text, &request->include_dirs);
     add_list(&text, &request->defines);
     add_list(&text, &request->names);
-    kl_buf_add_u64(&text, request->check);
+    for (size_t i = 0; !request->source && i < request->piece_count; i++) {
+        kl_buf_add_string(&text, request->pieces[i].path);
+        kl_buf_add_blob(&text, request->pieces[i].data, request->pieces[i].size);
+    }
+    const uint64_t flags[] = {request->check, request->output, request->relocatable, request->lto};
+    kl_buf_add(&text, flags, sizeof flags);
     bool ok = !text.failed;
     *key = kl_sha256(kl_buf_text(&text), text.size);
     kl_buf_free(&text);
@@ -57,8 +79,9 @@ static void write_kernel(kl_buf *out, const kl_kernel_info *kernel) {
 
 static void write_program(kl_buf *out, const kl_program *program, size_t name_count) {
     kl_buf_add_string(out, program->log);
-    kl_buf_add_string(out, program->unsuitable);
-    if (program->unsuitable)
+    kl_buf_add_string(out, program->reason);
+    kl_buf_add_u64(out, program->refusal);
+    if (program->refusal)
         return;
     kl_buf_add_blob(out, program->code, program->code_size);
     kl_buf_add_u64(out, program->kernel_count);
@@ -108,8 +131,9 @@ static bool read_program(kl_reader *in, size_t name_count, kl_program *out) {
     kl_arena *arena = &out->arena;
     out->from_cache = true;
     out->log = read_string(in, arena);
-    out->unsuitable = read_string_or_null(in, arena);
-    if (!out->unsuitable) {
+    out->reason = read_string(in, arena);
+    out->refusal = (kl_refusal)kl_read_uint(in, 8);
+    if (!out->refusal) {
         const char *code = kl_read_blob(in, &out->code_size);
         out->code = kl_arena_copy(arena, code, out->code_size);
         out->kernels = read_array(in, arena, sizeof *out->kernels, &out->kernel_count);
@@ -137,6 +161,10 @@ const char *kl_program_changed_header(const kl_program *program) {
     return kl_deps_changed(&deps, true);
 }
 
+void kl_program_list_headers(const kl_program *program, kl_strings *out) {
+    kl_deps_list_files(program->deps, out);
+}
+
 static bool look_up(const kl_digest *key, const kl_request *request, kl_program *out) {
     kl_buf storage = {0};
     kl_reader value;
@@ -158,8 +186,13 @@ static void store(const kl_digest *key, const kl_request *request, kl_deps *deps
     kl_buf defines = {0}, value = {0};
     for (size_t i = 0; i < request->defines.count; i++)
         kl_buf_printf(&defines, "#define %s\n", request->defines.items[i]);
-    kl_buf_puts(&defines, request->source);
-    kl_deps_scan(deps, kl_buf_text(&defines), request->path);
+    kl_deps_scan_source(deps, kl_buf_text(&defines), request->path);
+    if (request->source)
+        kl_deps_scan_source(deps, request->source, request->path);
+    for (size_t i = 0; !request->source && i < request->piece_count; i++)
+        if (request->pieces[i].is_source)
+            kl_deps_scan_source(deps, request->pieces[i].data, request->pieces[i].path);
+    kl_deps_scan_headers(deps);
     kl_deps_write(deps, &value);
     if (!deps->uncacheable && !value.failed)
         keep_deps(program, value.data, value.size);
@@ -194,6 +227,22 @@ kl_error *kl_compile_cached(const kl_request *request, const char *identity, kl_
     else
         *out = program;
     return err;
+}
+
+kl_kernel_info *kl_program_kernel(const kl_program *program, const char *symbol) {
+    for (size_t i = 0; i < program->kernel_count; i++)
+        if (kl_equal(program->kernels[i].symbol, symbol))
+            return &program->kernels[i];
+    for (size_t i = 0; i < program->kernel_count; i++)
+        if (kl_symbol_same(program->kernels[i].symbol, symbol))
+            return &program->kernels[i];
+    return NULL;
+}
+
+void kl_program_refuse(kl_program *program, kl_refusal refusal, const char *reason) {
+    program->refusal = refusal;
+    program->reason = kl_arena_strdup(&program->arena, reason);
+    program->log = program->log ? program->log : "";
 }
 
 void kl_program_free(kl_program *program) {

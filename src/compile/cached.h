@@ -6,7 +6,7 @@
 #include "compile/deps.h"
 
 /* Compiles into *out, which starts zeroed and is freed for it on failure, and reports to deps each
- * header that the compiler read. kl_deps_begin has been called, and kl_deps_scan will be. */
+ * header that the compiler read. kl_deps_begin has been called, and the scans will be. */
 typedef kl_error *kl_backend(void *context, const kl_request *request, kl_deps *deps,
                              kl_program *out);
 
@@ -17,5 +17,12 @@ kl_error *kl_compile_cached(const kl_request *request, const char *identity, kl_
 
 /* Appends the path, size and modification time of a file, for an identity. */
 void kl_identity_add_file(kl_buf *identity, const char *path);
+/* The same for a program, given as a path or a name on PATH. */
+void kl_identity_add_program(kl_buf *identity, const char *word);
+/* Appends the environment variables that are set, of a list that ends with NULL. */
+void kl_identity_add_variables(kl_buf *identity, const char *const *names);
+
+/* For a back end that made no code. It keeps the program's log, if it has one. */
+void kl_program_refuse(kl_program *program, kl_refusal refusal, const char *reason);
 
 #endif

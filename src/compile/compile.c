@@ -1,180 +1,119 @@
-/* Chooses the compiler. For a GPU that is the NVRTC of the first toolkit that is no newer than the
- * driver, supports the architecture and has the headers. The cache remembers each toolkit's
- * refusal too, so a hit loads none of them. */
+/* Chooses the compiler. NVRTC is several times faster, so "auto" asks it first, and nvcc only for
+ * what it refuses. The cache remembers a refusal, so the choice is made once. */
 #include "compile/compile.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "base/trace.h"
 #include "compile/advice.h"
 #include "compile/host.h"
+#include "compile/link.h"
+#include "compile/nvcc.h"
 #include "compile/nvrtc.h"
-#include "toolkit/driver.h"
 
-enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13 };
-
-typedef struct choice {
-    const kl_request *request;
-    int driver_major; /* 0 without a driver */
-    kl_toolkit_search search;
-    kl_strings refusals;  /* a line for each toolkit passed over */
-    kl_program lacking;   /* the last result that lacked a header */
-    char *header;         /* that header */
-    bool header_is_cudas; /* one of the toolkit's own headers asked for it */
-    bool compiler_ran;
-} choice;
-
-static void refuse(choice *c, const kl_toolkit *toolkit, const char *reason) {
-    kl_trace("toolkit: passing over %s, which %s", toolkit->nvrtc, reason);
-    kl_strings_addf(&c->refusals, "%s %s", toolkit->nvrtc, reason);
+/* Turns the refusal of a source into its error. */
+static kl_error *take_failure(const kl_request *request, kl_program *program) {
+    if (program->refusal != KL_REFUSAL_SOURCE)
+        return NULL;
+    kl_error *err = kl_error_compile(program->log, "cannot compile %s for %s%s", request->path,
+                                     request->arch, program->reason);
+    kl_program_free(program);
+    return err;
 }
 
-static bool has_header(const kl_toolkit *toolkit, const char *name) {
+/* Whether NVRTC's error may come from what NVRTC lacks, and not from a mistake. */
+static bool may_need_nvcc(const kl_error *err) {
+    static const char *const signs[] = {"host function", "host variable", "execution space",
+                                        "is missing",    "nvrtc: error",  "identifier \"cuda",
+                                        "\"std\"",       "found no",      "\xef\xbb\xbf"};
     bool found = false;
-    for (size_t i = 0; !found && i < toolkit->include_dirs.count; i++) {
-        char *path = kl_path_join(toolkit->include_dirs.items[i], name);
-        found = path && kl_is_file(path);
-        kl_free(path);
-    }
+    for (size_t i = 0; i < KL_COUNT(signs); i++)
+        found |= strstr(kl_error_message(err), signs[i]) != NULL;
     return found;
 }
 
-/* A toolkit is tried only if it may get further than the one before, so the last result is kept. */
-static void note_lacking(choice *c, const kl_toolkit *toolkit, kl_program *program) {
-    char *header = kl_nvrtc_missing_header(program->log);
-    if (!header) {
-        kl_program_free(program);
-        return;
+static size_t count_errors(const kl_error *err) {
+    size_t count = 0;
+    for (const char *c = kl_error_log(err); (c = strstr(c, "error")); c++)
+        count++;
+    return count;
+}
+
+/* Both have failed. One mistake is reported once, by the compiler that has least else to say. */
+static kl_error *choose_error(kl_error *nvrtc, kl_error *nvcc) {
+    bool is_nvccs = may_need_nvcc(nvrtc) || kl_error_code(nvcc) != KL_ERROR_COMPILE ||
+                    count_errors(nvcc) < count_errors(nvrtc);
+    kl_error_free(is_nvccs ? nvrtc : nvcc);
+    return is_nvccs ? nvcc : nvrtc;
+}
+
+/* Takes over NVRTC's error, which is NULL if NVRTC was not asked. */
+static kl_error *explain_no_nvcc(const kl_request *request, kl_error *nvrtc, const char *why) {
+    if (!nvrtc)
+        return kl_error_new(KL_ERROR_COMPILE, "cannot compile %s for %s with nvcc\n%s",
+                            request->path, request->arch, why);
+    if (!may_need_nvcc(nvrtc) || (!*kl_error_log(nvrtc) && strstr(why, "found no nvcc")))
+        return nvrtc;
+    return kl_error_append(nvrtc, "\nnvcc, which takes host code too, cannot be used instead:\n%s",
+                           why);
+}
+
+static bool is_hopeless(const kl_error *nvrtc) {
+    char *missing = kl_nvrtc_missing_header(kl_error_log(nvrtc));
+    bool hopeless =
+        kl_error_code(nvrtc) != KL_ERROR_COMPILE || (missing && kl_header_advice(missing));
+    kl_free(missing);
+    return hopeless;
+}
+
+kl_error *kl_compile_source(const kl_request *request, bool *compiler_ran, kl_program *out) {
+    kl_error *nvrtc = NULL;
+    if (request->compiler != KL_COMPILER_NVCC) {
+        nvrtc = kl_compile_any_nvrtc(request, compiler_ran, out);
+        out->compiler = KL_COMPILER_NVRTC;
+        if (!nvrtc && !(nvrtc = take_failure(request, out)))
+            return NULL;
+        if (request->compiler == KL_COMPILER_NVRTC || is_hopeless(nvrtc))
+            return nvrtc;
+        kl_trace("compile: NVRTC does not compile %s, so nvcc is asked", request->path);
     }
-    kl_free(c->header);
-    kl_program_free(&c->lacking);
-    c->header = header;
-    c->lacking = *program;
-    c->header_is_cudas = false;
-    for (size_t i = 0; i < toolkit->include_dirs.count; i++)
-        c->header_is_cudas |= strstr(program->log, toolkit->include_dirs.items[i]) != NULL;
-}
-
-/* Sets *done unless the next toolkit should be tried. */
-static kl_error *try_toolkit(choice *c, const kl_toolkit *toolkit, bool *done, kl_program *out) {
-    if (c->header && !c->header_is_cudas && !has_header(toolkit, c->header)) {
-        refuse(c, toolkit, "does not have it either");
-        return NULL;
+    kl_error *err = kl_compile_any_nvcc(request, compiler_ran, out);
+    if (!err && out->refusal == KL_REFUSAL_TOOLKIT) {
+        err = explain_no_nvcc(request, nvrtc, out->reason);
+        kl_program_free(out);
+        return err;
     }
-    kl_program program = {0};
-    kl_error *err = kl_compile_nvrtc(c->request, toolkit, &program);
-    c->compiler_ran |= !err && !program.from_cache;
-    if (kl_error_code(err) == KL_ERROR_SYSTEM) {
-        refuse(c, toolkit, kl_error_message(err));
-        kl_error_free(err);
-        return NULL;
-    }
-    if (program.unsuitable) {
-        refuse(c, toolkit, program.unsuitable);
-        note_lacking(c, toolkit, &program);
-        return NULL;
-    }
-    *done = true;
-    program.from_cache = !c->compiler_ran;
-    if (!err)
-        *out = program;
-    return err;
+    out->compiler = KL_COMPILER_NVCC;
+    if (err || (err = take_failure(request, out)))
+        return nvrtc ? choose_error(nvrtc, err) : err;
+    kl_error_free(nvrtc);
+    return NULL;
 }
 
-static bool is_cuda_header(const char *name) {
-    static const char *const prefixes[] = {"cuda",      "cub/",        "thrust/", "nv/",
-                                           "crt/",      "curand",      "mma.",    "vector_",
-                                           "cuComplex", "cooperative_"};
-    for (size_t i = 0; i < KL_COUNT(prefixes); i++)
-        if (kl_starts_with(name, prefixes[i]))
-            return true;
-    return false;
-}
-
-static void add_search_report(const choice *c, kl_buf *out) {
-    for (size_t i = 0; i < c->refusals.count; i++)
-        kl_buf_printf(out, "  %s\n", c->refusals.items[i]);
-    kl_buf_puts(out, "  looked in:\n");
-    for (size_t i = 0; i < c->search.trail.count; i++)
-        kl_buf_printf(out, "    %s\n", c->search.trail.items[i]);
-    int major = c->driver_major == OLDEST_MAJOR ? OLDEST_MAJOR : NEWEST_MAJOR;
-    if (kl_env("KERNLINK_CUDA_HOME"))
-        kl_buf_puts(out, "  fix: unset KERNLINK_CUDA_HOME, or point it at a whole CUDA toolkit");
-    else
-        kl_buf_printf(out,
-                      "  fix: pip install 'kernlink[cuda%d]', or set KERNLINK_CUDA_HOME to a CUDA "
-                      "toolkit%s",
-                      major,
-                      c->refusals.count && !c->header ? " that suits this GPU and driver" : "");
-}
-
-static kl_error *explain(const choice *c) {
-    const kl_request *request = c->request;
-    kl_buf text = {0};
-    if (!c->header) {
-        kl_buf_printf(&text, "cannot compile %s for %s: found no %sCUDA compiler (libnvrtc)\n",
-                      request->path, request->arch, c->refusals.count ? "suitable " : "");
-        add_search_report(c, &text);
-        return kl_error_from_buf(KL_ERROR_COMPILE, &text);
-    }
-    if (kl_header_advice(c->header))
-        kl_buf_printf(&text, "  fix: %s", kl_header_advice(c->header));
-    else if (is_cuda_header(c->header))
-        add_search_report(c, &text);
-    else if (c->header_is_cudas)
-        kl_buf_puts(&text, "  fix: the CUDA header that asks for it is for host code, which NVRTC "
-                           "does not compile. Remove it, or include only a part for kernels, such "
-                           "as <cub/block/block_reduce.cuh> or <cuda/std/complex>");
-    else
-        kl_buf_puts(&text, "  fix: if it is your header, add its folder to include_dirs. NVRTC "
-                           "compiles only device code and has no C++ library: remove host code, "
-                           "and write <cuda/std/type_traits> for <type_traits>, and so on");
-    kl_error *err =
-        text.failed
-            ? kl_error_no_memory()
-            : kl_error_compile(c->lacking.log, "cannot compile %s for %s: header %s is missing\n%s",
-                               request->path, request->arch, c->header, text.data);
-    kl_buf_free(&text);
-    return err;
-}
-
-static int find_driver_major(void) {
-    const kl_driver *driver = NULL;
-    kl_error_free(kl_driver_open(&driver));
-    return driver ? driver->version / 1000 : 0;
-}
-
-static bool is_too_new(const choice *c, const kl_toolkit *toolkit) {
-    return c->driver_major && toolkit->major > c->driver_major;
-}
-
-static kl_error *compile_for_gpu(const kl_request *request, kl_program *out) {
-    choice c = {.request = request, .driver_major = find_driver_major()};
-    kl_error *err = NULL;
-    bool done = false;
-    for (const kl_toolkit *toolkit; !done && (toolkit = kl_toolkit_next(&c.search));) {
-        if (toolkit->major < OLDEST_MAJOR) {
-            refuse(&c, toolkit, "is older than CUDA 12");
-        } else if (is_too_new(&c, toolkit)) {
-            refuse(&c, toolkit, "is of a newer major version than the driver");
-        } else {
-            err = try_toolkit(&c, toolkit, &done, out);
-        }
-    }
-    for (size_t i = 0; !done && request->any_driver && i < c.search.found_count; i++)
-        if (is_too_new(&c, c.search.found[i]))
-            err = try_toolkit(&c, c.search.found[i], &done, out);
-    if (!done)
-        err = c.search.failed || c.refusals.failed ? kl_error_no_memory() : explain(&c);
-    kl_free(c.header);
-    kl_program_free(&c.lacking);
-    kl_strings_free(&c.refusals);
-    kl_toolkit_search_free(&c.search);
+static kl_error *compile_for_gpu(const kl_request *request, bool *compiler_ran, kl_program *out) {
+    if (!request->source || request->relocatable || request->lto)
+        return kl_link(request, "", compiler_ran, out);
+    kl_error *err = kl_compile_source(request, compiler_ran, out);
+    if (err || out->refusal != KL_REFUSAL_UNLINKED)
+        return err;
+    kl_program unlinked = *out;
+    *out = (kl_program){0};
+    err = kl_link(request, unlinked.log, compiler_ran, out);
+    kl_program_free(&unlinked);
     return err;
 }
 
 kl_error *kl_compile(const kl_request *request, kl_program *out) {
-    if (kl_equal(request->arch, KL_ARCH_CPU))
-        return kl_compile_host(request, out);
-    return compile_for_gpu(request, out);
+    kl_program program = {0};
+    bool is_cpu = kl_equal(request->arch, KL_ARCH_CPU), compiler_ran = false;
+    kl_error *err = is_cpu ? kl_compile_host(request, &program)
+                           : compile_for_gpu(request, &compiler_ran, &program);
+    if (!is_cpu)
+        program.from_cache = !compiler_ran;
+    if (!err && program.refusal)
+        err = kl_error_new(KL_ERROR_NOT_FOUND, "%s", program.reason);
+    if (err)
+        kl_program_free(&program);
+    else
+        *out = program;
+    return err;
 }

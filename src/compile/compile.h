@@ -11,10 +11,28 @@
 /* What diagnostics call source that came from no file. */
 #define KL_SOURCE_NAME "<source>"
 
+typedef enum kl_compiler { KL_COMPILER_AUTO, KL_COMPILER_NVRTC, KL_COMPILER_NVCC } kl_compiler;
+typedef enum kl_output { KL_OUTPUT_CUBIN, KL_OUTPUT_PTX, KL_OUTPUT_LTO } kl_output;
+
+/* One of the files that are linked into a program. */
+typedef struct kl_piece {
+    const char *path;
+    const char *data; /* source, PTX, a relocatable cubin or a fatbin, with a NUL after it */
+    size_t size;
+    bool is_source;
+    bool needs_lto; /* it holds nothing but input for the link-time optimiser */
+} kl_piece;
+
 typedef struct kl_request {
-    const char *source; /* UTF-8 or any superset of ASCII, with no byte order mark */
-    const char *path;   /* absolute, or KL_SOURCE_NAME; "..." includes look beside it */
-    const char *arch;   /* "sm_90", or KL_ARCH_CPU */
+    const char *source;     /* UTF-8 or any superset of ASCII, with no byte order mark */
+    const char *path;       /* absolute, or KL_SOURCE_NAME; "..." includes look beside it */
+    const kl_piece *pieces; /* what to link, if source is NULL; path then names them all */
+    size_t piece_count;
+    const char *arch; /* "sm_90", or KL_ARCH_CPU */
+    kl_compiler compiler;
+    kl_output output;
+    bool relocatable;   /* compile for a device link, as -rdc=true does */
+    bool lto;           /* optimise across the pieces, as -dlto does */
     kl_strings options; /* as nvcc spells them, less those that became include_dirs or defines */
     kl_strings include_dirs; /* absolute */
     kl_strings defines;      /* "NAME" or "NAME=VALUE" */
@@ -33,10 +51,19 @@ typedef struct kl_variable_info {
     size_t size;
 } kl_variable_info;
 
+/* Why a compiler made no code. The cache remembers these too, so that a hit loads no compiler. */
+typedef enum kl_refusal {
+    KL_REFUSAL_NONE,
+    KL_REFUSAL_TOOLKIT,  /* it lacks the architecture or a header, which another may have */
+    KL_REFUSAL_SOURCE,   /* the log has the errors */
+    KL_REFUSAL_NAME,     /* one of the names means no kernel */
+    KL_REFUSAL_UNLINKED, /* the source needs a device link */
+} kl_refusal;
+
 /* Compiled code and what is in it. Everything it points to lives in its arena. */
 typedef struct kl_program {
     kl_arena arena;
-    const char *code; /* a cubin, or a shared object for the cpu device */
+    const char *code; /* as asked for, or a shared object for the cpu device; a NUL follows it */
     size_t code_size;
     const char *log;         /* the compiler's warnings as clean text, or "" */
     kl_kernel_info *kernels; /* all that are instantiated, asked for by name or not */
@@ -44,8 +71,9 @@ typedef struct kl_program {
     kl_variable_info *variables; /* __device__ and __constant__ ones, and static locals */
     size_t variable_count;
     const char **resolved; /* the symbol of the kernel that each of the request's names means */
-    /* If set, there is no code: why this compiler cannot serve the request, though another may. */
-    const char *unsuitable;
+    kl_compiler compiler;  /* which one made it, if it is of one source */
+    kl_refusal refusal;    /* only a back end's result has one */
+    const char *reason;    /* for the refusal */
     kl_reader deps; /* for kl_program_changed_header; empty if the result was not cacheable */
     bool from_cache;
 } kl_program;
@@ -53,8 +81,12 @@ typedef struct kl_program {
 /* Compiles, or reads the cache. A name that means no kernel gives KL_ERROR_NOT_FOUND, with the
  * compiler's reason as its message. Any other fault in the source gives KL_ERROR_COMPILE. */
 kl_error *kl_compile(const kl_request *request, kl_program *out);
+/* The kernel with this symbol, from this compile or another of the same source, or NULL. */
+kl_kernel_info *kl_program_kernel(const kl_program *program, const char *symbol);
 /* A header that is no longer as it was for this program, or NULL. */
 const char *kl_program_changed_header(const kl_program *program);
+/* Lists the headers that the compile read. */
+void kl_program_list_headers(const kl_program *program, kl_strings *out);
 void kl_program_free(kl_program *program);
 
 #endif

@@ -128,6 +128,44 @@ void kl_deps_add_listing(kl_deps *deps, const char *listing, const char *main_pa
     kl_strings_free(&lines);
 }
 
+/* A rule is  target: path path \  and so on. It has a backslash before a space or #, and $$ for $.
+ */
+void kl_deps_add_rule(kl_deps *deps, const char *rule, const char *own_dir, const char *main_path) {
+    kl_buf path = {0};
+    for (const char *c = rule + strcspn(rule, ":"); *c++;) {
+        if (*c && *c != ' ' && *c != '\n' && !kl_starts_with(c, "\\\n")) {
+            c += (*c == '\\' && c[1] && strchr(" \t#", c[1])) || kl_starts_with(c, "$$");
+            kl_buf_putc(&path, *c);
+        } else if (path.size) {
+            if (!kl_is_file(path.data))
+                deps->uncacheable = "a header is not where the compiler says";
+            else if (!kl_starts_with(path.data, own_dir))
+                kl_deps_add_header(deps, path.data, main_path);
+            kl_buf_truncate(&path, 0);
+        }
+    }
+    deps->read.failed |= path.failed;
+    kl_buf_free(&path);
+}
+
+/* -v lists the search path before any diagnostic. */
+const char *kl_deps_add_search_path(kl_deps *deps, const char *printed, const char *own_dir) {
+    static const char start[] = "#include <...> search starts here:\n",
+                      end[] = "End of search list.\n";
+    const char *line = NULL, *rest = printed;
+    for (const char *next; (next = strstr(rest, end)); rest = next + strlen(end))
+        line = strstr(rest, start);
+    while (deps && line && (line = strchr(line, '\n')) && *++line == ' ') {
+        char *dir = kl_strndup(line + 1, strcspn(line + 1, "\n"));
+        if (dir && (kl_starts_with(dir, own_dir) || kl_strings_has(&deps->user_dirs, dir) ||
+                    kl_strings_has(&deps->system_dirs, dir)))
+            kl_free(dir);
+        else
+            kl_strings_adopt(&deps->system_dirs, dir);
+    }
+    return rest;
+}
+
 bool kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer) {
     bool found = includer && add_candidate_beside(deps, includer, name);
     for (size_t i = 0; !found && search_dir(deps, i); i++)
@@ -200,10 +238,13 @@ static void scan_text(kl_deps *deps, const char *text, const char *path, bool is
     }
 }
 
+void kl_deps_scan_source(kl_deps *deps, const char *source, const char *path) {
+    scan_text(deps, source, path, true);
+}
+
 /* Headers that include each other through ".." would give ever longer spellings of one file, so
  * each file is scanned under its first spelling only. */
-void kl_deps_scan(kl_deps *deps, const char *source, const char *path) {
-    scan_text(deps, source, path, true);
+void kl_deps_scan_headers(kl_deps *deps) {
     kl_strings seen = {0};
     for (size_t i = 0; i < deps->read.count && !deps->uncacheable; i++) {
         const char *header = deps->read.items[i];
@@ -278,6 +319,27 @@ const char *kl_deps_changed(kl_reader *stored, bool only_files) {
             return path;
     }
     return NULL;
+}
+
+void kl_deps_list_files(kl_reader stored, kl_strings *out) {
+    for (uint64_t count = kl_read_uint(&stored, 8); count && !stored.failed; count--) {
+        const char *path = kl_read_blob(&stored, NULL);
+        path_state state;
+        kl_read_into(&stored, &state, sizeof state);
+        if (state.kind == REGULAR && kl_read_bytes(&stored, sizeof(kl_digest)))
+            kl_strings_add(out, path);
+    }
+}
+
+void kl_deps_join(kl_buf *joined, kl_reader stored) {
+    if (!joined->size)
+        kl_buf_add_u64(joined, 0);
+    kl_reader before = kl_reader_over(joined->data, joined->size);
+    uint64_t count = kl_read_uint(&before, 8) + kl_read_uint(&stored, 8);
+    if (stored.failed || joined->failed)
+        return;
+    memcpy(joined->data, &count, sizeof count);
+    kl_buf_add(joined, stored.data + stored.position, kl_reader_left(&stored));
 }
 
 void kl_deps_free(kl_deps *deps) {

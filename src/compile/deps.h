@@ -32,15 +32,27 @@ void kl_deps_add_listing(kl_deps *deps, const char *listing, const char *main_pa
 bool kl_deps_add_lookup(kl_deps *deps, const char *name, const char *includer);
 bool kl_deps_is_system_header(const kl_deps *deps, const char *path);
 
-/* Call last. Reads the source and the headers for what a listing cannot show: tests by
- * __has_include, repeated includes, and __DATE__ or __TIME__. */
-void kl_deps_scan(kl_deps *deps, const char *source, const char *path);
+/* Records each file in a makefile's rule, as a preprocessor's -MD writes it, but for own_dir's. */
+void kl_deps_add_rule(kl_deps *deps, const char *rule, const char *own_dir, const char *main_path);
+/* Records the folders that a preprocessor's -v lists, but for own_dir's and the user's. Returns the
+ * rest of what it printed. deps may be NULL. */
+const char *kl_deps_add_search_path(kl_deps *deps, const char *printed, const char *own_dir);
+
+/* Call these last, in this order. They read the sources and the headers for what a listing cannot
+ * show: tests by __has_include, repeated includes, and __DATE__ or __TIME__. */
+void kl_deps_scan_source(kl_deps *deps, const char *source, const char *path);
+void kl_deps_scan_headers(kl_deps *deps);
 
 /* Appends the state of each file, or sets deps->uncacheable. */
 void kl_deps_write(kl_deps *deps, kl_buf *out);
 /* Reads what kl_deps_write wrote, and returns a path that has changed since, or NULL. A new
  * folder might hold a header that shadows one, so it counts unless only_files is set. */
 const char *kl_deps_changed(kl_reader *stored, bool only_files);
+
+/* Lists the files that were read. */
+void kl_deps_list_files(kl_reader stored, kl_strings *out);
+/* Adds what kl_deps_write wrote to more of the same in *joined, which starts empty. */
+void kl_deps_join(kl_buf *joined, kl_reader stored);
 
 void kl_deps_free(kl_deps *deps);
 

@@ -1,4 +1,4 @@
-/* A compile works in a private folder:
+/* Each source is compiled in a private folder, and the first one's gets the linked module:
  *
  *   include/          the runtime, the stand-ins, and the request's macros
  *   source/main.cu    the source, alone so that it finds no header beside itself
@@ -17,11 +17,15 @@
 #include "compile/host_options.h"
 #include "compile/host_program.h"
 #include "compile/host_rewrite.h"
+#include "compile/implied.h"
+#include "compile/link.h"
 #include "compile/probe.h"
 #include "image/elf.h"
 
 typedef struct job {
-    const kl_request *request;
+    const kl_request *request;   /* for this source alone */
+    const kl_strings *all_names; /* of the whole request, which number the source's own */
+    size_t first_number;
     const kl_strings *compiler;
     kl_host_options options;
     kl_arena arena;
@@ -92,36 +96,25 @@ static kl_error *write_text(const char *dir, const char *name, kl_buf *text) {
 
 /* Preprocessing */
 
-static void add_line_directive(kl_buf *out, const char *file) {
-    kl_buf_puts(out, "#line 1 \"");
-    for (const unsigned char *c = (const unsigned char *)file; *c; c++)
-        kl_buf_printf(out, *c < ' ' || strchr("\"\\?", *c) ? "\\%03o" : "%c", *c);
-    kl_buf_puts(out, "\"\n");
-}
-
 /* The request's macros come after the runtime, whose names they could otherwise change. */
 static kl_error *write_inputs(job *j) {
     const kl_request *request = j->request;
     kl_buf macros = {0}, source = {0};
-    add_line_directive(&macros, "<defines>");
-    for (size_t i = 0; i < request->defines.count; i++) {
-        const char *define = request->defines.items[i];
-        int name = (int)strcspn(define, "=\r\n");
-        const char *value = define[name] == '=' ? define + name + 1 : "1";
-        kl_buf_printf(&macros, "#undef %.*s\n#define %.*s %.*s\n\n", (int)strcspn(define, "(=\r\n"),
-                      define, name, define, (int)strcspn(value, "\r\n"), value);
-    }
+    kl_add_line_directive(&macros, "<defines>");
+    for (size_t i = 0; i < request->defines.count; i++)
+        kl_add_define_directive(&macros, request->defines.items[i]);
     for (size_t i = 0; i < j->options.undefined.count; i++) {
         const char *name = j->options.undefined.items[i];
         kl_buf_printf(&macros, "#undef %.*s\n\n", (int)strcspn(name, "\r\n"), name);
     }
-    add_line_directive(&source, request->path);
+    kl_add_line_directive(&source, request->path);
     kl_buf_printf(&source, "%s\n\n", request->source);
-    add_line_directive(&source, KL_NAMES_FILE);
-    for (size_t i = 0; i < request->names.count; i++)
-        kl_buf_printf(&source,
-                      "extern \"C\" { " KL_ROOT KL_NAME_VARIABLE " = (const void *)(%s); }\n", i,
-                      request->names.items[i]);
+    kl_add_line_directive(&source, KL_NAMES_FILE);
+    for (size_t i = 0; i < j->all_names->count; i++)
+        if (kl_strings_has(&request->names, j->all_names->items[i]))
+            kl_buf_printf(&source,
+                          "extern \"C\" { " KL_ROOT KL_NAME_VARIABLE " = (const void *)(%s); }\n",
+                          i, j->all_names->items[i]);
     kl_error *err = write_text(j->include_dir, "kl_macros.h", &macros);
     if (!err)
         err = write_text(j->dir, "source/main.cu", &source);
@@ -140,6 +133,10 @@ static kl_error *run_preprocessor(job *j) {
         kl_strings_add(&command, "-D__KL_LIKE_NVCC");
     if (j->request->check)
         kl_strings_add(&command, "-D__KL_CHECK");
+    if (j->request->relocatable)
+        kl_strings_add(&command, "-D__KL_LINKED");
+    if (j->first_number)
+        kl_strings_addf(&command, "-D__kl_module=__kl_module_%zu", j->first_number);
     kl_strings_add(&command, "-iquote");
     kl_strings_adopt(&command, kl_path_dir(j->request->path));
     kl_strings_addf(&command, "-I%s", j->include_dir);
@@ -149,16 +146,15 @@ static kl_error *run_preprocessor(job *j) {
         kl_strings_add(&command, "-include");
         kl_strings_addf(&command, "%s/%s", j->include_dir, first[i]);
     }
+    const char *header;
+    for (size_t i = 0; (header = kl_implied_header(j->request, &i));)
+        kl_strings_add_all(&command, (const char *[]){"-include", header, NULL});
     add_each(&command, "-include", &j->options.includes);
     add_words(&command, "-x c++");
     kl_strings_add(&command, path_of(j, "source/main.cu"));
     kl_process_result_free(&j->preprocessed);
     return run(j, &command, &j->preprocessed);
 }
-
-/* -v lists the search path before any diagnostic. */
-static const char search_start[] = "#include <...> search starts here:\n";
-static const char search_end[] = "End of search list.\n";
 
 static kl_error *preprocess(job *j) {
     kl_error *err = NULL;
@@ -181,8 +177,10 @@ static kl_error *preprocess(job *j) {
         if (!j->like_nvcc && !j->preprocessed.status && !again && kl_host_lacks_headers(&j->unit))
             again = j->like_nvcc = true;
     }
-    const char *printed = kl_buf_text(&j->preprocessed.err), *end = strstr(printed, search_end);
-    kl_host_log_add(j->request, j->dir, end ? end + strlen(search_end) : printed, &j->log);
+    const char *printed = kl_deps_add_search_path(NULL, kl_buf_text(&j->preprocessed.err), j->dir);
+    kl_host_log_add(j->request, j->dir, printed, &j->log);
+    j->unit.is_linked = j->request->relocatable;
+    j->unit.first_number = j->first_number;
     if (!err && j->unit.arena.failed)
         err = kl_error_no_memory();
     if (!err && j->preprocessed.status)
@@ -196,16 +194,11 @@ static kl_error *preprocess(job *j) {
 }
 
 static void report_headers(job *j, kl_deps *deps) {
-    kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->request->include_dirs));
-    kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->options.include_dirs));
-    const char *line = strstr(kl_buf_text(&j->preprocessed.err), search_start);
-    while (line && (line = strchr(line, '\n')) && *++line == ' ') {
-        char *dir = kl_strndup(line + 1, strcspn(line + 1, "\n"));
-        if (dir && (kl_starts_with(dir, j->dir) || kl_strings_has(&deps->user_dirs, dir)))
-            kl_free(dir);
-        else
-            kl_strings_adopt(&deps->system_dirs, dir);
+    if (!deps->user_dirs.count) {
+        kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->request->include_dirs));
+        kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->options.include_dirs));
     }
+    kl_deps_add_search_path(deps, kl_buf_text(&j->preprocessed.err), j->dir);
     for (size_t i = 0; i < j->unit.include_count; i++) {
         const kl_unit_include *include = &j->unit.includes[i];
         bool from_ours = kl_starts_with(include->includer, j->dir);
@@ -321,70 +314,146 @@ static kl_error *exclude_initializers(job *j) {
     return err;
 }
 
-static kl_error *link_module(job *j) {
-    kl_error *err = kl_host_write(j->dir, "exports", "{ global: __kl_module; local: *; };\n");
+/* Leaves unit.o in the job's folder. Free the job whatever the outcome. */
+static kl_error *make_object(job *j, kl_deps *deps) {
+    j->instrumented = j->request->check;
+    kl_error *err = kl_host_options_read(&j->request->options, &j->options);
+    if (!err)
+        err = kl_dir_make_temporary(&j->dir);
+    if (!err) {
+        j->include_dir = path_of(j, "include");
+        err = j->arena.failed ? kl_error_no_memory() : kl_dir_make(j->include_dir);
+    }
+    if (!err)
+        err = kl_host_headers_write(j->include_dir);
+    if (!err)
+        err = write_inputs(j);
+    if (!err)
+        err = preprocess(j);
+    if (!err) {
+        report_headers(j, deps);
+        err = compile(j);
+    }
+    return err ? err : exclude_initializers(j);
+}
+
+static void job_free(job *j) {
+    kl_dir_remove(j->dir);
+    kl_free(j->dir);
+    kl_buf_free(&j->log);
+    kl_unit_free(&j->unit);
+    kl_process_result_free(&j->preprocessed);
+    kl_host_options_free(&j->options);
+    kl_arena_free(&j->arena);
+}
+
+/* The whole request, with one of each of the rest for each source. */
+typedef struct build {
+    const kl_request *request;
+    const kl_strings *compiler;
+    kl_deps *deps;
+    size_t count;
+    job *jobs;
+    kl_request *requests;
+    kl_strings *names;
+} build;
+
+/* The first job does the link, and gets every log. */
+static kl_error *link_module(const build *b) {
+    job *j = b->jobs;
+    kl_error *err = kl_host_write(j->dir, "exports", "{ global: __kl_module*; local: *; };\n");
     if (err)
         return err;
     kl_strings command = begin_command(j);
     add_words(&command, "-shared -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack");
+    for (size_t i = 0; i < b->count; i++) {
+        kl_strings_add(&command, path_of(&b->jobs[i], "unit.o"));
+        j->instrumented |= b->jobs[i].instrumented;
+        j->had_initializers |= b->jobs[i].had_initializers;
+        if (i)
+            kl_buf_puts(&j->log, kl_buf_text(&b->jobs[i].log));
+    }
     if (j->instrumented)
         kl_strings_add(&command, "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=malloc,"
                                  "--wrap=_Znwm,--wrap=_Znam");
     kl_strings_add(&command, "-Xlinker");
     kl_strings_addf(&command, "--version-script=%s", path_of(j, "exports"));
-    kl_strings_add(&command, path_of(j, "unit.o"));
     kl_strings_add(&command, "-o");
     kl_strings_add(&command, path_of(j, "unit.so"));
     bool ok;
     err = run_step(j, &command, &ok);
-    return err || ok ? err : kl_host_explain_link(j->request, &j->unit, kl_buf_text(&j->log));
+    return err || ok ? err : kl_host_explain_link(b->request, &j->unit, kl_buf_text(&j->log));
 }
 
-static kl_error *read_module(job *j, kl_program *out) {
+static kl_error *read_module(const build *b, kl_program *out) {
+    job *j = b->jobs;
     kl_buf code = {0};
     kl_error *err = kl_file_read(path_of(j, "unit.so"), &code);
     out->code = kl_arena_copy(&out->arena, kl_buf_text(&code), code.size);
     out->code_size = code.size;
     out->log = kl_arena_strdup(&out->arena, kl_buf_text(&j->log));
     kl_buf_free(&code);
-    if (!err && (out->arena.failed || j->log.failed))
-        err = kl_error_no_memory();
-    return err ? err : kl_host_read_program(j->request, &j->unit, j->had_initializers, out);
+    if (err || out->arena.failed || j->log.failed)
+        return err ? err : kl_error_no_memory();
+    kl_cpu_image image;
+    err = kl_cpu_image_open(out->code, out->code_size, &image);
+    for (size_t i = 0; !err && i < b->count; i++)
+        err = kl_host_find_refusal(b->jobs[i].request, &b->jobs[i].unit, &image);
+    if (!err)
+        err = kl_host_read_program(b->request, &image, j->had_initializers, out);
+    kl_cpu_image_close(&image);
+    return err;
+}
+
+static kl_error *try_name(void *context, const kl_request *request, bool *has) {
+    const build *b = context;
+    job j = {.request = request, .all_names = &request->names, .compiler = b->compiler};
+    kl_error *err = make_object(&j, b->deps);
+    job_free(&j);
+    *has = kl_error_code(err) != KL_ERROR_NOT_FOUND;
+    if (*has)
+        return err;
+    kl_error_free(err);
+    return NULL;
+}
+
+static kl_error *build_module(build *b, kl_program *out) {
+    const kl_request *request = b->request;
+    kl_error *err = request->source ? NULL : kl_share_names(request, try_name, b, b->names);
+    bool is_preprocessed = false;
+    for (size_t i = 0, numbered = 0; !err && i < b->count; numbered += b->jobs[i++].unit.count) {
+        b->requests[i] = request->source
+                             ? *request
+                             : kl_request_for_piece(request, &request->pieces[i], b->names[i]);
+        b->requests[i].relocatable = !request->source;
+        b->jobs[i] = (job){&b->requests[i], &request->names, numbered, .compiler = b->compiler};
+        err = make_object(&b->jobs[i], b->deps);
+        is_preprocessed = b->jobs[i].unit.count != 0;
+    }
+    if (!err)
+        err = link_module(b);
+    if (!err)
+        err = read_module(b, out);
+    if (kl_error_code(err) != KL_ERROR_NOT_FOUND || !is_preprocessed || !request->names.count)
+        return err;
+    kl_program_refuse(out, KL_REFUSAL_NAME, kl_error_message(err));
+    kl_error_free(err);
+    return NULL;
 }
 
 static kl_error *backend(void *compiler, const kl_request *request, kl_deps *deps,
                          kl_program *out) {
-    job j = {.request = request, .compiler = compiler, .instrumented = request->check};
-    kl_error *err = kl_host_options_read(&request->options, &j.options);
-    if (!err)
-        err = kl_dir_make_temporary(&j.dir);
-    if (!err) {
-        j.include_dir = path_of(&j, "include");
-        err = j.arena.failed ? kl_error_no_memory() : kl_dir_make(j.include_dir);
+    build b = {request, compiler, deps, .count = request->source ? 1 : request->piece_count};
+    kl_arena arena = {0};
+    b.jobs = kl_arena_alloc(&arena, b.count, sizeof *b.jobs);
+    b.requests = kl_arena_alloc(&arena, b.count, sizeof *b.requests);
+    b.names = kl_arena_alloc(&arena, b.count, sizeof *b.names);
+    kl_error *err = arena.failed ? kl_error_no_memory() : build_module(&b, out);
+    for (size_t i = 0; !arena.failed && i < b.count; i++) {
+        job_free(&b.jobs[i]);
+        kl_strings_free(&b.names[i]);
     }
-    if (!err)
-        err = kl_host_headers_write(j.include_dir);
-    if (!err)
-        err = write_inputs(&j);
-    if (!err)
-        err = preprocess(&j);
-    if (!err)
-        err = compile(&j);
-    if (!err)
-        err = exclude_initializers(&j);
-    if (!err)
-        err = link_module(&j);
-    if (!err)
-        err = read_module(&j, out);
-    if (!err)
-        report_headers(&j, deps);
-    kl_dir_remove(j.dir);
-    kl_free(j.dir);
-    kl_buf_free(&j.log);
-    kl_unit_free(&j.unit);
-    kl_process_result_free(&j.preprocessed);
-    kl_host_options_free(&j.options);
-    kl_arena_free(&j.arena);
+    kl_arena_free(&arena);
     return err;
 }
 

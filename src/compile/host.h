@@ -14,7 +14,8 @@
 
 #include "compile/compile.h"
 
-/* As kl_compile, for KL_ARCH_CPU. The code is a shared object. */
+/* As kl_compile, for KL_ARCH_CPU. The code is a shared object, and every piece is source. The
+ * result may be the refusal of a name. */
 kl_error *kl_compile_host(const kl_request *request, kl_program *out);
 
 #endif

@@ -7,14 +7,6 @@
 
 #include <sys/utsname.h>
 
-static void add_program(kl_buf *identity, const char *word) {
-    char *found = kl_program_find(word);
-    char *real = found ? kl_path_real(found) : NULL;
-    kl_identity_add_file(identity, real ? real : word);
-    kl_free(real);
-    kl_free(found);
-}
-
 static bool is_program(const char *word) {
     char *found = kl_program_find(word);
     kl_free(found);
@@ -23,8 +15,8 @@ static bool is_program(const char *word) {
 
 kl_error *kl_host_find_compiler(kl_strings *command, kl_buf *identity) {
     static const char *const usual[] = {"g++", "c++", "clang++"};
-    static const char *const variables[] = {"CPATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH",
-                                            "GCC_EXEC_PREFIX", "LIBRARY_PATH"};
+    static const char *const variables[] = {
+        "CPATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LIBRARY_PATH", NULL};
     const char *chosen = kl_env("CXX");
     if (chosen && is_program(chosen)) { /* a path may have spaces */
         kl_strings_add(command, chosen);
@@ -48,11 +40,9 @@ kl_error *kl_host_find_compiler(kl_strings *command, kl_buf *identity) {
                             command->items[0]);
     for (size_t i = 0; i < command->count; i++) {
         kl_buf_printf(identity, "%s\n", command->items[i]);
-        add_program(identity, command->items[i]);
+        kl_identity_add_program(identity, command->items[i]);
     }
-    for (size_t i = 0; i < KL_COUNT(variables); i++)
-        if (kl_env(variables[i]))
-            kl_buf_printf(identity, "%s=%s\n", variables[i], kl_env(variables[i]));
+    kl_identity_add_variables(identity, variables);
     struct utsname system = {0};
     uname(&system);
     kl_buf_printf(identity, "%s\n", system.machine);

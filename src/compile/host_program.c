@@ -7,6 +7,7 @@
 #include "device/cpu_abi.h"
 #include "device/cpu_image.h"
 #include "symbol/demangle.h"
+#include "symbol/spelling.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,14 +23,15 @@ static kl_error *refuse_symbol(const kl_request *request, const char *symbol, co
     return err;
 }
 
-static kl_error *find_refusal(const kl_request *request, const kl_unit *unit,
-                              const kl_cpu_image *image) {
+kl_error *kl_host_find_refusal(const kl_request *request, const kl_unit *unit,
+                               const kl_cpu_image *image) {
     size_t first = unit->count;
     for (size_t i = 0; i < image->count; i++) {
         const char *name = image->symbols[i].name;
-        size_t index = kl_starts_with(name, KL_REFUSED_PREFIX)
-                           ? strtoul(name + strlen(KL_REFUSED_PREFIX), NULL, 10)
-                           : first;
+        size_t index =
+            kl_starts_with(name, KL_REFUSED_PREFIX)
+                ? strtoul(name + strlen(KL_REFUSED_PREFIX), NULL, 10) - unit->first_number
+                : first;
         first = index < first ? index : first;
     }
     return first < unit->count ? kl_host_explain_refusal(request, unit, first) : NULL;
@@ -85,14 +87,6 @@ static kl_error *add_kernel(const kl_request *request, const kl_cpu_image *image
                                              "cannot be read from what the linker made");
 }
 
-/* Whether it is an instance of a variable template. */
-static bool is_instance(const char *symbol) {
-    char *name = kl_demangle(symbol);
-    bool result = name && kl_ends_with(name, ">");
-    kl_free(name);
-    return result;
-}
-
 static bool is_writable_variable(const kl_cpu_image *image, const kl_cpu_symbol *symbol) {
     kl_elf_section section;
     return kl_cpu_symbol_is_variable(symbol) &&
@@ -116,7 +110,8 @@ static kl_error *add_variables(const kl_request *request, const kl_cpu_image *im
         const kl_cpu_symbol *symbol = &image->symbols[i];
         if (!is_marked[i] && !is_writable_variable(image, symbol))
             continue;
-        if (is_marked[i] || kl_starts_with(symbol->name, "_ZZ") || is_instance(symbol->name))
+        if (is_marked[i] || kl_starts_with(symbol->name, "_ZZ") ||
+            kl_symbol_is_instance(symbol->name))
             out->variables[out->variable_count++] =
                 (kl_variable_info){kl_arena_strdup(&out->arena, symbol->name), symbol->size};
         else if (had_initializers)
@@ -142,24 +137,16 @@ static kl_error *resolve_names(const kl_request *request, const kl_cpu_image *im
     return NULL;
 }
 
-kl_error *kl_host_read_program(const kl_request *request, const kl_unit *unit,
+kl_error *kl_host_read_program(const kl_request *request, const kl_cpu_image *image,
                                bool had_initializers, kl_program *out) {
-    kl_cpu_image image;
-    kl_error *err = kl_cpu_image_open(out->code, out->code_size, &image);
-    out->kernels = kl_arena_alloc(&out->arena, image.count, sizeof *out->kernels);
-    out->variables = kl_arena_alloc(&out->arena, image.count, sizeof *out->variables);
+    out->kernels = kl_arena_alloc(&out->arena, image->count, sizeof *out->kernels);
+    out->variables = kl_arena_alloc(&out->arena, image->count, sizeof *out->variables);
     out->resolved = kl_arena_alloc(&out->arena, request->names.count, sizeof *out->resolved);
+    kl_error *err = out->arena.failed ? kl_error_no_memory() : resolve_names(request, image, out);
     if (!err)
-        err = out->arena.failed ? kl_error_no_memory() : resolve_names(request, &image, out);
-    if (!err)
-        err = find_refusal(request, unit, &image);
-    if (!err)
-        err = find_host_call(request, &image);
-    for (size_t i = 0; !err && i < image.count; i++)
-        if (image.symbols[i].descriptor)
-            err = add_kernel(request, &image, &image.symbols[i], out);
-    if (!err)
-        err = add_variables(request, &image, had_initializers, out);
-    kl_cpu_image_close(&image);
-    return err;
+        err = find_host_call(request, image);
+    for (size_t i = 0; !err && i < image->count; i++)
+        if (image->symbols[i].descriptor)
+            err = add_kernel(request, image, &image->symbols[i], out);
+    return err ? err : add_variables(request, image, had_initializers, out);
 }

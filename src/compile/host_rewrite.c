@@ -142,11 +142,11 @@ static bool is_defined_elsewhere(const kl_unit *unit, kl_span span, size_t name)
 }
 
 /* As for NVIDIA's compilers, an extern variable that nothing else defines is defined by its first
- * declaration. Returns whether this one is a definition. */
+ * declaration, unless there are other sources. Returns whether this one is a definition. */
 static bool settle_extern(kl_unit *unit, kl_span span, size_t keyword, bool has_value) {
     size_t at = span.first, name = kl_unit_next_variable(unit, span, &at);
     bool needs_value = kl_unit_find(unit, span, " const ") || kl_unit_is(unit, name + 2, "]");
-    if (!has_value && (needs_value || is_defined_elsewhere(unit, span, name)))
+    if (!has_value && (needs_value || unit->is_linked || is_defined_elsewhere(unit, span, name)))
         return false;
     if (kl_unit_at(unit, keyword + 1).kind == KL_TOKEN_LITERAL) {
         kl_unit_append(unit, keyword + 1, "{");
@@ -284,7 +284,8 @@ size_t kl_host_find_bad_shared(const kl_unit *unit) {
 /* Statements */
 
 static const char *refusal(kl_unit *unit, size_t index) {
-    return kl_arena_format(&unit->arena, "void(::__kl::refused<%zu> = 1)", index);
+    return kl_arena_format(&unit->arena, "void(::__kl::refused<%zu> = 1)",
+                           unit->first_number + index);
 }
 
 static bool starts_statement(const kl_unit *unit, size_t index) {

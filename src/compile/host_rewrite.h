@@ -10,7 +10,7 @@
 #define KL_ROOT "__attribute__((used, section(\"" KL_ROOTS_SECTION "\"))) const void *"
 
 /* Code that the device cannot run, which the token at `index` begins, becomes a store to
- * __kl::refused<index>. Its symbol starts so. */
+ * __kl::refused<first_number + index>. Its symbol starts so. */
 #define KL_REFUSED_PREFIX "_ZN4__kl7refusedILi"
 
 void kl_host_rewrite(kl_unit *unit, bool check);

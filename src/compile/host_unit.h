@@ -35,7 +35,9 @@ typedef struct kl_unit {
     size_t include_count;
     kl_span *declarations; /* at namespace scope */
     size_t declaration_count;
-    int gcc, clang; /* the compiler's major version; the other is 0 */
+    bool is_linked;      /* with other sources */
+    size_t first_number; /* added to a token's index, to number it among all the sources' */
+    int gcc, clang;      /* the compiler's major version; the other is 0 */
 } kl_unit;
 
 /* Borrows text, and blanks CUDA's pragmas in it. Files below own_dir are not the user's. */

@@ -115,3 +115,17 @@ kl_token kl_lexer_next(kl_lexer *lexer) {
     lexer->inside_line = true;
     return token;
 }
+
+void kl_add_line_directive(kl_buf *out, const char *file) {
+    kl_buf_puts(out, "#line 1 \"");
+    for (const unsigned char *c = (const unsigned char *)file; *c; c++)
+        kl_buf_printf(out, *c < ' ' || strchr("\"\\?", *c) ? "\\%03o" : "%c", *c);
+    kl_buf_puts(out, "\"\n");
+}
+
+void kl_add_define_directive(kl_buf *out, const char *define) {
+    int name = (int)strcspn(define, "=\r\n");
+    const char *value = define[name] == '=' ? define + name + 1 : "1";
+    kl_buf_printf(out, "#undef %.*s\n#define %.*s %.*s\n\n", (int)strcspn(define, "(=\r\n"), define,
+                  name, define, (int)strcspn(value, "\r\n"), value);
+}

@@ -2,8 +2,7 @@
 #ifndef KL_COMPILE_LEXER_H
 #define KL_COMPILE_LEXER_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/buf.h"
 
 typedef enum kl_token_kind {
     KL_TOKEN_END,
@@ -30,5 +29,10 @@ kl_token kl_lexer_next(kl_lexer *lexer);
 bool kl_token_is(kl_token token, const char *text);
 /* A lexer over a directive, after its #. */
 kl_lexer kl_lexer_in_directive(kl_token directive);
+
+/* Appends the directive that makes the next line the first of this file. */
+void kl_add_line_directive(kl_buf *out, const char *file);
+/* Appends the directives that do what -D does with "NAME" or "NAME=VALUE". */
+void kl_add_define_directive(kl_buf *out, const char *define);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/trace.h"
+#include "compile/implied.h"
 #include "compile/probe.h"
 #include "compile/stand_ins.h"
 
@@ -29,10 +30,16 @@ static bool is_only_for_nvcc(const char *option) {
            kl_equal(bare, "extended-lambda");
 }
 
-static void build_options(const kl_nvrtc_run *run, unsigned flags, const char *listing_path,
-                          kl_strings *out) {
+static void build_options(const kl_nvrtc_runner *self, const kl_run *run, unsigned flags,
+                          const char *listing_path, kl_strings *out) {
     const kl_request *request = run->request;
-    kl_strings_addf(out, "--gpu-architecture=%s", request->arch);
+    kl_strings_addf(out, "--gpu-architecture=%s_%s",
+                    request->output == KL_OUTPUT_PTX ? "compute" : "sm",
+                    request->arch + strlen("sm_"));
+    if (request->relocatable)
+        kl_strings_add(out, "--relocatable-device-code=true");
+    if (request->output == KL_OUTPUT_LTO)
+        kl_strings_add(out, "-dlto");
     if (flags & NO_CACHE) /* NVRTC's own cache would initialise CUDA */
         kl_strings_add(out, "-no-cache");
     if (flags & LIST_HEADERS) {
@@ -43,12 +50,15 @@ static void build_options(const kl_nvrtc_run *run, unsigned flags, const char *l
         kl_strings_add(out, "--fdevice-syntax-only");
     for (size_t i = 0; i < request->include_dirs.count; i++)
         kl_strings_addf(out, "-I%s", request->include_dirs.items[i]);
-    for (size_t i = 0; i < run->toolkit->include_dirs.count; i++)
-        kl_strings_addf(out, "-I%s", run->toolkit->include_dirs.items[i]);
+    for (size_t i = 0; i < self->toolkit->include_dirs.count; i++)
+        kl_strings_addf(out, "-I%s", self->toolkit->include_dirs.items[i]);
     for (size_t i = 0; i < request->defines.count; i++)
         kl_strings_addf(out, "-D%s", request->defines.items[i]);
-    if (run->with_implicit)
+    if (self->with_implicit)
         kl_strings_add(out, "--pre-include=" KL_IMPLICIT_HEADER);
+    const char *header;
+    for (size_t i = 0; (header = kl_implied_header(request, &i));)
+        kl_strings_addf(out, "--pre-include=%s", header);
     for (size_t i = 0; i < request->options.count; i++) {
         const char *option = request->options.items[i];
         if (run->names_only && (kl_ends_with(option, "c++03") || kl_ends_with(option, "c++11")))
@@ -59,38 +69,45 @@ static void build_options(const kl_nvrtc_run *run, unsigned flags, const char *l
     }
 }
 
-static void read_log(kl_nvrtc_run *run, nvrtcProgram program) {
+/* What one pair of NVRTC's functions gives. */
+static void read_output(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, size_t *),
+                        nvrtcResult (*get)(nvrtcProgram, char *), kl_buf *out) {
     size_t size = 0;
+    measure(program, &size);
+    char *bytes = size ? kl_buf_extend(out, size) : NULL;
+    if (bytes && get(program, bytes) != 0)
+        kl_buf_truncate(out, 0);
+}
+
+static void read_log(const kl_nvrtc *nvrtc, kl_run *run, nvrtcProgram program) {
     kl_buf raw = {0};
-    run->nvrtc->nvrtcGetProgramLogSize(program, &size);
-    char *text = size ? kl_buf_extend(&raw, size) : NULL;
-    if (text && run->nvrtc->nvrtcGetProgramLog(program, text) == 0) {
-        while (size && (!text[size - 1] || kl_is_space(text[size - 1])))
-            size--;
-        kl_text_add_clean(&run->log, text, size);
-        kl_buf_puts(&run->log, size ? "\n" : "");
-    }
+    read_output(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &raw);
+    kl_run_add_log(run, kl_buf_text(&raw), raw.size);
     run->log.failed |= raw.failed;
     kl_buf_free(&raw);
 }
 
-static void read_results(kl_nvrtc_run *run, nvrtcProgram program) {
+static void read_results(const kl_nvrtc *nvrtc, kl_run *run, nvrtcProgram program) {
     for (size_t i = 0; i < run->names.count; i++) {
         const char *symbol = NULL;
-        run->nvrtc->nvrtcGetLoweredName(program, run->names.items[i], &symbol);
+        nvrtc->nvrtcGetLoweredName(program, run->names.items[i], &symbol);
         kl_strings_add(&run->lowered, symbol ? symbol : "");
     }
-    size_t size = 0;
-    if (!run->names_only)
-        run->nvrtc->nvrtcGetCUBINSize(program, &size);
-    char *cubin = size ? kl_buf_extend(&run->cubin, size) : NULL;
-    if (cubin && run->nvrtc->nvrtcGetCUBIN(program, cubin) != 0)
-        kl_buf_truncate(&run->cubin, 0);
+    if (run->names_only)
+        return;
+    if (run->request->output == KL_OUTPUT_CUBIN) {
+        read_output(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &run->code);
+    } else if (run->request->output == KL_OUTPUT_LTO) {
+        read_output(program, nvrtc->nvrtcGetLTOIRSize, nvrtc->nvrtcGetLTOIR, &run->code);
+    } else {
+        read_output(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &run->code);
+        kl_buf_truncate(&run->code, strlen(kl_buf_text(&run->code)));
+    }
 }
 
-static nvrtcResult attempt(kl_nvrtc_run *run, const char *source, unsigned flags,
-                           const char *listing_path) {
-    const kl_nvrtc *nvrtc = run->nvrtc;
+static nvrtcResult attempt(const kl_nvrtc_runner *self, kl_run *run, const char *source,
+                           unsigned flags, const char *listing_path) {
+    const kl_nvrtc *nvrtc = self->nvrtc;
     kl_strings options = {0};
     nvrtcProgram program = NULL;
     const char *names[KL_STAND_IN_COUNT], *texts[KL_STAND_IN_COUNT];
@@ -98,9 +115,9 @@ static nvrtcResult attempt(kl_nvrtc_run *run, const char *source, unsigned flags
     for (size_t i = 0; i < KL_STAND_IN_COUNT; i++) {
         names[count] = kl_stand_ins[i].name;
         texts[count] = kl_stand_ins[i].text;
-        count += (run->stand_ins >> i & 1) != 0;
+        count += (self->stand_ins >> i & 1) != 0;
     }
-    build_options(run, flags, listing_path, &options);
+    build_options(self, run, flags, listing_path, &options);
     nvrtcResult result =
         options.failed
             ? KL_NVRTC_ERROR_OUT_OF_MEMORY
@@ -113,10 +130,10 @@ static nvrtcResult attempt(kl_nvrtc_run *run, const char *source, unsigned flags
         locale_t locale = uselocale((locale_t)0);
         result = nvrtc->nvrtcCompileProgram(program, (int)options.count, kl_strings_argv(&options));
         uselocale(locale);
-        read_log(run, program);
+        read_log(nvrtc, run, program);
     }
     if (!result)
-        read_results(run, program);
+        read_results(nvrtc, run, program);
     if (program)
         nvrtc->nvrtcDestroyProgram(&program);
     kl_strings_free(&options);
@@ -130,43 +147,33 @@ static unsigned find_refused(const char *log, unsigned flags) {
     return 0;
 }
 
-kl_error *kl_nvrtc_run_compile(kl_nvrtc_run *run) {
+kl_error *kl_nvrtc_run(const kl_nvrtc_runner *self, kl_run *run, kl_buf *headers) {
     char *source = kl_format("%s%s", run->request->source, run->with_probe ? kl_probe_prelude : "");
-    if (!source || run->names.failed) {
-        kl_free(source);
+    if (!source)
         return kl_error_no_memory();
-    }
     char listing_path[48] = "";
     int listing = run->names_only ? -1 : memfd_create("kernlink headers", MFD_CLOEXEC);
     snprintf(listing_path, sizeof listing_path, "/proc/self/fd/%d", listing);
     unsigned wanted = NO_CACHE | (run->names_only ? SYNTAX_ONLY : 0) |
                       (listing >= 0 && access(listing_path, W_OK) == 0 ? LIST_HEADERS : 0);
 
-    unsigned flags = wanted & ~atomic_load(&run->nvrtc->refused), refused;
+    unsigned flags = wanted & ~atomic_load(&self->nvrtc->refused), refused;
     nvrtcResult result;
-    while ((result = attempt(run, source, flags, listing_path)) == KL_NVRTC_ERROR_INVALID_OPTION &&
+    while ((result = attempt(self, run, source, flags, listing_path)) ==
+               KL_NVRTC_ERROR_INVALID_OPTION &&
            (refused = find_refused(kl_buf_text(&run->log), flags))) {
         flags &= ~refused;
         kl_buf_truncate(&run->log, 0);
     }
     run->ok = result == 0;
     if (run->ok) /* otherwise the refused option may have been the user's */
-        atomic_fetch_or(&run->nvrtc->refused, wanted & ~flags);
+        atomic_fetch_or(&self->nvrtc->refused, wanted & ~flags);
 
-    kl_error *err = listing < 0 ? NULL : kl_fd_read(listing, "the list of headers", &run->listing);
-    if (!err && (result == KL_NVRTC_ERROR_OUT_OF_MEMORY || run->log.failed || run->cubin.failed ||
-                 run->lowered.failed))
+    kl_error *err = listing < 0 ? NULL : kl_fd_read(listing, "the list of headers", headers);
+    if (!err && result == KL_NVRTC_ERROR_OUT_OF_MEMORY)
         err = kl_error_no_memory();
     if (listing >= 0)
         close(listing);
     kl_free(source);
     return err;
-}
-
-void kl_nvrtc_run_free(kl_nvrtc_run *run) {
-    kl_strings_free(&run->names);
-    kl_strings_free(&run->lowered);
-    kl_buf_free(&run->log);
-    kl_buf_free(&run->listing);
-    kl_buf_free(&run->cubin);
 }

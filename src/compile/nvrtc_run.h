@@ -2,29 +2,18 @@
 #ifndef KL_COMPILE_NVRTC_RUN_H
 #define KL_COMPILE_NVRTC_RUN_H
 
-#include "compile/compile.h"
+#include "compile/runner.h"
 #include "toolkit/nvrtc.h"
 
-/* The caller fills the first part and zeroes the rest. */
-typedef struct kl_nvrtc_run {
+typedef struct kl_nvrtc_runner {
+    kl_runner runner;
     kl_nvrtc *nvrtc;
     const kl_toolkit *toolkit;
-    const kl_request *request;
-    kl_strings names;   /* name expressions; owned */
-    bool with_probe;    /* append the probe's prelude to the source */
     uint32_t stand_ins; /* a bit for each of kl_stand_ins to offer */
     bool with_implicit; /* include the implicit one first */
-    bool names_only;    /* stop before making code */
+} kl_nvrtc_runner;
 
-    bool ok;
-    kl_buf log;         /* clean text */
-    kl_buf listing;     /* the headers read, indented by depth; empty if NVRTC cannot tell */
-    kl_buf cubin;       /* if ok */
-    kl_strings lowered; /* if ok, the symbol of each name */
-} kl_nvrtc_run;
-
-/* Source that does not compile is no error here: it leaves `ok` false. */
-kl_error *kl_nvrtc_run_compile(kl_nvrtc_run *run);
-void kl_nvrtc_run_free(kl_nvrtc_run *run);
+/* headers gets those that were read, indented by depth; nothing if this NVRTC cannot tell. */
+kl_error *kl_nvrtc_run(const kl_nvrtc_runner *self, kl_run *run, kl_buf *headers);
 
 #endif

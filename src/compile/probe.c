@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "symbol/demangle.h"
+#include "symbol/spelling.h"
 
 #include <stdlib.h>
 
@@ -62,6 +63,7 @@ void kl_probe_add_variable(kl_buf *out, size_t index, kl_probe_part part, const 
 }
 
 bool kl_probe_identify(const char *symbol, size_t *index, kl_probe_part *part) {
+    symbol = kl_symbol_unprefixed(symbol);
     if (!kl_starts_with(symbol, variable_prefix))
         return false;
     size_t number = strtoul(symbol + strlen(variable_prefix), NULL, 10);

@@ -13,6 +13,9 @@
 /* What diagnostics call the prelude. */
 #define KL_PROBE_FILE "<kernlink probe>"
 
+/* What the variables start with that stand in for name expressions under nvcc. */
+#define KL_STUB_PREFIX "__kl_name_"
+
 /* C++14. It uses __device__. */
 extern const char kl_probe_prelude[];
 

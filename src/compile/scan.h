@@ -5,11 +5,20 @@
 
 #include "base/buf.h"
 
+/* A declaration of a template kernel, with or without its body. Its text has no comments. */
+typedef struct kl_scanned_template {
+    char *name;
+    char *head;   /* what is between the angle brackets */
+    char *params; /* and between the parentheses */
+} kl_scanned_template;
+
 /* Names are qualified, as in "ns::k", but for anonymous namespaces. An overloaded name repeats. */
 typedef struct kl_scan {
     kl_strings plain;       /* not templates, and outside any #if */
     kl_strings conditional; /* not templates, inside an #if */
     kl_strings templates;
+    kl_scanned_template *declarations;
+    size_t declaration_count;
 } kl_scan;
 
 /* *out starts zeroed. Returns false without memory. */

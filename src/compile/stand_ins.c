@@ -72,6 +72,9 @@ static const char std_math[] =
 
 static const char std_sizes[] = "namespace std { " USING(size_t) USING(ptrdiff_t) "}\n";
 
+#define FROM_LIBCUDACXX(name)                                                                      \
+    { name, "#include <cuda/std/" name ">\nnamespace std { using namespace ::cuda::std; }\n" }
+
 /* The empty ones declare only what NVRTC builds in: printf, assert, malloc, memcpy and so on.
  * Kernels include cuda.h out of habit, and the real one is all host functions. */
 const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT] = {
@@ -94,6 +97,9 @@ const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT] = {
     {"assert.h", ""},
     {"cassert", ""},
     {"cuda.h", ""},
+    FROM_LIBCUDACXX("type_traits"),
+    FROM_LIBCUDACXX("limits"),
+    FROM_LIBCUDACXX("utility"),
     {KL_IMPLICIT_HEADER, "#include <stdint.h>\n#include <limits.h>\n#include <float.h>\n"
                          "#include <math.h>\ntypedef unsigned int uint;\n"},
 };

@@ -1,5 +1,5 @@
-/* NVRTC has no C library. These stand in for the headers of it that kernels use, and are brought in
- * only for a source that does not compile without them. */
+/* NVRTC has no C or C++ library. These stand in for the headers that kernels use, and are brought
+ * in only for a source that does not compile without them. */
 #ifndef KL_COMPILE_STAND_INS_H
 #define KL_COMPILE_STAND_INS_H
 
@@ -10,7 +10,7 @@ typedef struct kl_stand_in {
     const char *name, *text;
 } kl_stand_in;
 
-enum { KL_STAND_IN_COUNT = 20 };
+enum { KL_STAND_IN_COUNT = 23 };
 extern const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT];
 
 /* The one that holds what nvcc declares with no #include, such as INFINITY and int64_t. */

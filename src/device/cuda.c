@@ -100,8 +100,18 @@ static CUresult wait_for_gpu(kl_gpu *gpu) {
     return result;
 }
 
+enum { JIT_LOG_SIZE = 2048 };
+
+/* The driver compiles PTX, and may then have something to say. */
+static CUresult load_module(const kl_gpu *gpu, const void *code, char *log, CUmodule *out) {
+    CUjit_option options[] = {KL_CU_JIT_ERROR_LOG_BUFFER, KL_CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[] = {log, (void *)(uintptr_t)(JIT_LOG_SIZE - 1)};
+    return gpu->cu->cuModuleLoadDataEx(out, code, KL_COUNT(options), options, values);
+}
+
 static kl_error *load(kl_device *device, const void *code, size_t size, void **loaded) {
-    (void)size; /* a cubin holds its own */
+    (void)size; /* a cubin holds its own, and PTX ends with a NUL */
+    char log[JIT_LOG_SIZE] = "";
     kl_gpu *gpu = (kl_gpu *)device;
     CUcontext previous;
     kl_error *err = kl_gpu_enter(gpu, &previous);
@@ -113,14 +123,21 @@ static kl_error *load(kl_device *device, const void *code, size_t size, void **l
     CUmodule module = NULL;
     CUresult result = closed_count >= MAX_CLOSED ? wait_for_gpu(gpu) : 0;
     if (!result)
-        result = gpu->cu->cuModuleLoadData(&module, code);
+        result = load_module(gpu, code, log, &module);
     if (result == KL_CUDA_ERROR_OUT_OF_MEMORY && closed_count && !wait_for_gpu(gpu))
-        result = gpu->cu->cuModuleLoadData(&module, code);
+        result = load_module(gpu, code, log, &module);
     kl_gpu_leave(gpu, previous);
     if (result == KL_CUDA_ERROR_NO_BINARY_FOR_GPU)
         return kl_error_new(KL_ERROR_DEVICE,
                             "the code does not run on %s, which is %s\n  fix: compile it for %s",
                             device->name, device->arch, device->arch);
+    if (result == KL_CUDA_ERROR_INVALID_PTX)
+        return kl_error_new(KL_ERROR_FORMAT, "the driver cannot compile the PTX\n%s", log);
+    if (result == KL_CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return kl_error_new(KL_ERROR_DEVICE,
+                            "the PTX is newer than the driver, which serves CUDA %d.%d\n  fix: "
+                            "build a cubin for %s, or upgrade the driver",
+                            gpu->cu->version / 1000, gpu->cu->version % 1000 / 10, device->arch);
     *loaded = module;
     return kl_gpu_check(gpu, result, "the driver refused the code");
 }

@@ -4,42 +4,62 @@
  *     u8 format, u8 attribute, u16 value       with format 4, value bytes of payload follow
  *
  * A parameter's payload is  u32 index, u16 ordinal, u16 offset, u32 word,  and the word holds its
- * size. The records come in no useful order. NVIDIA does not document any of this. */
-#include "image/cubin.h"
+ * size. The records come in no useful order. The section .nv.info has records about the whole file,
+ * such as  u32 symbol, u32 registers.  NVIDIA does not document any of this. */
+#include "image/code.h"
 
 #include "base/text.h"
 #include "image/elf.h"
+#include "symbol/spelling.h"
 
 enum {
     MACHINE_CUDA = 190,
     KERNEL_FLAG = 0x10,
+    RELOCATABLE_OBJECT = 13, /* a symbol's type */
     INFO_SECTION = 0x70000000,
     FORMAT_PAYLOAD = 4,
     PARAM = 0x17,       /* size = word >> 18 */
     LARGE_PARAM = 0x45, /* size = word & 0xffff; used once the parameters pass about 4 KB */
+    REGISTERS = 0x2f,
+    ARCH_SPECIFIC = 9,         /* in .nv.compat */
+    OLD_ARCH_SPECIFIC = 0x800, /* in the header's flags, before ABI version 8 */
 };
 
+typedef struct record {
+    unsigned attribute, value;
+    kl_reader payload;
+} record;
+
+static bool next_record(kl_reader *info, record *out) {
+    if (!kl_reader_left(info))
+        return false;
+    uint64_t format = kl_read_uint(info, 1);
+    out->attribute = (unsigned)kl_read_uint(info, 1);
+    out->value = (unsigned)kl_read_uint(info, 2);
+    size_t size = format == FORMAT_PAYLOAD ? out->value : 0;
+    out->payload = kl_reader_over(kl_read_bytes(info, size), size);
+    info->failed |= format < 1 || format > FORMAT_PAYLOAD;
+    return !info->failed;
+}
+
 static bool next_param(kl_reader *info, size_t *ordinal, size_t *size) {
-    while (kl_reader_left(info)) {
-        uint64_t format = kl_read_uint(info, 1), attribute = kl_read_uint(info, 1);
-        uint64_t value = kl_read_uint(info, 2);
-        if (format != FORMAT_PAYLOAD)
+    for (record r; next_record(info, &r);) {
+        if (r.attribute != PARAM && r.attribute != LARGE_PARAM)
             continue;
-        kl_reader payload = kl_reader_over(kl_read_bytes(info, value), value);
-        if (attribute != PARAM && attribute != LARGE_PARAM)
-            continue;
-        kl_read_uint(&payload, 4);
-        *ordinal = kl_read_uint(&payload, 2);
-        kl_read_uint(&payload, 2);
-        uint64_t word = kl_read_uint(&payload, 4);
-        *size = attribute == PARAM ? word >> 18 : word & 0xffff;
-        info->failed |= payload.failed;
+        *ordinal = kl_reader_uint_at(&r.payload, 4, 2);
+        uint64_t word = kl_reader_uint_at(&r.payload, 8, 4);
+        *size = r.attribute == PARAM ? word >> 18 : word & 0xffff;
+        info->failed |= r.payload.size < 12;
         return !info->failed;
     }
     return false;
 }
 
-static kl_error *read_params(kl_arena *arena, kl_reader info, kl_cubin_kernel *kernel) {
+static kl_error *damaged(const char *what, const char *name) {
+    return kl_error_new(KL_ERROR_FORMAT, "the cubin is truncated or damaged: %s%s", what, name);
+}
+
+static kl_error *read_params(kl_arena *arena, kl_reader info, kl_code_kernel *kernel) {
     size_t ordinal, size;
     for (kl_reader counting = info; next_param(&counting, &ordinal, &size);)
         kernel->param_count++;
@@ -52,22 +72,14 @@ static kl_error *read_params(kl_arena *arena, kl_reader info, kl_cubin_kernel *k
         else
             info.failed = true;
     }
-    return info.failed ? kl_error_new(KL_ERROR_FORMAT, "the cubin's description of %s is damaged",
-                                      kernel->symbol)
-                       : NULL;
+    return info.failed || !info.data ? damaged("it does not describe the kernel ", kernel->symbol)
+                                     : NULL;
 }
 
-static bool is_compilers_own(const char *symbol) {
+bool kl_is_compilers_variable(const char *symbol) {
+    symbol = kl_symbol_unprefixed(symbol);
     return !*symbol || *symbol == '$' || *symbol == '.' || kl_starts_with(symbol, "__unnamed_") ||
            kl_starts_with(symbol, "__cudart_") || kl_starts_with(symbol, "__nv_");
-}
-
-/* Whether a section holds __device__ or __constant__ variables, rather than __shared__ ones. */
-static bool holds_variables(const kl_elf *elf, size_t index) {
-    kl_elf_section section;
-    return index != SHN_UNDEF && kl_elf_section_at(elf, index, &section) &&
-           (kl_starts_with(section.name, ".nv.global") ||
-            kl_starts_with(section.name, ".nv.constant"));
 }
 
 bool kl_is_cubin(const void *data, size_t size) {
@@ -77,59 +89,155 @@ bool kl_is_cubin(const void *data, size_t size) {
            memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine == MACHINE_CUDA;
 }
 
-/* The driver is told no size, so nothing may point past the end. Sections of NVIDIA's own types
- * may take no room in the file. */
-static bool is_whole(const kl_elf *elf) {
-    kl_elf_section section;
-    for (size_t i = 0; kl_elf_section_at(elf, i, &section); i++)
-        if (section.data.failed && section.header.sh_type != SHT_NOBITS &&
-            section.header.sh_type <= INFO_SECTION)
-            return false;
-    uint64_t table_size = (uint64_t)elf->header.e_phnum * sizeof(Elf64_Phdr);
-    return elf->section_count &&
-           !kl_reader_slice(&elf->file, elf->header.e_phoff, table_size).failed;
+/* What is known of each section. */
+typedef struct section_facts {
+    kl_reader data, info;
+    size_t shared;
+    unsigned registers;
+    bool holds_variables; /* __device__ or __constant__ ones, rather than __shared__ */
+} section_facts;
+
+typedef struct reading {
+    kl_arena *arena;
+    kl_elf elf;
+    kl_elf_symbols symbols;
+    section_facts *sections;
+    kl_code code;
+} reading;
+
+static bool note_extent(reading *r, uint64_t offset, uint64_t size) {
+    bool fits = !kl_reader_slice(&r->elf.file, offset, size).failed;
+    if (fits && offset + size > r->code.size)
+        r->code.size = offset + size;
+    return fits;
 }
 
-kl_error *kl_cubin_read(kl_arena *arena, const void *data, size_t size, kl_cubin *out) {
-    kl_elf elf;
-    kl_error *err = kl_elf_open(data, size, &elf);
+static bool has_valid_relocations(const reading *r, const kl_elf_section *section) {
+    size_t step = section->header.sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
+    for (size_t at = 0; at < section->data.size; at += step)
+        if (ELF64_R_SYM(kl_reader_uint_at(&section->data, at + 8, 8)) >= r->symbols.count)
+            return false;
+    return section->data.size % step == 0 && section->header.sh_info < r->elf.section_count;
+}
+
+static kl_error *read_file_info(reading *r, kl_reader info) {
+    for (record rec; next_record(&info, &rec);) {
+        Elf64_Sym symbol;
+        kl_elf_symbol_at(&r->symbols, kl_reader_uint_at(&rec.payload, 0, 4), &symbol);
+        if (rec.attribute == REGISTERS && symbol.st_shndx < r->elf.section_count)
+            r->sections[symbol.st_shndx].registers =
+                (unsigned)kl_reader_uint_at(&rec.payload, 4, 4);
+    }
+    return info.failed ? damaged("there is no sense in ", ".nv.info") : NULL;
+}
+
+/* The driver is told no size, so nothing may point past the end. Sections of NVIDIA's own types
+ * may take no room in the file. */
+static kl_error *read_section(reading *r, size_t index, kl_elf_section section) {
+    const Elf64_Shdr *header = &section.header;
+    size_t count = r->elf.section_count;
+    if (!kl_reader_string_at(&r->elf.section_names, header->sh_name))
+        return damaged("a section has no name", "");
+    if (header->sh_type != SHT_NOBITS && header->sh_type <= INFO_SECTION &&
+        !note_extent(r, header->sh_offset, header->sh_size))
+        return damaged("it ends before the end of the section ", section.name);
+    bool relocates = header->sh_type == SHT_REL || header->sh_type == SHT_RELA;
+    if (header->sh_link >= count || (relocates && !has_valid_relocations(r, &section)))
+        return damaged("a reference leads nowhere, in the section ", section.name);
+
+    section_facts *own = &r->sections[index];
+    section_facts *code = &r->sections[header->sh_info < count ? header->sh_info : 0];
+    own->data = section.data;
+    own->holds_variables =
+        kl_starts_with(section.name, ".nv.global") || kl_starts_with(section.name, ".nv.constant");
+    if (kl_starts_with(section.name, ".text.") && !own->registers)
+        own->registers = header->sh_info >> 24;
+    else if (kl_starts_with(section.name, ".nv.shared."))
+        code->shared = header->sh_size;
+    else if (header->sh_type == INFO_SECTION && kl_starts_with(section.name, ".nv.info."))
+        code->info = section.data;
+    else if (header->sh_type == INFO_SECTION && kl_equal(section.name, ".nv.info"))
+        return read_file_info(r, section.data);
+    for (record rec; kl_equal(section.name, ".nv.compat") && next_record(&section.data, &rec);)
+        if (rec.attribute == ARCH_SPECIFIC && rec.value == 1)
+            r->code.variant = 'a';
+    return NULL;
+}
+
+static kl_error *read_tables(reading *r) {
+    const Elf64_Ehdr *header = &r->elf.header;
+    bool whole = header->e_ehsize == sizeof *header &&
+                 (!header->e_phnum || header->e_phentsize == sizeof(Elf64_Phdr)) &&
+                 note_extent(r, header->e_shoff, r->elf.section_count * sizeof(Elf64_Shdr)) &&
+                 note_extent(r, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
+    for (size_t i = 0; whole && i < header->e_phnum; i++) {
+        Elf64_Phdr segment;
+        memcpy(&segment, r->elf.file.data + header->e_phoff + i * sizeof segment, sizeof segment);
+        whole = note_extent(r, segment.p_offset, segment.p_filesz);
+    }
+    if (!whole)
+        return damaged("its headers point outside it", "");
+    kl_error *err = NULL;
+    kl_elf_section section;
+    for (size_t i = 1; !err && kl_elf_section_at(&r->elf, i, &section); i++)
+        err = read_section(r, i, section);
+    if (!err && (!r->symbols.count || r->symbols.entries.size % sizeof(Elf64_Sym)))
+        return damaged("it has no whole symbol table", "");
+    return err;
+}
+
+static kl_error *read_symbol(reading *r, size_t index) {
+    Elf64_Sym symbol;
+    const char *name = kl_elf_symbol_at(&r->symbols, index, &symbol);
+    bool has_section = symbol.st_shndx != SHN_UNDEF && symbol.st_shndx < SHN_LORESERVE;
+    if (!kl_reader_string_at(&r->symbols.names, symbol.st_name) ||
+        (has_section && symbol.st_shndx >= r->elf.section_count))
+        return damaged("a symbol leads nowhere", "");
+    if (!has_section)
+        return NULL;
+    const section_facts *section = &r->sections[symbol.st_shndx];
+    unsigned type = ELF64_ST_TYPE(symbol.st_info);
+    if (type == STT_FUNC && symbol.st_other & KERNEL_FLAG) {
+        kl_code_kernel *kernel = &r->code.kernels[r->code.kernel_count++];
+        *kernel = (kl_code_kernel){.symbol = name,
+                                   .body = section->data,
+                                   .is_local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL,
+                                   .registers = section->registers,
+                                   .shared = section->shared};
+        return read_params(r->arena, section->info, kernel);
+    }
+    if ((type == STT_OBJECT || type == RELOCATABLE_OBJECT) && section->holds_variables &&
+        !kl_is_compilers_variable(name))
+        r->code.variables[r->code.variable_count++] = (kl_code_variable){name, symbol.st_size};
+    return NULL;
+}
+
+kl_error *kl_cubin_read(kl_arena *arena, const void *data, size_t size, kl_code *out) {
+    reading r = {.arena = arena};
+    kl_error *err = kl_elf_open(data, size, &r.elf);
     if (err)
         return err;
-    if (elf.header.e_machine != MACHINE_CUDA || !is_whole(&elf))
-        return kl_error_new(KL_ERROR_FORMAT, "it is not a whole cubin");
+    if (r.elf.header.e_machine != MACHINE_CUDA)
+        return kl_error_new(KL_ERROR_FORMAT, "it is an ELF file, but not a cubin");
+    if (!r.elf.section_count)
+        return damaged("its section table is missing", "");
 
-    kl_elf_symbols symbols = kl_elf_symbol_table(&elf, SHT_SYMTAB);
-    unsigned flags = elf.header.e_flags;
-    kl_cubin cubin = {.sm = (elf.header.e_ident[EI_ABIVERSION] >= 8 ? flags >> 8 : flags) & 0xff,
-                      .kernels = kl_arena_alloc(arena, symbols.count, sizeof *cubin.kernels),
-                      .variables = kl_arena_alloc(arena, symbols.count, sizeof *cubin.variables)};
-    kl_reader *info_of = kl_calloc(elf.section_count, sizeof *info_of); /* by code section */
-    if (!cubin.kernels || !cubin.variables || !info_of) {
-        kl_free(info_of);
-        return kl_error_no_memory();
-    }
-    kl_elf_section section;
-    for (size_t i = 0; kl_elf_section_at(&elf, i, &section); i++)
-        if (section.header.sh_type == INFO_SECTION && kl_starts_with(section.name, ".nv.info.") &&
-            section.header.sh_info < elf.section_count)
-            info_of[section.header.sh_info] = section.data;
-
-    for (size_t i = 0; !err && i < symbols.count; i++) {
-        Elf64_Sym symbol;
-        const char *name = kl_elf_symbol_at(&symbols, i, &symbol);
-        unsigned type = ELF64_ST_TYPE(symbol.st_info);
-        if (type == STT_FUNC && symbol.st_other & KERNEL_FLAG && symbol.st_shndx != SHN_UNDEF &&
-            symbol.st_shndx < elf.section_count) {
-            kl_cubin_kernel *kernel = &cubin.kernels[cubin.kernel_count++];
-            kernel->symbol = name;
-            err = read_params(arena, info_of[symbol.st_shndx], kernel);
-        } else if (type == STT_OBJECT && !is_compilers_own(name) &&
-                   holds_variables(&elf, symbol.st_shndx)) {
-            cubin.variables[cubin.variable_count++] = (kl_cubin_variable){name, symbol.st_size};
-        }
-    }
-    kl_free(info_of);
+    r.symbols = kl_elf_symbol_table(&r.elf, SHT_SYMTAB);
+    unsigned flags = r.elf.header.e_flags, abi = r.elf.header.e_ident[EI_ABIVERSION];
+    r.code =
+        (kl_code){.sm = (abi >= 8 ? flags >> 8 : flags) & 0xff,
+                  .variant = abi < 8 && flags & OLD_ARCH_SPECIFIC ? 'a' : 0,
+                  .major = 1,
+                  .minor = abi,
+                  .needs_link = r.elf.header.e_type == ET_REL,
+                  .kernels = kl_arena_alloc(arena, r.symbols.count, sizeof *r.code.kernels),
+                  .variables = kl_arena_alloc(arena, r.symbols.count, sizeof *r.code.variables)};
+    r.sections = kl_calloc(r.elf.section_count, sizeof *r.sections);
+    err = r.code.kernels && r.code.variables && r.sections ? read_tables(&r) : kl_error_no_memory();
+    for (size_t i = 0; !err && i < r.symbols.count; i++)
+        err = read_symbol(&r, i);
+    kl_free(r.sections);
     if (!err)
-        *out = cubin;
+        *out = r.code;
     return err;
 }

@@ -10,6 +10,7 @@
 #include "image/fatbin.h"
 
 enum {
+    FLAGS_LINUX_64 = 0x11,
     FLAG_LZ4 = 0x2000,
     FLAG_ZSTD = 0x8000,
     FLAG_ARCH_SPECIFIC = 0x100000,
@@ -17,20 +18,24 @@ enum {
     SMALLEST_HEADER = 48,
 };
 
+kl_reader kl_fatbin_entries_at(const kl_reader *bytes, size_t offset) {
+    kl_reader header = kl_reader_slice(bytes, offset, KL_FATBIN_HEADER_SIZE);
+    if (header.failed || memcmp(header.data, KL_FATBIN_MAGIC, 8) != 0)
+        return (kl_reader){.failed = true};
+    return kl_reader_slice(bytes, offset + header.size, kl_reader_uint_at(&header, 8, 8));
+}
+
 bool kl_fatbin_next(kl_reader *bytes, kl_reader *entries) {
-    static const char magic[8] = "\x50\xed\x55\xba\x01\x00\x10";
     while (kl_reader_left(bytes)) {
         const char *start =
-            memmem(bytes->data + bytes->position, kl_reader_left(bytes), magic, sizeof magic);
+            memmem(bytes->data + bytes->position, kl_reader_left(bytes), KL_FATBIN_MAGIC, 8);
         if (!start)
             break;
-        bytes->position = (size_t)(start - bytes->data) + sizeof magic;
-        uint64_t size = kl_read_uint(bytes, 8);
-        *entries = kl_reader_slice(bytes, bytes->position, size);
-        if (!entries->failed) {
-            bytes->position += size;
+        size_t offset = (size_t)(start - bytes->data);
+        *entries = kl_fatbin_entries_at(bytes, offset);
+        bytes->position = offset + (entries->failed ? 8 : KL_FATBIN_HEADER_SIZE + entries->size);
+        if (!entries->failed)
             return true;
-        }
     }
     return false;
 }
@@ -63,6 +68,50 @@ bool kl_fatbin_next_entry(kl_reader *entries, kl_fatbin_entry *out) {
     else if (flags & FLAG_FAMILY_SPECIFIC)
         out->variant = 'f';
     return true;
+}
+
+kl_fatbin_entry kl_fatbin_entry_for(const kl_code *code, kl_reader payload) {
+    return (kl_fatbin_entry){.kind = code->is_ptx ? KL_FATBIN_PTX : KL_FATBIN_CUBIN,
+                             .sm = code->sm,
+                             .variant = code->variant,
+                             .major = code->major,
+                             .minor = code->minor,
+                             .payload = payload,
+                             .unpacked_size = payload.size};
+}
+
+static void put(char *header, size_t offset, uint64_t value, size_t size) {
+    memcpy(header + offset, &value, size);
+}
+
+/* The header of PTX goes on to say where the options for ptxas are, and that there are none. */
+void kl_fatbin_add(kl_buf *out, const kl_fatbin_entry *entry) {
+    bool is_ptx = entry->kind == KL_FATBIN_PTX;
+    size_t header_size = is_ptx ? 80 : 64, size = entry->payload.size;
+    size_t padded = (size + is_ptx + 7) / 8 * 8;
+    if (!out->size) {
+        kl_buf_add(out, KL_FATBIN_MAGIC, 8);
+        kl_buf_add_u64(out, 0);
+    }
+    char *header = kl_buf_extend(out, header_size + padded);
+    if (!header)
+        return;
+    memset(header, 0, header_size + padded);
+    put(header, 0, entry->kind | 0x01010000, 4);
+    put(header, 4, header_size, 4);
+    put(header, 8, padded, 8);
+    put(header, 24, entry->minor | entry->major << 16, 4);
+    put(header, 28, entry->sm, 4);
+    put(header, 40,
+        FLAGS_LINUX_64 | (entry->variant == 'a' ? FLAG_ARCH_SPECIFIC : 0) |
+            (entry->variant == 'f' ? FLAG_FAMILY_SPECIFIC : 0),
+        8);
+    if (is_ptx) {
+        put(header, 20, 64, 4);
+        put(header, 64, 72, 4);
+    }
+    memcpy(header + header_size, entry->payload.data, size);
+    put(out->data, 8, out->size - KL_FATBIN_HEADER_SIZE, 8);
 }
 
 bool kl_fatbin_entry_fits(const kl_fatbin_entry *entry, unsigned sm) {

@@ -2,7 +2,11 @@
 #ifndef KL_IMAGE_FATBIN_H
 #define KL_IMAGE_FATBIN_H
 
-#include "base/reader.h"
+#include "image/code.h"
+
+/* A container starts with these eight bytes, the last of them the string's NUL. */
+#define KL_FATBIN_MAGIC "\x50\xed\x55\xba\x01\x00\x10"
+enum { KL_FATBIN_HEADER_SIZE = 16 };
 
 typedef enum kl_fatbin_kind {
     KL_FATBIN_PTX = 1,
@@ -26,11 +30,18 @@ typedef struct kl_fatbin_entry {
     uint64_t unpacked_size;
 } kl_fatbin_entry;
 
+/* The entries of the container at offset. They have failed if there is no whole container. */
+kl_reader kl_fatbin_entries_at(const kl_reader *bytes, size_t offset);
 /* Steps to the next container in bytes, such as a .nv_fatbin section or a whole file, and gives
  * its entries. Whatever lies between containers is passed over. */
 bool kl_fatbin_next(kl_reader *bytes, kl_reader *entries);
 /* False at the end, and at a damaged entry, for which it also sets entries->failed. */
 bool kl_fatbin_next_entry(kl_reader *entries, kl_fatbin_entry *out);
+
+/* The entry that describes code, whose bytes are payload. */
+kl_fatbin_entry kl_fatbin_entry_for(const kl_code *code, kl_reader payload);
+/* Appends a plain entry to the container in *out, which starts empty. */
+void kl_fatbin_add(kl_buf *out, const kl_fatbin_entry *entry);
 
 /* Whether a GPU of this compute capability (90 for 9.0) can run the cubin or compile the PTX. */
 bool kl_fatbin_entry_fits(const kl_fatbin_entry *entry, unsigned sm);

@@ -1,6 +1,6 @@
 #include "launch/bind.h"
 
-static kl_fault check_dtype(const kl_slot *slot, kl_dtype dtype, size_t count) {
+kl_fault kl_bind_dtype(const kl_slot *slot, kl_dtype dtype, size_t count) {
     bool same_component = dtype.code == slot->dtype.code && dtype.bits == slot->dtype.bits;
     bool fills_element = kl_dtype_size(dtype) == slot->element_size;
     bool ok = true;
@@ -33,7 +33,7 @@ static kl_fault bind_array(const kl_slot *slot, const kl_arg *arg, kl_value *val
     if (!kl_tensor_layout(arg->as.tensor, &layout))
         return KL_FAULT_INVALID;
     bool is_strided = arg->flags & KL_ARG_STRIDED;
-    kl_fault fault = check_dtype(slot, arg->as.tensor->dtype, layout.count);
+    kl_fault fault = kl_bind_dtype(slot, arg->as.tensor->dtype, layout.count);
     if (fault && !(fault == KL_FAULT_PARTIAL && is_strided))
         return fault;
     if (!layout.is_contiguous && !is_strided)

@@ -41,8 +41,12 @@ typedef union kl_value {
 kl_fault kl_bind(const kl_slot *slot, const kl_arg *arg, kl_value *value, void **param,
                  kl_extent *extent);
 
+/* Whether a pointer takes count elements of this dtype. */
+kl_fault kl_bind_dtype(const kl_slot *slot, kl_dtype dtype, size_t count);
+
 /* refusal.c */
-KL_MAKES_ERROR kl_error *kl_refuse_count(const kl_kernel *kernel, size_t count);
+void kl_arg_add_text(kl_buf *out, const kl_arg *arg);
+KL_MAKES_ERROR kl_error *kl_refuse_count(const char *title, size_t expected, size_t count);
 KL_MAKES_ERROR kl_error *kl_refuse_argument(const kl_kernel *kernel, size_t index,
                                             const kl_arg *arg, kl_fault fault);
 /* For an array that is in the wrong memory. */

@@ -48,9 +48,12 @@ static kl_error *refuse(const char *symbol, const char *reason) {
 static kl_error *move_variable(const mover *m, const kl_variable_info *old) {
     const kl_program *program = m->to->program;
     const kl_variable_info *new = NULL;
-    for (size_t i = 0; !new &&i < program->variable_count; i++)
-        if (kl_symbol_same(old->symbol, program->variables[i].symbol))
+    size_t count = 0;
+    for (size_t i = 0; i < program->variable_count; i++)
+        if (kl_symbol_same(old->symbol, program->variables[i].symbol) && ++count)
             new = &program->variables[i];
+    if (count > 1)
+        return refuse(old->symbol, "two of the sources each have their own");
     if (!new || new->size != old->size)
         return refuse(old->symbol, "a header has changed it");
 

@@ -10,12 +10,10 @@ typedef struct kept_title {
     char text[];
 } kept_title;
 
-static const char *keep_title(const char *text) {
-    static _Atomic(kept_title *) lists[256];
-    size_t hash = 0, size = strlen(text) + 1;
-    for (const char *c = text; *c; c++)
-        hash = hash * 31 + (unsigned char)*c;
-    _Atomic(kept_title *) *list = &lists[hash % KL_COUNT(lists)];
+const char *kl_keep_title(const char *text) {
+    static _Atomic(kept_title *) lists[4096];
+    size_t size = strlen(text) + 1;
+    _Atomic(kept_title *) *list = &lists[kl_text_hash(text) % KL_COUNT(lists)];
     for (const kept_title *kept = atomic_load(list); kept; kept = kept->next)
         if (kl_equal(kept->text, text))
             return kept->text;
@@ -40,7 +38,7 @@ kl_kernel *kl_kernel_new(kl_module *module, const char *symbol, const kl_signatu
     kl_buf_putc(&text, '(');
     kl_signature_add_text(&text, signature);
     kl_buf_putc(&text, ')');
-    kernel->title = text.failed ? NULL : keep_title(text.data);
+    kernel->title = text.failed ? NULL : kl_keep_title(text.data);
     kl_buf_free(&text);
     kernel->module = module;
     kernel->symbol = symbol;
@@ -70,10 +68,7 @@ static kl_error *find_function(kl_kernel *kernel, kl_device *device, kl_function
     kl_error *err = kl_part_load(module, kernel->part, device, &load);
     if (err)
         return err;
-    const kl_kernel_info *info = NULL;
-    for (size_t i = 0; !info && i < load->program->kernel_count; i++)
-        if (kl_symbol_same(kernel->symbol, load->program->kernels[i].symbol))
-            info = &load->program->kernels[i];
+    const kl_kernel_info *info = kl_program_kernel(load->program, kernel->symbol);
     if (!info || !same_layout(&info->signature, &kernel->signature))
         return kl_error_new(
             KL_ERROR_COMPILE,

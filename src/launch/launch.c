@@ -2,6 +2,7 @@
  * Whatever can be refused without a device is refused first. */
 #include "launch/launch.h"
 
+#include "launch/family.h"
 #include "launch/geometry.h"
 
 #include <stdio.h>
@@ -209,7 +210,7 @@ kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_
                         size_t count, kl_device **running) {
     *running = NULL;
     if (count != kernel->signature.count)
-        return kl_refuse_count(kernel, count);
+        return kl_refuse_count(kernel->title, kernel->signature.count, count);
     frame f = {.kernel = kernel, .args = args, .count = count, .ordinal = KL_CURRENT_GPU};
     f.values = KL_SCRATCH(count, sizeof *f.values + sizeof *f.params + sizeof *f.extents +
                                      sizeof *f.staged);
@@ -246,5 +247,6 @@ kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *opts, const 
                 "with one of the kl_arg_ functions",
                 kernel->title, i + 1);
     kl_device *running;
-    return kl_launch_run(kernel, opts, args, count, &running);
+    kl_error *err = kernel->family ? kl_family_choose(kernel->family, args, count, &kernel) : NULL;
+    return err ? err : kl_launch_run(kernel, opts, args, count, &running);
 }

@@ -19,8 +19,9 @@ static inline void kl_scratch_free(size_t count, void *scratch) {
         kl_free(scratch);
 }
 
-/* As kl_kernel_launch, with opts of this version's size. *running is the GPU on which the kernel
- * may still be running, or NULL. A tensor whose device is CUDA with id -1 is located by address. */
+/* As kl_kernel_launch, for a kernel that is no family, with opts of this version's size. *running
+ * is the GPU on which the kernel may still be running, or NULL. A tensor whose device is CUDA with
+ * id -1 is located by address. */
 kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
                         size_t count, kl_device **running);
 

@@ -1,113 +1,14 @@
-/* Finds a kernel by name. In order: a spelling seen before; a kernel of that name or symbol; the
- * compiler, which instantiates templates; the one kernel whose namespaces were left off. */
+/* Finds a kernel by name. In order:
+ *
+ *   - a spelling seen before, or a kernel of just that name or symbol;
+ *   - a template of the source's that arrays will complete;
+ *   - what the compiler makes of the name;
+ *   - the one kernel that it means with namespaces put in front;
+ *   - the instances, already built, whose arguments it starts.                                 */
 #include "base/text.h"
 #include "compile/built.h"
-#include "compile/scan.h"
-#include "launch/module.h"
+#include "launch/family.h"
 #include "symbol/spelling.h"
-
-enum { MAX_LISTED = 12 };
-
-typedef struct query {
-    kl_module *module;
-    const char *name;
-    const char *types; /* or NULL */
-    kl_signature signature;
-    kl_scan scan; /* filled when first needed */
-    bool is_scanned;
-} query;
-
-typedef enum match { BY_NAME, BY_TAIL, ANY } match;
-
-static bool is_named(const query *q, const kl_kernel *kernel, match how) {
-    if (how == BY_NAME)
-        return kl_equal(kernel->symbol, q->name) || kl_name_equal(kernel->name, q->name);
-    return how == ANY || kl_name_is_tail(q->name, kernel->name);
-}
-
-static bool same_record(const kl_param *given, const kl_param *real) {
-    kl_buf a = {0}, b = {0};
-    kl_type_add_element(&a, given->type);
-    kl_type_add_element(&b, real->type);
-    kl_dtype x, y;
-    const char *name = kl_buf_text(&a), *full = kl_buf_text(&b);
-    bool same = kl_name_equal(name, full) || kl_name_is_tail(name, full) ||
-                (kl_dtype_of_cuda_type(name, &x) && kl_dtype_of_cuda_type(full, &y) &&
-                 kl_dtype_equal(x, y));
-    kl_buf_free(&a);
-    kl_buf_free(&b);
-    return same;
-}
-
-/* A struct whose size its name does not tell may stand for any size. */
-static bool param_fits(const kl_param *given, const kl_param *real) {
-    if (given->size && given->size != real->size)
-        return false;
-    if (!real->type)
-        return true;
-    if (given->is_pointer != real->is_pointer || given->is_const != real->is_const)
-        return false;
-    if (given->element == KL_CLASS_RECORD)
-        return same_record(given, real);
-    return given->element == real->element && given->element_size == real->element_size;
-}
-
-static bool fits(const query *q, const kl_kernel *kernel) {
-    bool all = !q->types || q->signature.count == kernel->signature.count;
-    for (size_t i = 0; all && i < q->signature.count; i++)
-        all = param_fits(&q->signature.params[i], &kernel->signature.params[i]);
-    return all;
-}
-
-static size_t count_matches(const query *q, match how, bool must_fit, kl_kernel **found) {
-    size_t count = 0;
-    for (size_t i = 0; i < q->module->kernel_count; i++) {
-        kl_kernel *kernel = q->module->kernels[i];
-        if (is_named(q, kernel, how) && (!must_fit || fits(q, kernel))) {
-            *found = kernel;
-            count++;
-        }
-    }
-    return count;
-}
-
-static void list_kernels(const query *q, match how, const char *label, kl_buf *out) {
-    size_t count = 0;
-    for (size_t i = 0; i < q->module->kernel_count; i++)
-        if (is_named(q, q->module->kernels[i], how) && count++ < MAX_LISTED)
-            kl_buf_printf(out, "%s\n    %s", count == 1 ? label : "", q->module->kernels[i]->title);
-    if (count > MAX_LISTED)
-        kl_buf_printf(out, "\n    and %zu more", count - MAX_LISTED);
-}
-
-static const kl_strings *templates(query *q) {
-    const char *source = q->module->request.source;
-    if (!q->is_scanned && source && kl_scan_kernels(source, strlen(source), &q->scan))
-        kl_strings_sort_unique(&q->scan.templates);
-    q->is_scanned = true;
-    return &q->scan.templates;
-}
-
-/* Leaves *out NULL if no kernel has the name. */
-static kl_error *choose(const query *q, match how, kl_kernel **out) {
-    kl_kernel *found = NULL;
-    if (count_matches(q, how, false, &found) == 0)
-        return NULL;
-    size_t fitting = count_matches(q, how, true, &found);
-    if (fitting == 1) {
-        *out = found;
-        return NULL;
-    }
-    kl_buf text = {0};
-    if (fitting)
-        kl_buf_printf(&text, "the name %s is ambiguous", q->name);
-    else
-        kl_buf_printf(&text, "the signature (%s) does not fit %s", q->types, q->name);
-    list_kernels(q, how, "\n  it may be:", &text);
-    if (fitting)
-        kl_buf_puts(&text, "\n  fix: give the whole name with its parameters, or the symbol");
-    return kl_error_from_buf(fitting ? KL_ERROR_NOT_FOUND : KL_ERROR_ARGUMENT, &text);
-}
 
 static kl_kernel *remembered(const kl_module *module, const char *name, const char *types) {
     for (size_t i = 0; i < module->alias_count; i++) {
@@ -119,8 +20,18 @@ static kl_kernel *remembered(const kl_module *module, const char *name, const ch
     return NULL;
 }
 
+/* Leaves *out NULL if there are no kernels to choose from. */
+static kl_error *choose(kl_query *q, kl_kernels named, kl_kernel **out) {
+    kl_kernels fitting = kl_query_narrow(q, named);
+    if (fitting.count == 1)
+        *out = fitting.items[0];
+    else if (named.count)
+        return fitting.count ? kl_query_ambiguous(q, fitting, false) : kl_query_misfit(q, named);
+    return NULL;
+}
+
 /* Gives KL_ERROR_NOT_FOUND, with the compiler's reason, if the name means no kernel. */
-static kl_error *instantiate(const query *q, const char *name, kl_kernel **out) {
+static kl_error *instantiate(kl_query *q, const char *name, kl_kernel **out) {
     kl_strings names = {0};
     if (q->types)
         kl_strings_addf(&names, "static_cast<void (*)(%s)>(%s)", q->types, name);
@@ -128,102 +39,147 @@ static kl_error *instantiate(const query *q, const char *name, kl_kernel **out) 
         kl_strings_add(&names, name);
     if (names.failed)
         return kl_error_no_memory();
-    kl_error *err = NULL;
-    if (!remembered(q->module, names.items[0], NULL))
-        err = kl_part_add(q->module, &names);
-    if (!err)
-        *out = remembered(q->module, names.items[0], NULL);
+    kl_kernel *kernel = remembered(q->module, names.items[0], NULL);
+    kl_error *err = kernel && !kernel->family ? NULL : kl_part_add(q->module, &names);
+    if (!err) /* the part's own alias is the latest */
+        *out = kernel && !kernel->family ? kernel
+                                         : q->module->aliases[q->module->alias_count - 1].kernel;
     kl_strings_free(&names);
     return kl_error_code(err) == KL_ERROR_COMPILE
                ? kl_error_wrap(err, "cannot instantiate %s", name)
                : err;
 }
 
-/* "ns::k<float>" for "k<float>", if exactly one template in the source can be meant. */
-static char *qualify(query *q) {
-    size_t length = strcspn(q->name, "<"), count = 0;
-    char *stem = kl_strndup(q->name, length);
-    const char *full = NULL;
-    for (size_t i = 0; stem && i < templates(q)->count; i++) {
-        const char *name = templates(q)->items[i];
-        count += kl_name_equal(stem, name) ? 2 : kl_name_is_tail(stem, name);
-        full = kl_name_is_tail(stem, name) ? name : full;
-    }
-    kl_free(stem);
-    return count == 1 ? kl_format("%s%s", full, q->name + length) : NULL;
+static bool has_one_template_name(const kl_query *q) {
+    for (size_t i = 1; i < q->template_count; i++)
+        if (!kl_equal(q->templates[i].name, q->templates[0].name))
+            return false;
+    return q->template_count != 0;
 }
 
-static kl_error *not_found(query *q, const kl_error *reason) {
+/* The name with its template's namespaces, and with C++ for aliases such as half. */
+static const char *respell(kl_query *q) {
+    size_t stem = kl_name_stem_length(q->name);
+    bool is_template = has_one_template_name(q);
     kl_buf text = {0};
-    kl_buf_printf(&text, "there is no kernel %s in %s", q->name, q->module->request.path);
-    if (reason)
-        kl_buf_printf(&text, "\n  the compiler says: %s", kl_error_message(reason));
-    list_kernels(q, ANY, "\n  kernels:", &text);
-    for (size_t i = 0; i < templates(q)->count && i < MAX_LISTED; i++)
-        kl_buf_printf(
-            &text, "%s\n    %s<...>",
-            i ? "" : "\n  templates, which need their arguments:", templates(q)->items[i]);
-    if (!q->module->kernel_count && !templates(q)->count)
-        kl_buf_puts(&text, "\n  it has no kernels; a kernel is a __global__ function");
-    return kl_error_from_buf(KL_ERROR_NOT_FOUND, &text);
+    kl_buf_add(&text, is_template ? q->templates->name : q->name,
+               is_template ? strlen(q->templates->name) : stem);
+    kl_buf_puts(&text, is_template && !q->has_arguments ? "<>" : "");
+    kl_text_add_unaliased(&text, q->name + stem);
+    const char *kept = text.failed ? NULL : kl_arena_strdup(&q->scratch, text.data);
+    kl_buf_free(&text);
+    return kept ? kept : q->name;
 }
 
-static kl_error *search(query *q, kl_kernel **out) {
-    bool has_source = q->module->request.source != NULL;
-    bool is_template = strchr(q->name, '<') != NULL;
-    kl_error *err = choose(q, BY_NAME, out), *reason = NULL;
-    if (!err && !*out && !(is_template && has_source))
-        err = choose(q, BY_TAIL, out);
+static kl_error *ask_compiler(kl_query *q, kl_kernel **out) {
+    const char *other = respell(q);
+    bool needs_brackets = q->template_likeness == KL_SAME && !q->has_arguments;
+    kl_error *err = instantiate(q, needs_brackets ? other : q->name, out);
+    if (kl_error_code(err) != KL_ERROR_NOT_FOUND || needs_brackets || kl_equal(other, q->name))
+        return err;
+    kl_error_free(err);
+    return instantiate(q, other, out);
+}
+
+static bool are_alike(const kl_kernel *a, const kl_kernel *b) {
+    return kl_equal(a->title + strlen(a->name), b->title + strlen(b->name));
+}
+
+/* Leaves *out NULL if there are none. */
+static kl_error *choose_instance(kl_query *q, kl_kernels instances, kl_kernel **out) {
+    kl_kernels fitting = kl_query_narrow(q, instances);
+    bool have_one_stem = true, are_all_alike = true;
+    for (size_t i = 1; i < fitting.count; i++) {
+        const kl_kernel *first = fitting.items[0], *other = fitting.items[i];
+        size_t stem = kl_name_stem_length(first->name);
+        have_one_stem &=
+            stem == kl_name_stem_length(other->name) && !memcmp(first->name, other->name, stem);
+        are_all_alike &= are_alike(first, other);
+    }
+    if (q->types || q->is_whole || !have_one_stem || are_all_alike)
+        return choose(q, instances, out);
+    return kl_family_of_instances(q, fitting, out);
+}
+
+/* For a name with no arguments, which several things may have once namespaces are put in front. */
+static kl_error *choose_by_bare_name(kl_query *q, kl_kernels named, kl_kernel **out) {
+    kl_kernels instances;
+    if (q->template_likeness == KL_SAME || kl_query_match(q, true, &instances) == KL_SAME)
+        return NULL;
+    if (!named.count || q->types || (!q->template_count && !instances.count))
+        return choose(q, named, out);
+    if (!q->template_count) /* both lists have room for every kernel */
+        for (size_t i = 0; i < instances.count; i++)
+            named.items[named.count++] = instances.items[i];
+    return kl_query_ambiguous(q, named, true);
+}
+
+/* What the name means without the compiler. The error may be one that the compiler can overrule. */
+static kl_error *search_known(kl_query *q, kl_kernels *named, kl_kernel **out) {
+    if (kl_query_match(q, false, named) == KL_SAME)
+        return choose(q, *named, out);
+    if (q->module->has_source)
+        kl_query_find_templates(q);
+    kl_error *err = q->has_arguments ? NULL : choose_by_bare_name(q, *named, out);
+    if (err || *out || !q->template_count)
+        return err;
+    if (!has_one_template_name(q))
+        return q->has_arguments ? NULL : kl_query_ambiguous(q, (kl_kernels){0}, true);
+    return q->types || q->is_whole ? NULL : kl_family_of_templates(q, out);
+}
+
+static kl_error *search(kl_query *q, kl_kernel **out) {
+    kl_kernels named, instances;
+    kl_error *err = search_known(q, &named, out), *reason = NULL;
     /* The signature may use the source's own type names, or choose another overload. */
-    if (has_source && !*out && (!err || kl_error_code(err) == KL_ERROR_ARGUMENT)) {
-        reason = instantiate(q, q->name, out);
-        char *full = kl_error_code(reason) == KL_ERROR_NOT_FOUND ? qualify(q) : NULL;
-        if (full) {
-            kl_error_free(reason);
-            reason = instantiate(q, full, out);
-        }
-        kl_free(full);
+    if (q->module->has_source && !*out && (!err || kl_error_code(err) == KL_ERROR_ARGUMENT)) {
+        reason = ask_compiler(q, out);
         if (kl_error_code(reason) != KL_ERROR_NOT_FOUND) {
             kl_error_free(err);
             return reason;
         }
     }
+    if (!err && !*out && q->template_count && !has_one_template_name(q))
+        err = kl_query_ambiguous(q, (kl_kernels){0}, true);
+    if (!err && !*out && q->has_arguments)
+        err = choose(q, named, out);
+    if (!err && !*out && !q->template_count && kl_query_match(q, true, &instances))
+        err = choose_instance(q, instances, out);
     if (!err && !*out)
-        err = not_found(q, reason);
+        err = q->scratch.failed ? kl_error_no_memory() : kl_query_not_found(q, reason);
     kl_error_free(reason);
     return err;
 }
 
 /* Where the kernel's own types are unknown, a second kernel has the given ones. */
-static kl_kernel *with_given_types(const query *q, kl_kernel *kernel) {
-    bool any_unknown = false;
+static kl_kernel *with_given_types(const kl_query *q, kl_kernel *kernel) {
+    bool any_new = false;
     if (q->signature.count != kernel->signature.count)
         return kernel;
     for (size_t i = 0; i < q->signature.count; i++) {
         const kl_param *real = &kernel->signature.params[i];
         kl_param *given = &q->signature.params[i];
-        any_unknown |= !real->type;
-        if (real->type)
+        if (!kl_param_is_opaque(real) ||
+            (real->type && kl_param_is_opaque(given) && given->is_pointer == real->is_pointer))
             *given = *real;
-        else if (!given->size)
+        else if ((any_new = true) && !given->size)
             given->size = given->element_size = real->size;
     }
-    kl_kernel *typed =
-        any_unknown ? kl_kernel_new(q->module, kernel->symbol, &q->signature) : kernel;
+    kl_kernel *typed = any_new ? kl_kernel_new(q->module, kernel->symbol, &q->signature) : kernel;
     if (typed)
         typed->base = kernel;
     return typed;
 }
 
-static kl_error *find(query *q, kl_kernel **out) {
-    kl_arena *arena = &q->module->arena;
+static kl_error *find(kl_query *q, kl_kernel **out) {
     kl_error *err = kl_name_check(q->name);
     if (!err && q->types && *q->types)
         err = kl_name_check(q->types);
-    if (!err && q->types && !kl_signature_parse(arena, q->types, &q->signature))
+    if (!err && q->types && !kl_signature_parse(&q->module->arena, q->types, &q->signature))
         err = kl_error_no_memory();
     for (size_t i = 0; !err && i < q->signature.count; i++)
         kl_param_complete(&q->signature.params[i]);
+    q->has_arguments = strchr(q->name + kl_name_stem_length(q->name), '<') != NULL;
     kl_kernel *kernel = NULL;
     if (!err)
         err = search(q, &kernel);
@@ -232,12 +188,36 @@ static kl_error *find(query *q, kl_kernel **out) {
     return err;
 }
 
-static void remember(kl_module *module, const char *name, const char *types, kl_kernel *kernel) {
-    kl_alias alias = {kl_arena_strdup(&module->arena, name), kl_arena_strdup(&module->arena, types),
-                      kernel};
-    kl_alias *slot = module->arena.failed ? NULL : KL_PUSH(module->aliases, module->alias_count);
-    if (slot)
-        *slot = alias;
+static bool has_symbol(const kl_module *module, const char *symbol) {
+    for (size_t i = 0; i < module->kernel_count; i++)
+        if (kl_equal(module->kernels[i]->symbol, symbol))
+            return true;
+    return false;
+}
+
+/* A name may bring its own parameters: "scale(float*, int)". So does a symbol that is not here. */
+static kl_error *find_spelled(kl_module *module, const char *name, const char *signature,
+                              bool is_whole, kl_kernel **out) {
+    kl_buf bare = {0}, params = {0};
+    if (has_symbol(module, name) || !kl_symbol_add_name(&bare, name, &params)) {
+        kl_buf_truncate(&bare, 0);
+        kl_split_function(name, &bare, &params);
+    }
+    kl_query q = {.module = module, .name = name, .types = signature, .is_whole = is_whole};
+    if (!signature && bare.size && params.data && !kl_starts_with(name, "static_cast")) {
+        q.name = bare.data;
+        q.types = params.data;
+    }
+    kl_error *err = bare.failed || params.failed ? kl_error_no_memory() : find(&q, out);
+    kl_arena_free(&q.scratch);
+    kl_buf_free(&bare);
+    kl_buf_free(&params);
+    return err;
+}
+
+kl_error *kl_module_find_whole(kl_module *module, const char *name, const char *signature,
+                               kl_kernel **out) {
+    return find_spelled(module, name, signature, true, out);
 }
 
 kl_error *kl_module_kernel_typed(kl_module *module, const char *name, const char *signature,
@@ -245,23 +225,13 @@ kl_error *kl_module_kernel_typed(kl_module *module, const char *name, const char
     if (!module || !name || !out)
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "finding a kernel needs a module, a name and an out");
-    /* A name may bring its own parameters: "scale(float*, int)". */
-    kl_buf bare = {0}, params = {0};
-    kl_split_function(name, &bare, &params);
-    query q = {.module = module, .name = name, .types = signature};
-    if (!signature && bare.size && params.data && !kl_starts_with(name, "static_cast")) {
-        q.name = bare.data;
-        q.types = params.data;
-    }
-    kl_error *err = bare.failed || params.failed ? kl_error_no_memory() : NULL;
     kl_module_lock(module);
+    kl_error *err = NULL;
     kl_kernel *kernel = remembered(module, name, signature);
-    if (!err && !kernel && !(err = find(&q, &kernel)))
-        remember(module, name, signature, kernel);
+    if (!kernel && !(err = find_spelled(module, name, signature, false, &kernel)) &&
+        !remembered(module, name, signature))
+        kl_module_add_alias(module, name, signature, kernel);
     kl_module_unlock(module);
-    kl_scan_free(&q.scan);
-    kl_buf_free(&bare);
-    kl_buf_free(&params);
     if (!err)
         *out = kernel;
     return err;

@@ -1,10 +1,6 @@
 /* Opening and closing modules. */
 #include "launch/module.h"
 
-#include "base/file.h"
-#include "base/text.h"
-#include "image/cubin.h"
-
 #include <unistd.h>
 
 /* A fork leaves the lock held if another thread was compiling. That thread does not exist in the
@@ -23,40 +19,45 @@ void kl_module_unlock(kl_module *module) {
     pthread_mutex_unlock(&module->lock);
 }
 
-typedef struct input {
-    const char *data; /* has a NUL after it */
-    size_t size;
-    const char *path;
-    bool is_built;
-} input;
+static kl_error *find_each(kl_module *module, const kl_strings *names) {
+    kl_error *err = NULL;
+    for (size_t i = 0; !err && i < names->count; i++) {
+        kl_kernel *kernel = NULL;
+        err = kl_module_kernel(module, names->items[i], &kernel);
+        if (!err && kernel->family)
+            err = kl_error_new(
+                KL_ERROR_NOT_FOUND,
+                "one of the names, %s, is a template; give all its arguments, as in %s<float>",
+                names->items[i], names->items[i]);
+    }
+    return err;
+}
 
-static kl_error *fill(kl_module *module, input in, const kl_compile_opts *opts) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    kl_strings names = {0};
+/* The names go into the first compile. If that refuses one, it may only be spelled loosely. */
+static kl_error *fill(kl_module *module, const kl_input *inputs, size_t count,
+                      const kl_compile_opts *opts) {
+    kl_strings names = {0}, none = {0};
     kl_error *err = kl_request_fill(opts, &module->request, &names);
     if (!err)
-        err = kl_placement_choose(&module->arena, opts, in.is_built, &module->placement);
-    module->request.path = kl_arena_strdup(&module->arena, in.path);
-    if (!in.is_built)
-        module->request.source = kl_arena_strdup(
-            &module->arena,
-            in.data + (kl_starts_with(in.data, byte_order_mark) ? strlen(byte_order_mark) : 0));
-    if (!err && module->arena.failed)
-        err = kl_error_no_memory();
-    if (!err)
-        err =
-            in.is_built ? kl_part_add_cubin(module, in.data, in.size) : kl_part_add(module, &names);
-    if (kl_error_code(err) == KL_ERROR_NOT_FOUND && opts->names)
-        err = kl_error_wrap(err, "one of the names is no kernel in %s", in.path);
-    for (size_t i = 0; !err && in.is_built && i < names.count; i++) {
-        kl_kernel *kernel;
-        err = kl_module_kernel(module, names.items[i], &kernel);
+        err = kl_module_take_inputs(module, inputs, count, opts);
+    if (!err && module->request.piece_count) {
+        err = kl_part_add(module, module->has_source ? &names : &none);
+        if (kl_error_code(err) == KL_ERROR_NOT_FOUND && names.count) {
+            kl_error_free(err);
+            err = kl_part_add(module, &none);
+        }
     }
+    if (!err)
+        err = find_each(module, &names);
     kl_strings_free(&names);
     return err;
 }
 
-static kl_error *open_module(input in, const kl_compile_opts *given, kl_module **out) {
+kl_error *kl_module_open(const kl_input *inputs, size_t count, const kl_compile_opts *given,
+                         kl_module **out) {
+    if (!inputs || !count || !out)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "kl_module_open needs at least one input, and an out");
     kl_compile_opts opts;
     kl_error *err = kl_opts_copy(given, "kl_compile_opts", sizeof opts, &opts);
     if (err)
@@ -67,7 +68,7 @@ static kl_error *open_module(input in, const kl_compile_opts *given, kl_module *
     pthread_mutex_init(&module->lock, NULL);
     pthread_rwlock_init(&module->variables_lock, NULL);
     module->log = "";
-    err = fill(module, in, &opts);
+    err = fill(module, inputs, count, &opts);
     if (err)
         kl_module_close(module);
     else
@@ -78,36 +79,13 @@ static kl_error *open_module(input in, const kl_compile_opts *given, kl_module *
 kl_error *kl_module_compile(const char *source, const kl_compile_opts *opts, kl_module **out) {
     if (!source || !out)
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_module_compile needs a source and an out");
-    return open_module((input){source, strlen(source), KL_SOURCE_NAME, false}, opts, out);
+    return kl_module_open(&(kl_input){NULL, source, strlen(source)}, 1, opts, out);
 }
 
-static kl_error *check_text(const kl_buf *file, const char *path) {
-    const char *text = kl_buf_text(file);
-    if (kl_starts_with(text, "\xff\xfe") || kl_starts_with(text, "\xfe\xff"))
-        return kl_error_new(KL_ERROR_FORMAT, "cannot load %s: it is UTF-16; save it as UTF-8",
-                            path);
-    if (strlen(text) != file->size || kl_ends_with(path, ".ptx") || kl_ends_with(path, ".cubin"))
-        return kl_error_new(
-            KL_ERROR_FORMAT,
-            "cannot load %s: expected CUDA C++ source or a cubin, and it is neither", path);
-    return NULL;
-}
-
-/* The path is made absolute because a template may be instantiated after a change of folder. */
 kl_error *kl_module_load(const char *path, const kl_compile_opts *opts, kl_module **out) {
     if (!path || !out)
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_module_load needs a path and an out");
-    kl_buf file = {0};
-    char *absolute = kl_path_absolute(path);
-    kl_error *err = absolute ? kl_file_read(path, &file) : kl_error_no_memory();
-    input in = {kl_buf_text(&file), file.size, absolute, kl_is_cubin(file.data, file.size)};
-    if (!err && !in.is_built)
-        err = check_text(&file, path);
-    if (!err)
-        err = open_module(in, opts, out);
-    kl_free(absolute);
-    kl_buf_free(&file);
-    return err;
+    return kl_module_open(&(kl_input){path, NULL, 0}, 1, opts, out);
 }
 
 void kl_module_close(kl_module *module) {

@@ -1,16 +1,18 @@
 /* Inside a module.
  *
- * A module's code is in parts. The first comes from the first compile, and a template that is
- * instantiated later adds one. Each part is built once for each architecture that runs it, and
- * loaded once on each device.
+ * A module's code is in parts. The first compile makes one, and a template that is instantiated
+ * later adds one. A built file gives one for each group of its images. Each part is built once for
+ * each architecture that runs it, and loaded once on each device, when a kernel first needs it.
  *
- * Every load has its own variables, yet a module must have one set. So at most one part in use has
- * variables, and a later instantiation replaces that part with one that holds all its names too. */
+ * Every load has its own variables, yet a module must have one set. So at most one compiled part in
+ * use has variables, and a later instantiation replaces that part with one that holds all its names
+ * too. */
 #ifndef KL_LAUNCH_MODULE_H
 #define KL_LAUNCH_MODULE_H
 
 #include "compile/compile.h"
 #include "device/cuda.h"
+#include "image/fatbin.h"
 #include "launch/slot.h"
 
 #include <pthread.h>
@@ -27,6 +29,7 @@ static inline size_t kl_device_index(const kl_device *device) {
 
 typedef struct kl_build {
     kl_program program;
+    kl_fatbin_entry image; /* from a built file; the program then has no code */
     const char *arch;
     struct kl_build *next;
 } kl_build;
@@ -38,6 +41,7 @@ typedef struct kl_load {
 } kl_load;
 
 typedef struct kl_part {
+    bool is_built;
     kl_strings names;
     kl_build first; /* where the part's kernels were learnt; the rest of the builds follow it */
     kl_load loads[KL_MAX_DEVICES];
@@ -50,7 +54,7 @@ typedef struct kl_placement {
     int ordinal;          /* or KL_CURRENT_GPU, for the GPU that holds the arrays */
     const char *name;     /* for kl_module_device */
     const char *fallback; /* for kl_module_fallback */
-    const char *arch;     /* of the first compile */
+    const char *arch;     /* of the first compile; NULL for a built file if there is no GPU */
     bool arch_is_fixed;
 } kl_placement;
 
@@ -61,7 +65,9 @@ typedef struct kl_alias {
 } kl_alias;
 
 struct kl_module {
-    kl_request request; /* without names or an architecture; a built module has no source */
+    kl_request request; /* without names or an architecture; its pieces include a lone source */
+    bool has_source;
+    const char *passed_over; /* the targets of built code that does not suit the GPU, or NULL */
     kl_placement placement;
     /* Held to read while a kernel with variables launches, and to write while they move. */
     pthread_rwlock_t variables_lock;
@@ -70,7 +76,8 @@ struct kl_module {
     _Atomic pid_t locked_in; /* the process that took the lock, or 0 */
     kl_arena arena;
     kl_part *parts;
-    kl_part *stateful; /* the part in use that has variables, or NULL */
+    kl_part *compiled; /* the latest part that was compiled, or NULL */
+    kl_part *stateful; /* the compiled part in use that has variables, or NULL */
     kl_kernel **kernels;
     size_t kernel_count;
     kl_alias *aliases;
@@ -80,8 +87,15 @@ struct kl_module {
     bool compiler_ran;
 };
 
+/* A name under which `kernlink compile` was asked for a kernel. */
+typedef struct kl_other_name {
+    const char *text;
+    const struct kl_other_name *next;
+} kl_other_name;
+
 struct kl_kernel {
     kl_module *module;
+    struct kl_family *family; /* set for a template that waits for arrays; it has only a name */
     const char *name, *symbol;
     const char *title; /* name(parameters), which outlives the module */
     kl_signature signature;
@@ -90,6 +104,8 @@ struct kl_kernel {
 
     /* Only a base has these. */
     bool is_stateful;
+    bool is_original; /* it was there before any lookup */
+    const kl_other_name *other_names;
     kl_part *part;
     _Atomic(kl_function *) functions[KL_MAX_DEVICES];
 };
@@ -100,7 +116,13 @@ void kl_request_free(kl_request *request);
 /* Refuses text that could do more than name a kernel when pasted into source. */
 kl_error *kl_name_check(const char *name);
 
+/* input.c. Reads the inputs, fills in the module's pieces and placement, and adds the parts of its
+ * built files. */
+kl_error *kl_module_take_inputs(kl_module *module, const kl_input *inputs, size_t count,
+                                const kl_compile_opts *opts);
+
 /* placement.c */
+kl_error *kl_arch_check(const char *arch);
 kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool is_built,
                               kl_placement *out);
 /* ordinal is the GPU that holds the arrays, or KL_CURRENT_GPU. */
@@ -114,18 +136,27 @@ void kl_module_unlock(kl_module *module);
 
 /* part.c. Compiles a part with these names, and makes its kernels and the names known. */
 kl_error *kl_part_add(kl_module *module, const kl_strings *names);
-kl_error *kl_part_add_cubin(kl_module *module, const void *data, size_t size);
+/* Lists a kernel of a part. Those from index `first` on are sorted afterwards. */
+kl_kernel *kl_module_adopt(kl_module *module, kl_part *part, const kl_kernel_info *info);
+void kl_module_sort_kernels(kl_module *module, size_t first);
+/* Remembers a spelling. False without memory. */
+bool kl_module_add_alias(kl_module *module, const char *name, const char *signature,
+                         kl_kernel *kernel);
 /* Builds for the device and loads, unless that has been done. */
 kl_error *kl_part_load(kl_module *module, kl_part *part, kl_device *device, const kl_load **out);
 void kl_part_free(kl_part *part);
-/* Compiles with the module's settings, and notes that a compiler ran. */
-kl_error *kl_module_run_compiler(kl_module *module, const char *source, const kl_strings *names,
-                                 const char *arch, kl_program *out);
+/* Compiles a changed copy of the module's request, and notes that a compiler ran. */
+kl_error *kl_module_run_compiler(kl_module *module, const kl_request *request, kl_program *out);
+
+/* lookup.c. As kl_module_kernel_typed, for a name that needs no arrays to complete it. */
+kl_error *kl_module_find_whole(kl_module *module, const char *name, const char *signature,
+                               kl_kernel **out);
 
 /* carry.c. Loads `to` wherever `from` is loaded, with the values that its variables have there. */
 kl_error *kl_part_carry(kl_module *module, kl_part *from, kl_part *to);
 
 /* kernel.c */
+const char *kl_keep_title(const char *text); /* NULL without memory */
 kl_kernel *kl_kernel_new(kl_module *module, const char *symbol, const kl_signature *signature);
 /* Makes the kernel ready to run on the device. This one takes the lock itself. */
 KL_RARE kl_error *kl_kernel_prepare(kl_kernel *kernel, kl_device *device, kl_function **out);

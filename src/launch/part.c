@@ -1,26 +1,21 @@
 /* Compiling a module's parts, and loading them on devices. module.h says what a part is. */
 #include "base/text.h"
-#include "compile/built.h"
+#include "image/unpack.h"
 #include "launch/module.h"
 #include "symbol/spelling.h"
 
 #include <stdlib.h>
 
-kl_error *kl_module_run_compiler(kl_module *module, const char *source, const kl_strings *names,
-                                 const char *arch, kl_program *out) {
+kl_error *kl_module_run_compiler(kl_module *module, const kl_request *request, kl_program *out) {
     /* Otherwise one module would hold two versions of its source. */
     const char *changed =
-        module->parts ? kl_program_changed_header(&module->parts->first.program) : NULL;
+        module->compiled ? kl_program_changed_header(&module->compiled->first.program) : NULL;
     if (changed)
         return kl_error_new(KL_ERROR_COMPILE,
                             "%s is not as it was when the module was compiled\n  fix: compile or "
                             "load the source again",
                             changed);
-    kl_request request = module->request;
-    request.source = source;
-    request.names = *names;
-    request.arch = arch;
-    kl_error *err = names->failed ? kl_error_no_memory() : kl_compile(&request, out);
+    kl_error *err = request->names.failed ? kl_error_no_memory() : kl_compile(request, out);
     module->compiler_ran |= !err && !out->from_cache;
     return err;
 }
@@ -46,26 +41,50 @@ static void add_to_log(kl_module *module, const char *log) {
 
 static kl_error *build(kl_module *module, const kl_part *part, const char *arch, kl_build *out) {
     out->arch = arch;
-    kl_error *err =
-        kl_module_run_compiler(module, module->request.source, &part->names, arch, &out->program);
-    if (!err)
-        add_to_log(module, out->program.log);
-    return err;
-}
-
-static kl_kernel *known_kernel(const kl_module *module, size_t count, const char *symbol) {
-    for (size_t i = 0; i < count; i++)
-        if (kl_symbol_same(module->kernels[i]->symbol, symbol))
-            return module->kernels[i];
+    kl_request request = module->request;
+    request.names = part->names;
+    request.arch = arch;
+    kl_error *err = kl_module_run_compiler(module, &request, &out->program);
+    if (err)
+        return err;
+    add_to_log(module, out->program.log);
+    if (out->program.compiler == KL_COMPILER_NVCC) /* NVRTC would only refuse again */
+        module->request.compiler = KL_COMPILER_NVCC;
     return NULL;
 }
 
-static bool add_alias(kl_module *module, const char *name, kl_kernel *kernel) {
-    const char *copy = kl_arena_strdup(&module->arena, name);
-    kl_alias *alias = copy && kernel ? KL_PUSH(module->aliases, module->alias_count) : NULL;
-    if (alias)
-        *alias = (kl_alias){copy, NULL, kernel};
-    return alias != NULL;
+/* A built file's kernel is not the source's, though it has the same name. */
+static kl_kernel *known_kernel(const kl_module *module, size_t count, const char *symbol) {
+    kl_kernel *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        kl_kernel *kernel = module->kernels[i];
+        if (!(kernel->part->is_built && module->has_source) &&
+            (found ? kl_equal : kl_symbol_same)(kernel->symbol, symbol))
+            found = kernel;
+    }
+    return found;
+}
+
+bool kl_module_add_alias(kl_module *module, const char *name, const char *signature,
+                         kl_kernel *kernel) {
+    kl_alias alias = {kl_arena_strdup(&module->arena, name),
+                      kl_arena_strdup(&module->arena, signature), kernel};
+    kl_alias *slot =
+        kernel && !module->arena.failed ? KL_PUSH(module->aliases, module->alias_count) : NULL;
+    if (slot)
+        *slot = alias;
+    return slot != NULL;
+}
+
+kl_kernel *kl_module_adopt(kl_module *module, kl_part *part, const kl_kernel_info *info) {
+    kl_kernel *kernel = kl_kernel_new(module, info->symbol, &info->signature);
+    kl_kernel **slot = kernel ? KL_PUSH(module->kernels, module->kernel_count) : NULL;
+    if (!slot)
+        return NULL;
+    kernel->part = part;
+    kernel->is_stateful = part == module->stateful;
+    kernel->is_original = !module->compiled;
+    return *slot = kernel;
 }
 
 /* A compiler lists kernels in no useful order, so each part's are sorted. */
@@ -73,27 +92,22 @@ static int by_title(const void *left, const void *right) {
     return strcmp((*(kl_kernel *const *)left)->title, (*(kl_kernel *const *)right)->title);
 }
 
+void kl_module_sort_kernels(kl_module *module, size_t first) {
+    if (module->kernel_count > first)
+        qsort(module->kernels + first, module->kernel_count - first, sizeof(kl_kernel *), by_title);
+}
+
 static kl_error *adopt_kernels(kl_module *module, kl_part *part) {
     const kl_program *program = &part->first.program;
     size_t before = module->kernel_count;
-    for (size_t i = 0; i < program->kernel_count; i++) {
-        const kl_kernel_info *info = &program->kernels[i];
-        if (known_kernel(module, before, info->symbol))
-            continue;
-        kl_kernel *kernel = kl_kernel_new(module, info->symbol, &info->signature);
-        kl_kernel **slot = kernel ? KL_PUSH(module->kernels, module->kernel_count) : NULL;
-        if (!slot)
+    for (size_t i = 0; i < program->kernel_count; i++)
+        if (!known_kernel(module, before, program->kernels[i].symbol) &&
+            !kl_module_adopt(module, part, &program->kernels[i]))
             return kl_error_no_memory();
-        kernel->part = part;
-        kernel->is_stateful = part == module->stateful;
-        *slot = kernel;
-    }
-    if (module->kernel_count > before)
-        qsort(module->kernels + before, module->kernel_count - before, sizeof(kl_kernel *),
-              by_title);
+    kl_module_sort_kernels(module, before);
     for (size_t i = 0; i < part->names.count; i++)
-        if (!add_alias(module, part->names.items[i],
-                       known_kernel(module, module->kernel_count, program->resolved[i])))
+        if (!kl_module_add_alias(module, part->names.items[i], NULL,
+                                 known_kernel(module, module->kernel_count, program->resolved[i])))
             return kl_error_no_memory();
     return NULL;
 }
@@ -118,7 +132,9 @@ static kl_error *adopt(kl_module *module, kl_part *part) {
         module->stateful = part;
     part->next = module->parts;
     module->parts = part;
-    return adopt_kernels(module, part);
+    kl_error *err = adopt_kernels(module, part);
+    module->compiled = part;
+    return err;
 }
 
 kl_error *kl_part_add(kl_module *module, const kl_strings *names) {
@@ -139,31 +155,15 @@ kl_error *kl_part_add(kl_module *module, const kl_strings *names) {
     return adopt(module, part);
 }
 
-kl_error *kl_part_add_cubin(kl_module *module, const void *data, size_t size) {
-    kl_part *part = kl_calloc(1, sizeof *part);
-    if (!part)
-        return kl_error_no_memory();
-    unsigned sm = 0;
-    kl_error *err = kl_program_from_cubin(data, size, &part->first.program, &sm);
-    const char *wanted = module->placement.arch;
-    part->first.arch = kl_arena_format(&module->arena, "sm_%u", sm);
-    if (!err && !part->first.arch)
-        err = kl_error_no_memory();
-    /* A cubin runs on later GPUs of its own major version. */
-    unsigned long gpu = wanted ? strtoul(wanted + strlen("sm_"), NULL, 10) : sm;
-    if (!err && (gpu / 10 != sm / 10 || gpu < sm))
-        err = kl_error_new(KL_ERROR_FORMAT, "it holds code for sm_%u, not for %s", sm, wanted);
-    if (err) {
-        kl_part_free(part);
-        return kl_error_wrap(err, "cannot load %s", module->request.path);
-    }
-    return adopt(module, part);
-}
-
 static kl_error *find_build(kl_module *module, kl_part *part, const char *arch, kl_build **out) {
     kl_build *found = &part->first;
     while (found && !module->placement.arch_is_fixed && !kl_equal(found->arch, arch))
         found = found->next;
+    if (!found && part->is_built)
+        return kl_error_new(
+            KL_ERROR_DEVICE,
+            "%s has no code of this kernel for %s\n  fix: build it for that GPU too",
+            module->request.path, arch);
     if (!found) {
         found = kl_calloc(1, sizeof *found);
         kl_error *err = found ? build(module, part, arch, found) : kl_error_no_memory();
@@ -186,7 +186,13 @@ kl_error *kl_part_load(kl_module *module, kl_part *part, kl_device *device, cons
         if (err)
             return err;
         load->program = &found->program;
-        err = device->ops->load(device, load->program->code, load->program->code_size, &load->code);
+        kl_buf storage = {0};
+        kl_reader code = kl_reader_over(found->program.code, found->program.code_size);
+        if (part->is_built)
+            err = kl_fatbin_unpack(&found->image, &storage, &code);
+        if (!err)
+            err = device->ops->load(device, code.data, code.size, &load->code);
+        kl_buf_free(&storage);
         if (err)
             return kl_error_wrap(err, "cannot load %s, built for %s", module->request.path,
                                  found->arch);

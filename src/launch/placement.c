@@ -11,7 +11,7 @@ static const char *skip_number(const char *text) {
     return length >= 1 && length <= 3 ? text + length : NULL;
 }
 
-static kl_error *check_arch(const char *arch) {
+kl_error *kl_arch_check(const char *arch) {
     const char *suffix = kl_starts_with(arch, "sm_") ? skip_number(arch + 3) : NULL;
     if (suffix && (!*suffix || kl_equal(suffix, "a") || kl_equal(suffix, "f")))
         return NULL;
@@ -42,40 +42,43 @@ static kl_error *gpu_device(int ordinal, kl_device **out) {
     return refusal;
 }
 
-/* Finds the architecture of the GPU, or falls back on the cpu if that is allowed. */
-static kl_error *look_for_gpu(kl_arena *arena, bool may_fall_back, kl_placement *out) {
+/* Finds the architecture of the GPU. Without one, source falls back on the cpu if that is allowed,
+ * and a built file can still be read. */
+static kl_error *look_for_gpu(kl_arena *arena, bool may_fall_back, bool is_built,
+                              kl_placement *out) {
     kl_device *device = NULL;
-    kl_error *err =
-        may_fall_back ? kl_cuda_device(out->ordinal, &device) : gpu_device(out->ordinal, &device);
+    kl_error *err = may_fall_back || is_built ? kl_cuda_device(out->ordinal, &device)
+                                              : gpu_device(out->ordinal, &device);
     if (device)
         out->arch = device->arch;
     if (kl_error_code(err) != KL_ERROR_NOT_FOUND)
         return err;
-    out->is_cpu = true;
-    out->fallback = kl_arena_strdup(arena, kl_error_message(err));
+    out->is_cpu = !is_built;
+    out->fallback = is_built ? NULL : kl_arena_strdup(arena, kl_error_message(err));
     kl_error_free(err);
     return NULL;
 }
 
 kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool is_built,
                               kl_placement *out) {
-    *out = (kl_placement){.ordinal = KL_CURRENT_GPU, .arch_is_fixed = opts->arch || is_built};
+    *out = (kl_placement){.ordinal = KL_CURRENT_GPU, .arch_is_fixed = opts->arch != NULL};
     const char *device = opts->device;
-    if (!device && !out->arch_is_fixed)
+    if (!device && !out->arch_is_fixed && !is_built)
         device = kl_env("KERNLINK_DEVICE");
-    kl_error *err = opts->arch ? check_arch(opts->arch) : NULL;
+    kl_error *err = opts->arch ? kl_arch_check(opts->arch) : NULL;
     if (!err && device)
         err = parse_device(device, opts->device ? "device" : "KERNLINK_DEVICE", out);
     if (!err && out->is_cpu && is_built)
-        err = kl_error_new(KL_ERROR_DEVICE, "the cpu device cannot run a built cubin\n"
-                                            "  fix: load the kernel's source instead");
+        err = kl_error_new(KL_ERROR_DEVICE,
+                           "the cpu device cannot run a built cubin, PTX or library\n"
+                           "  fix: load the kernel's source instead");
     if (!err && out->is_cpu && opts->arch)
         err = kl_error_new(KL_ERROR_ARGUMENT,
                            "arch is %s, which is a GPU's, but the device is cpu; give only one",
                            opts->arch);
     out->arch = kl_arena_strdup(arena, opts->arch);
     if (!err && !out->is_cpu && !out->arch_is_fixed)
-        err = look_for_gpu(arena, !device, out);
+        err = look_for_gpu(arena, !device, is_built, out);
     if (!err && !out->is_cpu && opts->flags & KL_COMPILE_CHECK)
         err = kl_error_new(KL_ERROR_ARGUMENT,
                            "memory accesses are checked only on the cpu device\n  fix: add "

@@ -103,6 +103,10 @@ static void add_received(kl_buf *out, const kl_arg *arg, kl_fault fault) {
     }
 }
 
+void kl_arg_add_text(kl_buf *out, const kl_arg *arg) {
+    add_received(out, arg, KL_FAULT_NONE);
+}
+
 static const char *fix_for_kind(const kl_slot *slot, const kl_arg *arg) {
     bool is_integer = arg->kind == KL_ARG_INT || arg->kind == KL_ARG_UINT;
     if (slot->kind == KL_SLOT_UNKNOWN)
@@ -134,6 +138,10 @@ static void add_fix(kl_buf *out, const kl_slot *slot, const kl_arg *arg, kl_faul
         kl_buf_puts(out, fix_for_kind(slot, arg));
     } else if (fault != KL_FAULT_DTYPE) {
         kl_buf_puts(out, fixes[fault]);
+    } else if (slot->target == KL_TARGET_RECORD && !slot->element_size) {
+        kl_buf_puts(out,
+                    "view the array with such a dtype; if the type is an enum or wraps a number, "
+                    "say which with module.kernel(name, signature=\"...\")");
     } else if (slot->target == KL_TARGET_RECORD) {
         kl_buf_puts(out, "view the array with such a dtype (NumPy needs align=True), or pass "
                          "kl.pointer(address)");
@@ -196,11 +204,10 @@ kl_error *kl_refuse_place(const kl_kernel *kernel, size_t index, const kl_arg *a
     return kl_error_from_buf(KL_ERROR_ARGUMENT, &text);
 }
 
-kl_error *kl_refuse_count(const kl_kernel *kernel, size_t count) {
-    size_t expected = kernel->signature.count;
+kl_error *kl_refuse_count(const char *title, size_t expected, size_t count) {
     return kl_error_new(
         KL_ERROR_ARGUMENT,
         "cannot launch %s: wrong number of arguments\n  expected: %zu argument%s\n"
         "  received: %zu\n  fix: pass one for each parameter, in order and not in a tuple",
-        kernel->title, expected, expected == 1 ? "" : "s", count);
+        title, expected, expected == 1 ? "" : "s", count);
 }

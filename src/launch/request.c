@@ -46,6 +46,20 @@ static kl_error *add_define(kl_request *request, const char *define) {
     return NULL;
 }
 
+/* kernlink sees to the device link itself. Returns whether the option at *at is about that. */
+static bool take_link_option(kl_request *request, const char *const **at) {
+    const char *value = value_of(at, "-rdc", "--relocatable-device-code");
+    if (value)
+        request->relocatable = kl_equal(value, "true");
+    else if (kl_equal(**at, "-dc") || kl_equal(**at, "--device-c"))
+        request->relocatable = true;
+    else if (kl_equal(**at, "-dlto") || kl_equal(**at, "--dlink-time-opt"))
+        request->lto = true;
+    else
+        return false;
+    return true;
+}
+
 static kl_error *add_options(kl_request *request, const char *const *options) {
     kl_error *err = NULL;
     for (const char *const *at = options; !err && at && *at; at++) {
@@ -62,7 +76,7 @@ static kl_error *add_options(kl_request *request, const char *const *options) {
                                "%s is not supported: a precompiled header hides edits to the "
                                "headers in it. The cache already skips repeated compiles",
                                *at);
-        else
+        else if (!take_link_option(request, &at))
             kl_strings_add(&request->options, *at);
     }
     return err;
@@ -71,10 +85,14 @@ static kl_error *add_options(kl_request *request, const char *const *options) {
 kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names) {
     if (opts->flags & ~(uint64_t)KL_COMPILE_CHECK)
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_compile_opts.flags has an unknown flag");
-    if (opts->compiler && !kl_equal(opts->compiler, "auto") && !kl_equal(opts->compiler, "nvrtc"))
-        return kl_error_new(KL_ERROR_ARGUMENT,
-                            "cannot compile with '%s'; expected the compiler \"auto\" or \"nvrtc\"",
-                            opts->compiler);
+    static const char *const compilers[] = {
+        [KL_COMPILER_AUTO] = "auto", [KL_COMPILER_NVRTC] = "nvrtc", [KL_COMPILER_NVCC] = "nvcc"};
+    while (opts->compiler && !kl_equal(opts->compiler, compilers[request->compiler]))
+        if (++request->compiler == KL_COUNT(compilers))
+            return kl_error_new(
+                KL_ERROR_ARGUMENT,
+                "cannot compile with '%s'; expected the compiler \"auto\", \"nvrtc\" or \"nvcc\"",
+                opts->compiler);
     request->check = opts->flags & KL_COMPILE_CHECK;
     request->any_driver = opts->arch != NULL;
     kl_error *err = NULL;
@@ -94,6 +112,7 @@ kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_s
 }
 
 void kl_request_free(kl_request *request) {
+    kl_free((void *)request->pieces);
     kl_strings_free(&request->options);
     kl_strings_free(&request->include_dirs);
     kl_strings_free(&request->defines);

@@ -1,11 +1,13 @@
 /* A module's __device__ and __constant__ variables. */
 #include "base/text.h"
 #include "launch/module.h"
+#include "symbol/canonical.h"
 #include "symbol/spelling.h"
 #include "tensor/tensor.h"
 
 struct kl_variable {
     kl_module *module;
+    kl_part *part; /* of a built file; NULL for the compiled one that has the variables */
     const char *name, *symbol;
     size_t size;
     bool is_probed;
@@ -14,51 +16,65 @@ struct kl_variable {
 };
 
 static const kl_variable_info *find_symbol(const kl_program *program, const char *symbol) {
+    const kl_variable_info *found = NULL;
     for (size_t i = 0; i < program->variable_count; i++)
-        if (kl_symbol_same(symbol, program->variables[i].symbol))
-            return &program->variables[i];
-    return NULL;
+        if ((found ? kl_equal : kl_symbol_same)(symbol, program->variables[i].symbol))
+            found = &program->variables[i];
+    return found;
 }
 
-static kl_error *find_name(const kl_module *module, const char *name,
-                           const kl_variable_info **out) {
-    const kl_program *program = module->stateful ? &module->stateful->first.program : NULL;
-    const kl_variable_info *exact = NULL, *tail = NULL;
-    size_t tail_count = 0;
-    kl_buf all = {0};
-    for (size_t i = 0; program && i < program->variable_count; i++) {
-        const kl_variable_info *info = &program->variables[i];
-        kl_buf_puts(&all, i ? ", " : "");
-        size_t start = all.size;
-        kl_symbol_add_name(&all, info->symbol, NULL);
-        const char *full = kl_buf_text(&all) + (all.failed ? 0 : start);
-        if (kl_equal(info->symbol, name) || kl_name_equal(name, full))
-            exact = info;
-        else if (kl_name_is_tail(name, full) && ++tail_count)
-            tail = info;
-    }
-    *out = exact ? exact : tail_count == 1 ? tail : NULL;
+typedef struct search {
+    const kl_variable_info *info;
+    kl_part *part;
+    kl_likeness likeness;
+    size_t count; /* of those that are so like the name */
+    kl_buf all;
+} search;
+
+static void consider(search *s, const char *name, kl_part *part, const kl_variable_info *info) {
+    enum { MOST_LISTED = 2000 };
+    kl_buf whole = {0};
+    kl_symbol_add_name(&whole, info->symbol, NULL);
+    kl_likeness likeness =
+        kl_equal(info->symbol, name) ? KL_SAME : kl_canonical_compare(name, kl_buf_text(&whole));
+    if (likeness > s->likeness)
+        *s = (search){info, part, likeness, 0, s->all};
+    s->count += likeness && likeness == s->likeness;
+    if (s->all.size < MOST_LISTED)
+        kl_buf_printf(&s->all, "%s%s%s", s->all.size ? ", " : "", kl_buf_text(&whole),
+                      s->all.size + whole.size + 2 < MOST_LISTED ? "" : ", ...");
+    kl_buf_free(&whole);
+}
+
+static kl_error *find_name(const kl_module *module, const char *name, search *s) {
+    for (kl_part *part = module->parts; part; part = part->next)
+        for (size_t i = 0;
+             (part->is_built || part == module->stateful) && i < part->first.program.variable_count;
+             i++)
+            consider(s, name, part, &part->first.program.variables[i]);
     kl_error *err = NULL;
-    if (!*out)
+    if (s->count != 1)
         err = kl_error_new(KL_ERROR_NOT_FOUND,
                            "there is %s variable %s in %s\n  its __device__ and __constant__ "
                            "variables: %s%s",
-                           tail_count ? "more than one" : "no", name, module->request.path,
-                           all.size ? all.data : "none",
-                           tail_count ? ""
-                                      : "\n  A static or const one exists only if a kernel that is "
-                                        "instantiated needs it in memory.");
-    kl_buf_free(&all);
+                           s->count ? "more than one" : "no", name, module->request.path,
+                           s->all.size ? s->all.data : "none",
+                           s->count ? ""
+                                    : "\n  A static or const one exists only if a kernel that is "
+                                      "instantiated needs it in memory.");
+    kl_buf_free(&s->all);
     return err;
 }
 
 static kl_error *find_variable(kl_module *module, const char *name, kl_variable **out) {
-    const kl_variable_info *info = NULL;
-    kl_error *err = find_name(module, name, &info);
-    if (!info)
+    search s = {0};
+    kl_error *err = find_name(module, name, &s);
+    const kl_variable_info *info = s.info;
+    if (err || !info)
         return err;
+    kl_part *part = s.part->is_built ? s.part : NULL;
     kl_variable *variable = module->variables;
-    while (variable && !kl_symbol_same(variable->symbol, info->symbol))
+    while (variable && !(variable->part == part && kl_equal(variable->symbol, info->symbol)))
         variable = variable->next;
     if (!variable) {
         kl_buf full = {0};
@@ -69,7 +85,7 @@ static kl_error *find_variable(kl_module *module, const char *name, kl_variable 
         if (!variable)
             return kl_error_no_memory();
         *variable =
-            (kl_variable){module, kept, info->symbol, info->size, .next = module->variables};
+            (kl_variable){module, part, kept, info->symbol, info->size, .next = module->variables};
         module->variables = variable;
     }
     *out = variable;
@@ -95,22 +111,33 @@ size_t kl_variable_size(const kl_variable *variable) {
 static void probe_type(kl_variable *variable) {
     kl_module *module = variable->module;
     variable->is_probed = true;
-    char *source = module->request.source
-                       ? kl_format("%s\n\ntemplate <class _T> __global__ void __kl_type(_T *) {}\n",
-                                   module->request.source)
-                       : NULL;
-    kl_strings names = {0};
-    kl_strings_addf(&names, "__kl_type<decltype(%s)>", variable->name);
+    if (variable->part || !module->has_source)
+        return;
+    kl_arena arena = {0};
+    kl_request request = module->request;
+    kl_piece *pieces =
+        (void *)kl_arena_copy(&arena, request.pieces, request.piece_count * sizeof *pieces);
+    for (size_t i = 0; pieces && i < request.piece_count; i++) {
+        if (!pieces[i].is_source)
+            continue;
+        pieces[i].data = kl_arena_format(
+            &arena, "%s\n\ntemplate <class _T> __global__ void __kl_type(_T *) {}\n",
+            pieces[i].data);
+        pieces[i].size = pieces[i].data ? strlen(pieces[i].data) : 0;
+    }
+    request.pieces = pieces;
+    request.source = pieces && request.source ? pieces[0].data : NULL;
+    request.arch = module->placement.arch;
+    kl_strings_addf(&request.names, "__kl_type<decltype(%s)>", variable->name);
     kl_program program = {0};
-    if (source)
-        kl_error_free(
-            kl_module_run_compiler(module, source, &names, module->placement.arch, &program));
+    if (!arena.failed)
+        kl_error_free(kl_module_run_compiler(module, &request, &program));
     for (size_t i = 0; i < program.kernel_count; i++)
         if (kl_equal(program.kernels[i].symbol, program.resolved[0]))
             kl_slot_plan(program.kernels[i].signature.params, &variable->element);
     kl_program_free(&program);
-    kl_strings_free(&names);
-    kl_free(source);
+    kl_strings_free(&request.names);
+    kl_arena_free(&arena);
 }
 
 /* Looser than for an argument: the sign is free, and bytes and records fit anything. */
@@ -175,7 +202,8 @@ static kl_error *transfer(kl_variable *variable, const kl_tensor *tensor, bool i
     kl_error *err;
     if ((err = check(variable, tensor, is_write, &layout)) ||
         (err = find_device(module, tensor, &layout, &device)) ||
-        (err = kl_part_load(module, module->stateful, device, &load)))
+        (err = kl_part_load(module, variable->part ? variable->part : module->stateful, device,
+                            &load)))
         return err;
     const kl_variable_info *info = find_symbol(load->program, variable->symbol);
     if (!info || info->size != variable->size)

@@ -1,6 +1,7 @@
 /* Calling a launch: convert the arguments, settle the streams, and hand over to the library. */
 #include "python/call.h"
 
+#include "launch/family.h"
 #include "launch/launch.h"
 #include "python/argument.h"
 #include "python/stream.h"
@@ -98,16 +99,37 @@ static int settle_streams(const call *c, kl_launch_opts *opts) {
     return 0;
 }
 
+/* Sets *kernel to the family's choice. The first one for such arrays may compile. */
+static int choose(const call *c, kl_kernel **kernel, kl_error **err) {
+    kl_family *family = (*kernel)->family;
+    kl_kernel *chosen = kl_family_recall_args(family, c->args, c->count);
+    if (chosen) {
+        *kernel = chosen;
+        return 0;
+    }
+    KL_WITHOUT_GIL(*err = kl_family_choose(family, c->args, c->count, kernel));
+    return *err ? 0 : kl_py_warn_of_log(c->launch->kernel->handle, 1);
+}
+
+/* Whether the arguments, converted with no kernel in mind, are as this one would have had them. */
+static bool suit(const call *c, const kl_kernel *kernel) {
+    bool all = true;
+    for (size_t i = 0; all && i < c->count; i++)
+        all = c->args[i].kind != KL_ARG_FOREIGN && kernel->slots[i].kind != KL_SLOT_STRUCT &&
+              kernel->slots[i].kind != KL_SLOT_UNKNOWN;
+    return all;
+}
+
 /* Returns -1 with an exception set, or else 0 with the launch's outcome in *err. */
-static int attempt(const call *c, bool needs_shape, kl_error **err) {
-    kl_kernel *kernel = c->launch->kernel->kernel;
+static int attempt(const call *c, kl_kernel *kernel, bool needs_shape, kl_error **err) {
+    static const kl_slot any_array = {.kind = KL_SLOT_POINTER, .target = KL_TARGET_EXACT};
     kl_launch_opts opts = c->launch->opts;
     size_t done = 0;
     int status = 0;
-    bool any_deferred = false;
+    bool any_deferred = false, is_family = kernel->family != NULL;
     for (; status == 0 && done < c->count; done++) {
-        status = kl_py_convert(c->objects[done], &kernel->slots[done], needs_shape, &c->args[done],
-                               &c->converted[done]);
+        status = kl_py_convert(c->objects[done], is_family ? &any_array : &kernel->slots[done],
+                               needs_shape, &c->args[done], &c->converted[done]);
         any_deferred |= c->converted[done].deferred != NULL;
     }
     if (status == 0 && !kernel->module->placement.is_cpu)
@@ -115,7 +137,11 @@ static int attempt(const call *c, bool needs_shape, kl_error **err) {
     for (size_t i = 0; status == 0 && any_deferred && i < c->count; i++)
         if (c->converted[i].deferred)
             status = kl_py_convert_deferred(&c->converted[i], opts.stream);
-    if (status == 0) {
+    if (status == 0 && is_family)
+        status = choose(c, &kernel, err);
+    bool is_chosen = status == 0 && !*err,
+         converts_again = is_chosen && is_family && !suit(c, kernel);
+    if (is_chosen && !converts_again) {
         /* Even a plain launch waits, when the GPU's queue is full. */
         kl_device *running;
         KL_WITHOUT_GIL(*err = kl_launch_run(kernel, &opts, c->args, c->count, &running));
@@ -124,18 +150,18 @@ static int attempt(const call *c, bool needs_shape, kl_error **err) {
     }
     while (done)
         kl_py_release(&c->converted[--done]);
-    return status;
+    return converts_again ? attempt(c, kernel, needs_shape, err) : status;
 }
 
 static PyObject *run(const call *c) {
     kl_error *err = NULL;
     if (oldest_hold)
         kl_py_release_finished();
-    int status = attempt(c, false, &err);
+    int status = attempt(c, c->launch->kernel->kernel, false, &err);
     if (err && kl_error_code(err) == KL_ERROR_ARGUMENT) { /* nothing ran: get the full message */
         kl_error_free(err);
         err = NULL;
-        status = attempt(c, true, &err);
+        status = attempt(c, c->launch->kernel->kernel, true, &err);
     }
     if (err)
         return kl_py_raise(err);
@@ -154,8 +180,8 @@ call_generally(PyObject *self, PyObject *const *objects, size_t flagged_count, P
                             "name\n  fix: pass them in order; launch settings go in [grid, block, "
                             "shared, stream]",
                             kernel->title, PyTuple_GET_ITEM(keywords, 0));
-    if (c.count != kernel->signature.count)
-        return kl_py_raise(kl_refuse_count(kernel, c.count));
+    if (!kernel->family && c.count != kernel->signature.count)
+        return kl_py_raise(kl_refuse_count(kernel->title, kernel->signature.count, c.count));
     c.args = KL_SCRATCH(c.count, sizeof *c.args + sizeof *c.streams + sizeof *c.converted);
     if (!c.args)
         return PyErr_NoMemory();
@@ -170,7 +196,7 @@ static PyObject *launch_call(PyObject *self, PyObject *const *objects, size_t fl
                              PyObject *keywords) {
     const kl_py_launch *launch = (kl_py_launch *)self;
     size_t count = (size_t)PyVectorcall_NARGS(flagged_count);
-    bool is_plain = !keywords && !oldest_hold && count == launch->kernel->kernel->signature.count;
+    bool is_plain = !keywords && !oldest_hold;
     int status = is_plain ? kl_py_try_shortcut(launch, objects, count) : 0;
     if (KL_UNLIKELY(status != 1))
         return status ? NULL : call_generally(self, objects, flagged_count, keywords);

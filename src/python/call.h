@@ -19,7 +19,7 @@ extern PyTypeObject kl_py_launch_type;
 kl_py_launch *kl_py_launch_new(kl_py_kernel *kernel);
 
 /* shortcut.c. 1 if it launched, 0 if the arguments need the general path, or -1 with an exception
- * set. The count is the kernel's. */
+ * set. */
 int kl_py_try_shortcut(const kl_py_launch *launch, PyObject *const *objects, size_t count);
 
 /* Lets go of the arrays that were held for kernels which have now finished. */

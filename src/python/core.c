@@ -16,6 +16,7 @@ static PyObject *synchronize(PyObject *self, PyObject *unused) {
 static PyMethodDef functions[] = {
     {"open_module", kl_py_open_module, METH_VARARGS, NULL},
     {"run_doctor", kl_py_run_doctor, METH_VARARGS, NULL},
+    {"run_inspect", kl_py_run_inspect, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_NOARGS,
      "synchronize()\n--\n\nWait for every GPU used, and raise what a kernel did wrong."},
     {NULL, NULL, 0, NULL},

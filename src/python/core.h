@@ -43,11 +43,14 @@ PyObject *kl_py_text(const char *text);
 /* module.c. A handle is a capsule that closes its kl_module once nothing refers to it. */
 extern PyTypeObject kl_py_module_type;
 PyObject *kl_py_open_module(PyObject *self, PyObject *args);
+/* Warns of what the compiler has said since the last time. */
+int kl_py_warn_of_log(PyObject *handle, int stack_level);
 /* An O& converter from a list of bytes to a kl_strings. */
 int kl_py_to_strings(PyObject *list, void *out);
 
-/* doctor.c */
+/* report.c */
 PyObject *kl_py_run_doctor(PyObject *self, PyObject *args);
+PyObject *kl_py_run_inspect(PyObject *self, PyObject *args);
 
 /* kernel.c */
 typedef struct kl_py_kernel {

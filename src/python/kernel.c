@@ -203,7 +203,8 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef attributes[] = {
     {"name", get_name, NULL, "The C++ name, such as 'ns::scale<float, 4>'.", NULL},
-    {"symbol", get_symbol, NULL, "The mangled name.", NULL},
+    {"symbol", get_symbol, NULL,
+     "The mangled name; None for a template that takes its types from the arrays.", NULL},
     {"params", get_params, NULL, "The type and size of each parameter.", NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };

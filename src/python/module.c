@@ -9,7 +9,6 @@ typedef struct py_module {
     PyObject *handle;
     kl_module *module;
     PyObject *kernels; /* by the name that found each, and by the address of its kl_kernel */
-    size_t warned;     /* how much of the log has been passed on */
 } py_module;
 
 static void close_handle(PyObject *handle) {
@@ -25,9 +24,9 @@ static void module_free(PyObject *object) {
 
 /* Another thread may hold the module while it compiles, so whatever asks it waits without the GIL.
  */
-static const char *log_of(const py_module *self) {
+static const char *log_of(kl_module *module) {
     const char *log;
-    KL_WITHOUT_GIL(log = kl_module_log(self->module));
+    KL_WITHOUT_GIL(log = kl_module_log(module));
     return log;
 }
 
@@ -37,12 +36,14 @@ static kl_kernel *kernel_at(const py_module *self, size_t index) {
     return kernel;
 }
 
-static int warn_of_log(py_module *self, int stack_level) {
-    const char *log = log_of(self);
-    if (strlen(log) <= self->warned)
+/* The handle's context is how much of the log has been passed on. */
+int kl_py_warn_of_log(PyObject *handle, int stack_level) {
+    const char *log = log_of(PyCapsule_GetPointer(handle, NULL));
+    size_t warned = (uintptr_t)PyCapsule_GetContext(handle);
+    if (strlen(log) <= warned)
         return 0;
-    const char *news = log + self->warned;
-    self->warned = strlen(log);
+    const char *news = log + warned;
+    PyCapsule_SetContext(handle, (void *)(uintptr_t)strlen(log));
     news += strspn(news, "\n");
     if (!*news)
         return 0;
@@ -90,24 +91,43 @@ static PyObject *wrap_module(kl_module *module) {
         Py_DECREF(handle);
         return NULL;
     }
-    *self = (py_module){self->ob_base, handle, module, PyDict_New(), 0};
+    *self = (py_module){self->ob_base, handle, module, PyDict_New()};
     if (!self->kernels || warn_of_fallback(module, CALLER_OF_COMPILE) ||
-        warn_of_log(self, CALLER_OF_COMPILE))
+        kl_py_warn_of_log(handle, CALLER_OF_COMPILE))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
 
+/* The list has a tuple (is a path, bytes) for each. The result borrows from it. */
+static kl_input *read_inputs(PyObject *list) {
+    kl_input *inputs = PyMem_Calloc((size_t)PyList_GET_SIZE(list), sizeof *inputs);
+    for (Py_ssize_t i = 0; inputs && i < PyList_GET_SIZE(list); i++) {
+        int is_path;
+        const char *data;
+        Py_ssize_t size;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "py#", &is_path, &data, &size)) {
+            PyMem_Free(inputs);
+            return NULL;
+        }
+        inputs[i] = is_path ? (kl_input){data, NULL, 0} : (kl_input){NULL, data, (size_t)size};
+    }
+    return inputs ? inputs : (kl_input *)PyErr_NoMemory();
+}
+
 PyObject *kl_py_open_module(PyObject *self, PyObject *args) {
     (void)self;
-    const char *input;
-    int is_path, check;
+    PyObject *list;
+    kl_input *inputs = NULL;
+    int check;
     kl_compile_opts opts = {.size = sizeof opts};
     kl_strings options = {0}, dirs = {0}, defines = {0}, names = {0}, packages = {0};
     PyObject *result = NULL;
-    if (PyArg_ParseTuple(args, "ypzzzO&O&O&O&pO&", &input, &is_path, &opts.compiler, &opts.arch,
+    if (PyArg_ParseTuple(args, "O!zzzO&O&O&O&pO&", &PyList_Type, &list, &opts.compiler, &opts.arch,
                          &opts.device, kl_py_to_strings, &options, kl_py_to_strings, &dirs,
                          kl_py_to_strings, &defines, kl_py_to_strings, &names, &check,
-                         kl_py_to_strings, &packages)) {
+                         kl_py_to_strings, &packages) &&
+        (inputs = read_inputs(list))) {
+        size_t count = (size_t)PyList_GET_SIZE(list);
         opts.options = kl_strings_argv(&options);
         opts.include_dirs = kl_strings_argv(&dirs);
         opts.defines = kl_strings_argv(&defines);
@@ -116,9 +136,10 @@ PyObject *kl_py_open_module(PyObject *self, PyObject *args) {
         kl_toolkit_set_package_dirs(&packages);
         kl_module *module = NULL;
         kl_error *err;
-        KL_WITHOUT_GIL(err = (is_path ? kl_module_load : kl_module_compile)(input, &opts, &module));
+        KL_WITHOUT_GIL(err = kl_module_open(inputs, count, &opts, &module));
         result = err ? kl_py_raise(err) : wrap_module(module);
     }
+    PyMem_Free(inputs);
     kl_strings_free(&options);
     kl_strings_free(&dirs);
     kl_strings_free(&defines);
@@ -157,7 +178,7 @@ static PyObject *find_kernel(py_module *self, PyObject *name, PyObject *signatur
     KL_WITHOUT_GIL(err = kl_module_kernel_typed(self->module, name_text, types, &kernel));
     if (err)
         return kl_py_raise(err);
-    return warn_of_log(self, 1) ? NULL : wrap_kernel(self, kernel);
+    return kl_py_warn_of_log(self->handle, 1) ? NULL : wrap_kernel(self, kernel);
 }
 
 static PyObject *module_subscript(PyObject *object, PyObject *name) {
@@ -221,7 +242,7 @@ static PyObject *get_from_cache(PyObject *self, void *unused) {
 
 static PyObject *get_log(PyObject *self, void *unused) {
     (void)unused;
-    return kl_py_text(log_of((py_module *)self));
+    return kl_py_text(log_of(((py_module *)self)->module));
 }
 
 static PyObject *module_repr(PyObject *object) {

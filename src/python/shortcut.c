@@ -7,6 +7,7 @@
  */
 #include "python/call.h"
 
+#include "launch/family.h"
 #include "launch/launch.h"
 #include "python/argument.h"
 #include "python/stream.h"
@@ -21,7 +22,10 @@ typedef struct arrays {
     int ordinal;
 } arrays;
 
-static bool take_array(PyObject *object, const kl_slot *slot, arrays *all, kl_value *out) {
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE bool read_array(PyObject *object, arrays *all, kl_dtype *dtype, int64_t *length,
+                       kl_value *out) {
     if (!Py_IS_TYPE(object, all->type)) {
         const kl_route *route = kl_py_route(Py_TYPE(object));
         bool is_known = route->kind == KL_ROUTE_CUPY ||
@@ -31,23 +35,30 @@ static bool take_array(PyObject *object, const kl_slot *slot, arrays *all, kl_va
         *all = (arrays){route->type, route->library, route->api, all->ordinal};
     }
     kl_tensor tensor;
-    int64_t length;
-    if (KL_UNLIKELY(!kl_py_read_flat(object, all->library, &tensor, &length)))
+    if (KL_UNLIKELY(!kl_py_read_flat(object, all->library, &tensor, length)))
         return false;
     if (all->ordinal == KL_CURRENT_GPU)
         all->ordinal = tensor.device.id;
     out->address = (uintptr_t)tensor.data;
-    bool has_dtype = kl_dtype_equal(tensor.dtype, slot->dtype) &&
-                     (slot->lanes == 1 || length % slot->lanes == 0);
-    return (has_dtype || slot->target == KL_TARGET_ANY) && out->address &&
-           !(out->address & (slot->element_align - 1)) && tensor.device.type == KL_MEMORY_CUDA &&
+    *dtype = tensor.dtype;
+    return out->address && tensor.device.type == KL_MEMORY_CUDA &&
            tensor.device.id == all->ordinal && all->ordinal >= 0;
 }
 
-static bool take(PyObject *object, const kl_slot *slot, arrays *all, kl_value *out) {
+INLINE bool array_fits(const kl_slot *slot, kl_dtype dtype, int64_t length, const kl_value *value) {
+    bool has_dtype =
+        kl_dtype_equal(dtype, slot->dtype) && (slot->lanes == 1 || length % slot->lanes == 0);
+    return (has_dtype || slot->target == KL_TARGET_ANY) &&
+           !(value->address & (slot->element_align - 1));
+}
+
+INLINE bool take(PyObject *object, const kl_slot *slot, arrays *all, kl_value *out) {
     if (slot->kind == KL_SLOT_POINTER) {
+        kl_dtype dtype;
+        int64_t length;
         out->address = 0;
-        return object == Py_None || take_array(object, slot, all, out);
+        return object == Py_None || (read_array(object, all, &dtype, &length, out) &&
+                                     array_fits(slot, dtype, length, out));
     }
     if (slot->kind == KL_SLOT_INTEGER) {
         int64_t number;
@@ -67,6 +78,38 @@ static bool take(PyObject *object, const kl_slot *slot, arrays *all, kl_value *o
     return true;
 }
 
+INLINE bool take_all(const kl_kernel *kernel, PyObject *const *objects, size_t count, arrays *all,
+                     kl_value *values) {
+    bool ok = count == kernel->signature.count;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = take(objects[i], &kernel->slots[i], all, &values[i]);
+    return ok;
+}
+
+/* The arrays are read first, since they choose the kernel. NULL unless it has been chosen before.
+ */
+INLINE kl_kernel *dispatch(const kl_family *family, PyObject *const *objects, size_t count,
+                           arrays *all, kl_value *values) {
+    kl_dtype dtypes[MAX_ARGS];
+    int64_t lengths[MAX_ARGS];
+    for (size_t i = 0; i < count; i++) {
+        PyObject *object = objects[i];
+        dtypes[i] = (kl_dtype){0};
+        if (!PyLong_CheckExact(object) && !PyFloat_CheckExact(object) && object != Py_None &&
+            KL_UNLIKELY(!read_array(object, all, &dtypes[i], &lengths[i], &values[i])))
+            return NULL;
+    }
+    kl_kernel *kernel = kl_family_recall(family, dtypes, count);
+    for (size_t i = 0; kernel && i < count; i++) {
+        const kl_slot *slot = &kernel->slots[i];
+        if (KL_UNLIKELY(dtypes[i].bits ? slot->kind != KL_SLOT_POINTER ||
+                                             !array_fits(slot, dtypes[i], lengths[i], &values[i])
+                                       : !take(objects[i], slot, all, &values[i])))
+            return NULL;
+    }
+    return kernel;
+}
+
 int kl_py_try_shortcut(const kl_py_launch *launch, PyObject *const *objects, size_t count) {
     kl_kernel *kernel = launch->kernel->kernel;
     const kl_placement *placement = &kernel->module->placement;
@@ -75,11 +118,12 @@ int kl_py_try_shortcut(const kl_py_launch *launch, PyObject *const *objects, siz
     kl_value values[MAX_ARGS];
     void *params[MAX_ARGS];
     arrays all = {.ordinal = placement->ordinal};
-    for (size_t i = 0; i < count; i++) {
-        if (KL_UNLIKELY(!take(objects[i], &kernel->slots[i], &all, &values[i])))
-            return PyErr_Occurred() ? -1 : 0;
+    if (KL_UNLIKELY(kernel->family
+                        ? !(kernel = dispatch(kernel->family, objects, count, &all, values))
+                        : !take_all(kernel, objects, count, &all, values)))
+        return PyErr_Occurred() ? -1 : 0;
+    for (size_t i = 0; i < count; i++)
         params[i] = &values[i];
-    }
     void *stream = launch->opts.stream;
     if (KL_UNLIKELY(launch->stream_library && all.library && launch->stream_library != all.library))
         return 0;

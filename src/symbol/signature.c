@@ -9,10 +9,16 @@ static int bracket_step(char c) {
 
 void kl_split_list(const char *list, size_t length, kl_strings *out) {
     const char *start = list, *end = list + length;
-    int depth = 0;
+    int angles = 0, others = 0;
     for (const char *c = list; c <= end; c++) {
-        if (c < end && (*c != ',' || depth > 0)) {
-            depth += bracket_step(*c);
+        if (c < end && (*c != ',' || angles > 0 || others > 0)) {
+            /* A shift is no bracket, and inside other brackets neither is a comparison. */
+            if (c + 1 < end && c[0] == '<' && c[1] == '<')
+                c++;
+            else if (*c != '<' && *c != '>')
+                others += bracket_step(*c);
+            else if (!others)
+                angles += bracket_step(*c);
             continue;
         }
         const char *stop = c;
@@ -38,13 +44,26 @@ static const char *find_opening(const char *text, const char *close, char open) 
     return NULL;
 }
 
+/* A template's name follows its return type, which may be "std::enable_if<...>::type". */
+static const char *skip_return_type(const char *text, const char *end) {
+    const char *name = text;
+    int angles = 0, others = 0;
+    for (const char *c = text; c + 1 < end; c++) {
+        others += (*c == '(') - (*c == ')');
+        angles += others ? 0 : (*c == '<') - (*c == '>');
+        if (*c == ' ' && c > text && !angles && !others && kl_is_word(c[1]) && c[-1] != ':')
+            name = c + 1;
+    }
+    return name;
+}
+
 void kl_split_function(const char *text, kl_buf *name, kl_buf *params) {
-    if (kl_starts_with(text, "void "))
-        text += strlen("void ");
     const char *end = text + strlen(text);
     while (end > text && kl_is_space(end[-1]))
         end--;
     const char *open = end > text && end[-1] == ')' ? find_opening(text, end - 1, '(') : NULL;
+    if (open)
+        text = skip_return_type(text, open);
     kl_buf_add(name, text, (size_t)((open ? open : end) - text));
     if (open && params)
         kl_buf_add(params, open + 1, (size_t)(end - open - 2));
@@ -227,6 +246,13 @@ bool kl_signature_parse(kl_arena *arena, const char *text, kl_signature *out) {
         *out = (kl_signature){params, types.count};
     kl_strings_free(&types);
     return ok;
+}
+
+bool kl_signature_has_sizes(const kl_signature *signature, const kl_signature *other) {
+    bool same = signature->count == other->count;
+    for (size_t i = 0; same && i < signature->count; i++)
+        same = signature->params[i].size == other->params[i].size;
+    return same;
 }
 
 void kl_signature_add_text(kl_buf *out, const kl_signature *signature) {

@@ -18,7 +18,8 @@ typedef enum kl_class {
     KL_CLASS_RECORD = 8,
 } kl_class;
 
-/* The element is what a pointer points to, less any array bounds, or else the value itself. */
+/* The element is what a pointer points to, less any array bounds, or else the value itself. A
+ * mangled name may give a type's name and no more: then the element's size is 0. */
 typedef struct kl_param {
     const char *type; /* C++ text; NULL if unknown */
     size_t size;
@@ -28,6 +29,12 @@ typedef struct kl_param {
     size_t element_size; /* 0 if unknown */
     size_t element_align;
 } kl_param;
+
+/* Whether it is unknown what the element is, though its name may be known. */
+static inline bool kl_param_is_opaque(const kl_param *param) {
+    return param->element == KL_CLASS_UNKNOWN ||
+           (param->element == KL_CLASS_RECORD && !param->element_size);
+}
 
 typedef struct kl_signature {
     kl_param *params;
@@ -51,6 +58,8 @@ void kl_type_add_element(kl_buf *out, const char *type);
 /* Fills out from text such as "float, const float*, int". A type that is not fundamental becomes a
  * record whose size is 0. Returns false without memory. */
 bool kl_signature_parse(kl_arena *arena, const char *text, kl_signature *out);
+
+bool kl_signature_has_sizes(const kl_signature *signature, const kl_signature *other);
 
 /* Appends "float, const float*, int". An unknown type appears as its size. */
 void kl_signature_add_text(kl_buf *out, const kl_signature *signature);

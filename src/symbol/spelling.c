@@ -4,6 +4,8 @@
 #include "symbol/demangle.h"
 #include "symbol/signature.h"
 
+#include <stdlib.h>
+
 /* The second is how NVIDIA's compilers mark what is static. */
 static void drop_private_namespaces(char *text) {
     static const char *const openings[] = {"(anonymous namespace)", "_INTERNAL_"};
@@ -20,66 +22,88 @@ static void drop_private_namespaces(char *text) {
     }
 }
 
+/* The prefix is __nv_static_<length>_<that many characters>_. */
+const char *kl_symbol_unprefixed(const char *symbol) {
+    static const char prefix[] = "__nv_static_";
+    if (!kl_starts_with(symbol, prefix))
+        return symbol;
+    char *end;
+    size_t length = strtoul(symbol + strlen(prefix), &end, 10), left = strlen(end);
+    return length < left && left - length > 2 && end[length + 1] == '_' ? end + length + 2 : symbol;
+}
+
+/* NULL if the symbol is not mangled. The caller owns the text. */
+static char *demangle_plainly(const char *symbol) {
+    char *text = kl_demangle(kl_symbol_unprefixed(symbol));
+    if (text)
+        drop_private_namespaces(text);
+    return text;
+}
+
 bool kl_symbol_add_name(kl_buf *out, const char *symbol, kl_buf *params) {
-    char *text = kl_demangle(symbol);
+    char *text = demangle_plainly(symbol);
     if (!text) {
-        kl_buf_puts(out, symbol);
+        kl_buf_puts(out, kl_symbol_unprefixed(symbol));
         return false;
     }
-    drop_private_namespaces(text);
     kl_split_function(text, out, params);
     kl_free(text);
     return true;
 }
 
+bool kl_symbol_is_instance(const char *symbol) {
+    kl_buf name = {0};
+    bool result = kl_symbol_add_name(&name, symbol, NULL) && kl_ends_with(kl_buf_text(&name), ">");
+    kl_buf_free(&name);
+    return result;
+}
+
 bool kl_symbol_same(const char *a, const char *b) {
-    if (kl_equal(a, b))
+    if (kl_equal(kl_symbol_unprefixed(a), kl_symbol_unprefixed(b)))
         return true;
-    if (!strstr(a, "_GLOBAL__N") && !strstr(a, "_INTERNAL_"))
+    if (!strstr(a, "_GLOBAL__N") && !strstr(a, "_INTERNAL_") && !strstr(b, "_GLOBAL__N") &&
+        !strstr(b, "_INTERNAL_"))
         return false;
-    char *left = kl_demangle(a), *right = kl_demangle(b);
-    if (left && right) {
-        drop_private_namespaces(left);
-        drop_private_namespaces(right);
-    }
+    char *left = demangle_plainly(a), *right = demangle_plainly(b);
     bool same = left && right && kl_equal(left, right);
     kl_free(left);
     kl_free(right);
     return same;
 }
 
-static const char *skip_spaces(const char *text) {
-    while (kl_is_space(*text))
-        text++;
-    return text;
-}
-
-/* Spaces count only between two words, so "unsigned int" is not "unsignedint". */
-static bool equal_but_for_spaces(const char *a, const char *b) {
-    for (char previous = ' ';; previous = *a++, b++) {
-        const char *next_a = skip_spaces(a), *next_b = skip_spaces(b);
-        bool splits = kl_is_word(previous) && kl_is_word(*next_a);
-        if (*next_a != *next_b || (splits && (next_a == a) != (next_b == b)))
-            return false;
-        if (!*next_a)
-            return true;
-        a = next_a;
-        b = next_b;
+void kl_text_add_demangled(kl_buf *out, const char *text) {
+    while (*text) {
+        size_t length = 0;
+        while (kl_is_word(text[length]))
+            length++;
+        char *word = length && *text == '_' ? kl_strndup(text, length) : NULL;
+        char *name = word ? demangle_plainly(word) : NULL;
+        length += !length;
+        kl_buf_add(out, name ? name : text, name ? strlen(name) : length);
+        text += length;
+        kl_free(name);
+        kl_free(word);
     }
 }
 
-static const char *skip_global_scope(const char *name) {
-    name = skip_spaces(name);
-    return kl_starts_with(name, "::") ? name + 2 : name;
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
 }
 
-bool kl_name_equal(const char *a, const char *b) {
-    return equal_but_for_spaces(skip_global_scope(a), skip_global_scope(b));
-}
-
-bool kl_name_is_tail(const char *name, const char *full) {
-    for (const char *c = full; *c && *c != '<'; c++)
-        if (kl_starts_with(c, "::") && equal_but_for_spaces(name, c + 2))
-            return true;
-    return false;
+size_t kl_word_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
+    enum { MOST = 64 };
+    size_t cost[MOST + 1][MOST + 1], rows = least(a_length, MOST), columns = least(b_length, MOST);
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            if (!i || !j) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
+                               cost[i - 1][j - 1] + ((a[i - 1] | 32) != (b[j - 1] | 32)));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[rows][columns];
 }

@@ -132,6 +132,31 @@ bool kl_dtype_of_cuda_type(const char *name, kl_dtype *out) {
            find(complex_types, KL_COUNT(complex_types), last ? last + 1 : name, out);
 }
 
+const char *kl_dtype_cuda_name(kl_dtype dtype) {
+    static const named_dtype types[] = {
+        {"bool", {KL_DTYPE_BOOL, 8, 1}},
+        {"signed char", {KL_DTYPE_INT, 8, 1}},
+        {"short", {KL_DTYPE_INT, 16, 1}},
+        {"int", {KL_DTYPE_INT, 32, 1}},
+        {"long long", {KL_DTYPE_INT, 64, 1}},
+        {"unsigned char", {KL_DTYPE_UINT, 8, 1}},
+        {"unsigned short", {KL_DTYPE_UINT, 16, 1}},
+        {"unsigned int", {KL_DTYPE_UINT, 32, 1}},
+        {"unsigned long long", {KL_DTYPE_UINT, 64, 1}},
+        {"__half", {KL_DTYPE_FLOAT, 16, 1}},
+        {"float", {KL_DTYPE_FLOAT, 32, 1}},
+        {"double", {KL_DTYPE_FLOAT, 64, 1}},
+        {"__nv_bfloat16", {KL_DTYPE_BFLOAT, 16, 1}},
+        {"__nv_fp8_e4m3", {KL_DTYPE_FLOAT8_E4M3FN, 8, 1}},
+        {"__nv_fp8_e5m2", {KL_DTYPE_FLOAT8_E5M2, 8, 1}},
+        {"__nv_fp8_e8m0", {KL_DTYPE_FLOAT8_E8M0FNU, 8, 1}},
+    };
+    for (size_t i = 0; i < KL_COUNT(types); i++)
+        if (kl_dtype_equal(types[i].dtype, dtype))
+            return types[i].name;
+    return NULL;
+}
+
 bool kl_dtype_narrow(kl_dtype dtype, double value, uint16_t *out) {
     static const struct {
         kl_dtype dtype;

@@ -29,6 +29,9 @@ void kl_dtype_add_name(kl_buf *out, kl_dtype dtype);
  * "cuda::std::complex<float>", or "float4", which has four lanes. */
 bool kl_dtype_of_cuda_type(const char *name, kl_dtype *out);
 
+/* The C++ type for a dtype that is one real number or a bool, or NULL. */
+const char *kl_dtype_cuda_name(kl_dtype dtype);
+
 /* The bits of value in a floating-point dtype narrower than float, rounded to nearest even. The
  * 8-bit types saturate, as CUDA's do. False for any other dtype. */
 bool kl_dtype_narrow(kl_dtype dtype, double value, uint16_t *out);

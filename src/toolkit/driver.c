@@ -125,3 +125,9 @@ kl_error *kl_driver_error(CUresult result, const char *format, ...) {
     kl_free(what);
     return err;
 }
+
+int kl_driver_major(void) {
+    const kl_driver *opened = NULL;
+    kl_error_free(kl_driver_open(&opened));
+    return opened ? opened->version / 1000 : 0;
+}

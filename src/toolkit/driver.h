@@ -19,6 +19,9 @@ typedef struct kl_driver {
  * KL_ERROR_DEVICE that it is broken. */
 kl_error *kl_driver_open(const kl_driver **out);
 
+/* The major version of the newest CUDA that the driver serves, or 0 without one. */
+int kl_driver_major(void);
+
 /* Also initialises CUDA and counts the GPUs. KL_ERROR_NOT_FOUND means no driver or no visible GPU.
  * KL_ERROR_DEVICE means a broken driver, or a fork after CUDA was initialised. */
 kl_error *kl_driver_start(const kl_driver **out, int *gpu_count);

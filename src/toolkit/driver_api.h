@@ -23,7 +23,7 @@ typedef struct kl_launch_config {
 
 #ifndef CUDA_VERSION
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute;
-typedef int CUstreamCaptureStatus;
+typedef int CUstreamCaptureStatus, CUjit_option;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
@@ -41,6 +41,8 @@ typedef kl_launch_config CUlaunchConfig;
     X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
     X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
     X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                                           \
+    X(CUDA_ERROR_INVALID_PTX, 218)                                                                 \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                                     \
     X(CUDA_ERROR_INVALID_HANDLE, 400)                                                              \
     X(CUDA_ERROR_NOT_FOUND, 500)                                                                   \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
@@ -64,6 +66,8 @@ typedef kl_launch_config CUlaunchConfig;
     X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                                      \
     X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                                          \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
+    X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
+    X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
     X(CU_MEMORYTYPE_HOST, 1)                                                                       \
     X(CU_MEMORYTYPE_DEVICE, 2)                                                                     \
     X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
@@ -89,7 +93,7 @@ enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
     X(cuCtxSetCurrent, CUcontext)                                                                  \
     X(cuCtxGetDevice, CUdevice *)                                                                  \
     X(cuCtxSynchronize, void)                                                                      \
-    X(cuModuleLoadData, CUmodule *, const void *)                                                  \
+    X(cuModuleLoadDataEx, CUmodule *, const void *, unsigned, CUjit_option *, void **)             \
     X(cuModuleUnload, CUmodule)                                                                    \
     X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                   \
     X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *)                       \

@@ -23,6 +23,10 @@ enum { KL_NVRTC_ERROR_OUT_OF_MEMORY = 1, KL_NVRTC_ERROR_INVALID_OPTION = 5 };
     X(nvrtcGetLoweredName, nvrtcProgram, const char *, const char **)                              \
     X(nvrtcGetProgramLogSize, nvrtcProgram, size_t *)                                              \
     X(nvrtcGetProgramLog, nvrtcProgram, char *)                                                    \
+    X(nvrtcGetPTXSize, nvrtcProgram, size_t *)                                                     \
+    X(nvrtcGetPTX, nvrtcProgram, char *)                                                           \
+    X(nvrtcGetLTOIRSize, nvrtcProgram, size_t *)                                                   \
+    X(nvrtcGetLTOIR, nvrtcProgram, char *)                                                         \
     X(nvrtcGetCUBINSize, nvrtcProgram, size_t *)                                                   \
     X(nvrtcGetCUBIN, nvrtcProgram, char *)
 

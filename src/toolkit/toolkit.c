@@ -361,6 +361,37 @@ const kl_toolkit *kl_toolkit_next(kl_toolkit_search *search) {
     return search->failed ? NULL : search->found[search->next_found++];
 }
 
+/* Takes over path, which may be NULL. */
+static void add_file(kl_strings *out, char *path) {
+    char *real = path && kl_is_file(path) ? kl_path_real(path) : NULL;
+    if (real && !kl_strings_has(out, real))
+        kl_strings_add(out, real);
+    kl_free(real);
+    kl_free(path);
+}
+
+void kl_toolkit_list_files(const char *const *relative, kl_strings *out) {
+    kl_toolkit_search search = {0};
+    while (!search.failed && list_next_stage(&search)) {
+    }
+    for (size_t i = 0; i < search.place_count; i++) {
+        const char *path = search.places[i].path;
+        char *dir = kl_is_file(path) ? kl_path_dir(path) : kl_strdup(path);
+        for (size_t j = 0; dir && relative[j]; j++)
+            add_file(out, kl_path_join(dir, relative[j]));
+        out->failed |= !dir;
+        kl_free(dir);
+    }
+    out->failed |= search.failed;
+    kl_toolkit_search_free(&search);
+}
+
+void kl_toolkit_list_nvcc(kl_strings *out) {
+    kl_toolkit_list_files((const char *[]){"../bin/nvcc", "../../../bin/nvcc", NULL}, out);
+    const char *home = kl_env("KERNLINK_CUDA_HOME");
+    add_file(out, home ? kl_path_join(home, "bin/nvcc") : kl_program_find("nvcc"));
+}
+
 void kl_toolkit_search_free(kl_toolkit_search *search) {
     for (size_t i = 0; i < search->place_count; i++)
         kl_free(search->places[i].path);

@@ -28,6 +28,12 @@ typedef struct kl_toolkit_search {
 const kl_toolkit *kl_toolkit_next(kl_toolkit_search *search);
 void kl_toolkit_search_free(kl_toolkit_search *search);
 
+/* Lists a toolkit's other files: the real path of each that is at one of these paths, relative to a
+ * library folder. They come in the order of the search. relative ends with NULL. */
+void kl_toolkit_list_files(const char *const *relative, kl_strings *out);
+/* Every nvcc, likewise. */
+void kl_toolkit_list_nvcc(kl_strings *out);
+
 /* Names the folders that hold Python packages, for a caller that knows them. Takes over dirs.
  * Otherwise the search guesses them from where this program is and from VIRTUAL_ENV. */
 void kl_toolkit_set_package_dirs(kl_strings *dirs);

@@ -36,11 +36,6 @@ static void test_clean_text(void) {
 }
 
 static void test_names(void) {
-    CHECK(kl_name_equal(" ::ns::k< a<b>>", "ns::k<a<b> >"));
-    CHECK(!kl_name_equal("k<unsignedint>", "k<unsigned int>") && !kl_name_equal("k", "k2"));
-    CHECK(kl_name_is_tail("b::k", "a::b::k") && !kl_name_is_tail("k", "a::kk"));
-    CHECK(!kl_name_is_tail("t>", "k<a::t>") && !kl_name_is_tail("::k", "a::k"));
-
     kl_arena arena = {0};
     kl_signature signature;
     kl_buf text = {0};

@@ -2,8 +2,12 @@
 #ifdef KL_HAVE_CUDA_HEADERS
 #include <cuda.h>
 #include <nvrtc.h>
+#if __has_include(<nvJitLink.h>)
+#include <nvJitLink.h>
+#endif
 
 #include "toolkit/driver.h"
+#include "toolkit/jitlink.h"
 #include "toolkit/nvrtc.h"
 
 #define SAME_TYPE(result, name, ...)                                                               \
@@ -21,6 +25,12 @@ KL_NVRTC_FUNCTIONS(SAME_NVRTC_TYPE)
 KL_DRIVER_CONSTANTS(SAME_VALUE)
 SAME_VALUE(NVRTC_ERROR_OUT_OF_MEMORY, (int)KL_NVRTC_ERROR_OUT_OF_MEMORY)
 SAME_VALUE(NVRTC_ERROR_INVALID_OPTION, (int)KL_NVRTC_ERROR_INVALID_OPTION)
+
+#ifdef nvJitLink_INCLUDED
+#define SAME_JITLINK_TYPE(name, ...) SAME_TYPE(nvJitLinkResult, name, __VA_ARGS__)
+KL_JITLINK_FUNCTIONS(SAME_JITLINK_TYPE)
+KL_JITLINK_CONSTANTS(SAME_VALUE)
+#endif
 
 SAME_PLACE(kl_launch_attribute, value.cluster[2], CUlaunchAttribute, value.clusterDim.z)
 SAME_PLACE(kl_launch_attribute, value.cooperative, CUlaunchAttribute, value.cooperative)

@@ -174,14 +174,35 @@ CUresult cuCtxSynchronize(void) {
 }
 
 /* A module is the memory of its one variable, and a function is its module. */
-CUresult cuModuleLoadData(CUmodule *out, const void *image) {
+static CUresult make_module(CUmodule *out, const char *kind, int sm) {
+    *out = memset(fake_allocate(4096, current->ordinal, KL_CU_MEMORYTYPE_DEVICE), 0, 4096);
+    return note("load %s_%d on %d", kind, sm, current->ordinal);
+}
+
+/* An instruction named fake_invalid stands for any mistake that only a compiler would find. */
+static CUresult load_ptx(CUmodule *out, const char *ptx, char *log) {
+    const char *target = strstr(ptx, ".target sm_");
+    if (!target || strstr(ptx, "fake_invalid")) {
+        snprintf(log, 64, "line 1; error   : Not a name of any known instruction");
+        return KL_CUDA_ERROR_INVALID_PTX;
+    }
+    if (strstr(ptx, ".version 99."))
+        return KL_CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    return make_module(out, "compute", atoi(target + strlen(".target sm_")));
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *out, const void *image, unsigned count, CUjit_option *options,
+                            void **values) {
+    if (!current)
+        return NO_CONTEXT;
+    if (memcmp(image, ELFMAG, SELFMAG) != 0)
+        return load_ptx(out, image, values[0]);
     Elf64_Ehdr header;
     memcpy(&header, image, sizeof header);
     int sm = (int)(header.e_ident[EI_ABIVERSION] >= 8 ? header.e_flags >> 8 : header.e_flags) & 255;
-    if (!current || sm / 10 != arch_of(current->ordinal) / 10)
-        return current ? KL_CUDA_ERROR_NO_BINARY_FOR_GPU : NO_CONTEXT;
-    *out = memset(fake_allocate(4096, current->ordinal, KL_CU_MEMORYTYPE_DEVICE), 0, 4096);
-    return note("load sm_%d on %d", sm, current->ordinal);
+    if (sm / 10 != arch_of(current->ordinal) / 10)
+        return KL_CUDA_ERROR_NO_BINARY_FOR_GPU;
+    return make_module(out, "sm", sm);
 }
 
 CUresult cuModuleUnload(CUmodule module) {

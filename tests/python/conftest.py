@@ -3,15 +3,13 @@
 import ctypes
 import functools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-
-import kernlink as kl
+from helpers import find_command
 
 ROOT = Path(__file__).resolve().parents[2]
 IN_CHILD = "KERNLINK_TEST_CHILD"
@@ -98,13 +96,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def command():
-    """The kernlink program that belongs with the imported package."""
-    in_build_folder = Path(kl._core.__file__).parents[2] / "kernlink"
-    if in_build_folder.is_file():
-        return str(in_build_folder)
-    found = shutil.which("kernlink", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    assert found, "the kernlink command is not installed"
-    return found
+    return find_command()
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 """What several test files need."""
 
+import ctypes
 import functools
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,15 +60,61 @@ def toolkit():
     return Path(nvrtc), [Path(found) for found in re.findall(r" '?-I([^ ']+)", last_command)]
 
 
+@functools.cache
+def find_command():
+    """The kernlink program that belongs with the imported package."""
+    in_build_folder = Path(kl._core.__file__).parents[2] / "kernlink"
+    if in_build_folder.is_file():
+        return str(in_build_folder)
+    found = shutil.which("kernlink", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    assert found, "the kernlink command is not installed"
+    return found
+
+
+def kernlink(*arguments, status=0):
+    done = subprocess.run([find_command(), *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def cuda_tool(name):
+    """One of NVIDIA's programs, from a toolkit or a wheel. Skips the test without it."""
+    folders = [os.environ["PATH"], "/usr/local/cuda/bin"]
+    folders += [f"{entry}/nvidia/cu13/bin" for entry in sys.path]
+    return shutil.which(name, path=":".join(folders)) or pytest.skip(f"needs {name}")
+
+
+def nvcc(source, output, *flags):
+    """Builds with plain nvcc. The source is text or a path."""
+    if isinstance(source, str):
+        text, source = source, output.with_name(f"{output.name.replace('.', '_')}.cu")
+        source.write_text(text)
+    program = Path(cuda_tool("nvcc"))
+    if not any(str(flag).startswith(("-arch", "-gencode")) for flag in flags):
+        flags = (f"-arch={ARCH}", *flags)
+    # The wheels have lib where nvcc looks for lib64.
+    command = [program, f"-L{program.parents[1]}/lib", source, *flags, "-o", output]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return output
+
+
 def make_cubin(source, path):
-    """Cuts the cubin out of a cache entry, where it follows its size."""
-    with tempfile.TemporaryDirectory() as cache, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KERNLINK_CACHE_DIR", cache)
-        offline(source)
-        entry = max((entry.read_bytes() for entry in Path(cache).iterdir()), key=len)
-    start = entry.index(b"\x7fELF")
-    path.write_bytes(entry[start : start + int.from_bytes(entry[start - 8 : start], "little")])
-    return path
+    """One that has nothing of kernlink's in it."""
+    return nvcc(source, path, "-cubin")
+
+
+def types_of(kernel):
+    return [(param.type, param.size) for param in kernel.params]
+
+
+@functools.cache
+def gpu_arch():
+    cuda, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
+    cuda.cuInit(0)
+    cuda.cuDeviceGetAttribute(ctypes.byref(major), 75, 0)
+    cuda.cuDeviceGetAttribute(ctypes.byref(minor), 76, 0)
+    return f"sm_{major.value}{minor.value}"
 
 
 class Interface:

@@ -7,13 +7,9 @@ import threading
 import warnings
 
 import pytest
-from helpers import ARCH, ROOT, offline, refused, turns_during
+from helpers import ARCH, ROOT, offline, refused, turns_during, types_of
 
 import kernlink as kl
-
-
-def types_of(kernel):
-    return [(param.type, param.size) for param in kernel.params]
 
 
 def test_extern_c_kernels_have_full_types():
@@ -133,8 +129,8 @@ def test_a_real_header_wins_over_a_stand_in(tmp_path):
 def test_headers_for_host_code():
     with refused("does not build PyTorch", "pass the tensors", error=kl.CompileError):
         offline("#include <torch/extension.h>")
-    with refused("<cuda/std/type_traits>", error=kl.CompileError):
-        offline("#include <vector>")
+    with refused("header vector is missing", "only device code", error=kl.CompileError):
+        offline("#include <vector>", compiler="nvrtc")
     with refused("use kl.load"):
         offline(str(ROOT / "examples/convolution.cu"))
 
@@ -192,8 +188,8 @@ def test_files_as_editors_save_them(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", kl.CompileWarning)
         assert types_of(kl.load(path, arch=ARCH)["k"]) == [("int", 4)]
-    path.write_text("__global__ void k() {}", encoding="utf-16")
-    with refused("UTF-16", error=kl.FormatError):
+    path.write_text("__global__ void k() {}", encoding="utf-32")
+    with refused("UTF-32", "save it as UTF-8", error=kl.FormatError):
         kl.load(path, arch=ARCH)
 
 
@@ -220,7 +216,7 @@ def test_an_instantiation_warns_only_of_what_is_new():
 
 def test_missing_header_and_file(tmp_path):
     with refused("header mine.h is missing", "include_dirs", "<source>(1)", error=kl.CompileError):
-        offline('#include "mine.h"')
+        offline('#include "mine.h"', compiler="nvrtc")
     with refused("absent.cu", error=kl.NotFoundError):
         kl.load(tmp_path / "absent.cu", arch=ARCH)
     with pytest.raises(kl.Error, match=tmp_path.name):
@@ -254,8 +250,8 @@ def test_bad_keywords(keywords, text):
 def test_options_that_nvrtc_refuses():
     with refused("--no-such-flag", error=kl.CompileError):
         offline("", options=["--no-such-flag"])
-    with refused("no cubin", error=kl.CompileError):
-        offline("__global__ void k() {}", options=["-dlto"])
+    with refused("makes no code", error=kl.CompileError):
+        offline("__global__ void k() {}", options=["--optix-ir"], compiler="nvrtc")
     with refused("does not support sm_10", "sm_90", error=kl.CompileError):
         kl.compile("", arch="sm_10")
 

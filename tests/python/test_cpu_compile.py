@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import make_cubin
 
 import kernlink as kl
 
@@ -143,9 +144,7 @@ def test_some_host_code_runs_though_a_gpu_rejects_it():
 
 
 def test_a_cubin_is_refused(tmp_path):
-    header = bytearray(b"\x7fELF\x02\x01\x01".ljust(64, b"\0"))
-    header[18] = 190
-    (tmp_path / "k.cubin").write_bytes(header)
+    make_cubin("__global__ void k() {}", tmp_path / "k.cubin")
     with pytest.raises(kl.DeviceError, match="cpu device cannot run a built cubin"):
         kl.load(tmp_path / "k.cubin", device="cpu")
 

@@ -142,7 +142,7 @@ def test_a_cubin_has_sizes_and_the_types_of_its_names(cubin):
     assert list(map(tuple, module["fill"].params)) == [(None, 8), (None, 4), (None, 4)]
     assert [param.type for param in module["named"].params] == [
         "const float4*",
-        None,
+        "P",
         "unsigned int",
     ]
     table = subprocess.run(["readelf", "-sW", cubin], capture_output=True, text=True).stdout

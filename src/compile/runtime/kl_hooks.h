@@ -6,7 +6,7 @@
 #pragma once
 #pragma GCC system_header
 
-#define __KL_HOOK extern "C" __KL_UNCHECKED __attribute__((used))
+#define __KL_HOOK extern "C" __KL_ONCE __KL_UNCHECKED __attribute__((used))
 
 #define __KL_ACCESS_HOOKS(prefix, verb, size, flags)                                               \
     __KL_HOOK void prefix##verb##size(void *address) {                                             \

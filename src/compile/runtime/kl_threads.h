@@ -6,11 +6,21 @@
 
 #define __KL_UNCHECKED __attribute__((no_sanitize_thread))
 
-static thread_local uint3 threadIdx, blockIdx;
-static thread_local dim3 blockDim, gridDim;
+/* The sources of one module share one copy of what the runtime defines. */
+#ifdef __KL_LINKED
+#define __KL_STATE inline
+#define __KL_ONCE __attribute__((weak))
+#else
+#define __KL_STATE static
+#define __KL_ONCE
+#endif
+
+__KL_STATE thread_local uint3 threadIdx, blockIdx;
+__KL_STATE thread_local dim3 blockDim, gridDim;
 static constexpr int warpSize = KL_CPU_WARP;
 
-/* The module's one export. The linker keeps what its section points to, and drops the rest. */
+/* A source's one export, which later sources rename. The linker keeps what its section points to,
+ * and drops the rest. */
 extern "C" {
 __attribute__((used, visibility("default"), section("kl_roots"))) const void *__kl_module = nullptr;
 }
@@ -48,9 +58,9 @@ __attribute__((always_inline)) constexpr int first_row() {
 }
 #endif
 
-static thread_local kl_cpu_context *context;
+__KL_STATE thread_local kl_cpu_context *context;
 /* Set once a thread of this block has waited: from then on the device starts each thread. */
-static thread_local bool interleaved;
+__KL_STATE thread_local bool interleaved;
 
 /* A place in the user's source. */
 struct site {
@@ -152,7 +162,7 @@ template <class Body> void run_threads(const void *closure, unsigned first) {
             }
 }
 
-static thread_local const kl_cpu_shared *shared_variables;
+__KL_STATE thread_local const kl_cpu_shared *shared_variables;
 
 /* The whole of every kernel's function. */
 template <class Body> inline void run(const Body &body) {
@@ -229,13 +239,14 @@ template <int Number> volatile char refused;
 
 /* -fsanitize=return,unreachable calls these with a place that starts like a site. */
 extern "C" {
-__KL_UNCHECKED __attribute__((used, noreturn)) void __ubsan_handle_missing_return(void *place) {
+__KL_ONCE __KL_UNCHECKED __attribute__((used, noreturn)) void
+__ubsan_handle_missing_return(void *place) {
     __kl::fail("missing return in the function", *static_cast<__kl::site *>(place),
                "it reached its end without returning a value\n"
                "  fix: return a value on every path, or declare the function void");
 }
 
-__KL_UNCHECKED __attribute__((used, noreturn)) void
+__KL_ONCE __KL_UNCHECKED __attribute__((used, noreturn)) void
 __ubsan_handle_builtin_unreachable(void *place) {
     __kl::fail("__builtin_unreachable() was reached", *static_cast<__kl::site *>(place));
 }

@@ -1,4 +1,4 @@
-/* run_doctor: kl_doctor_run, for kernlink/_doctor.py. */
+/* The reports, for kernlink/_doctor.py and _inspect.py. */
 #include "python/core.h"
 
 #include "doctor/report.h"
@@ -40,5 +40,21 @@ PyObject *kl_py_run_doctor(PyObject *self, PyObject *args) {
     kl_strings *lists[] = {&paths, &module, &error, &python, &after, &packages};
     for (size_t i = 0; i < KL_COUNT(lists); i++)
         kl_strings_free(lists[i]);
+    return result;
+}
+
+/* (the JSON, the text) */
+PyObject *kl_py_run_inspect(PyObject *self, PyObject *args) {
+    (void)self;
+    const char *path;
+    kl_inspect_opts opts = {.size = sizeof opts};
+    if (!PyArg_ParseTuple(args, "yzz", &path, &opts.name, &opts.arch))
+        return NULL;
+    kl_report *report = NULL;
+    kl_error *err;
+    KL_WITHOUT_GIL(err = kl_inspect(path, &opts, &report));
+    PyObject *result = err ? kl_py_raise(err)
+                           : Py_BuildValue("ss", kl_report_json(report), kl_report_text(report));
+    kl_report_free(report);
     return result;
 }

@@ -1,0 +1,150 @@
+/* Each source is compiled and cached by itself, so an edit compiles only what it touched. The link
+ * is cached too, by the code that goes in. Types come from the sources' relocatable cubins, so
+ * under LTO, whose input cannot be read, each source is compiled both ways. */
+#include "compile/link.h"
+
+#include "base/text.h"
+#include "compile/cached.h"
+#include "compile/jitlink.h"
+#include "symbol/spelling.h"
+
+typedef struct job {
+    kl_request request; /* always with pieces */
+    bool *compiler_ran;
+    /* One of each for each piece. */
+    kl_strings *names;
+    kl_program *units, *lto_units;
+    kl_piece *objects;
+} job;
+
+static kl_error *try_name(void *context, const kl_request *request, bool *has) {
+    kl_program program = {0};
+    kl_error *err = kl_compile_source(request, ((job *)context)->compiler_ran, &program);
+    *has = !program.refusal;
+    kl_program_free(&program);
+    return err;
+}
+
+static kl_error *compile_piece(job *j, size_t i) {
+    const kl_piece *piece = &j->request.pieces[i];
+    j->objects[i] = *piece;
+    if (!piece->is_source)
+        return NULL;
+    kl_request own = kl_request_for_piece(&j->request, piece, j->names[i]);
+    const kl_program *object = &j->units[i];
+    kl_error *err = kl_compile_source(&own, j->compiler_ran, &j->units[i]);
+    if (!err && !object->refusal && j->request.lto) {
+        own.output = KL_OUTPUT_LTO;
+        own.compiler = object->compiler;
+        object = &j->lto_units[i];
+        err = kl_compile_source(&own, j->compiler_ran, &j->lto_units[i]);
+    }
+    j->objects[i] = (kl_piece){piece->path, object->code, object->code_size, false, false};
+    return err;
+}
+
+/* Two sources may each have a static kernel of one name, so a unit's own symbol is tried first. */
+static void take_types(kl_program *linked, const kl_program *unit, bool exactly) {
+    for (size_t i = 0; i < unit->kernel_count; i++) {
+        const kl_kernel_info *own = &unit->kernels[i];
+        kl_kernel_info *kernel = kl_program_kernel(linked, own->symbol);
+        if (!kernel || exactly != kl_equal(kernel->symbol, own->symbol) ||
+            !kl_signature_has_sizes(&kernel->signature, &own->signature))
+            continue;
+        for (size_t n = 0; n < own->signature.count; n++) {
+            kl_param *param = &kernel->signature.params[n];
+            *param = own->signature.params[n];
+            param->type = kl_arena_strdup(&linked->arena, param->type);
+        }
+    }
+}
+
+static kl_error *resolve_name(const job *j, size_t index, kl_program *linked) {
+    const char *name = j->request.names.items[index];
+    const kl_kernel_info *kernel = NULL;
+    for (size_t i = 0; i < j->request.piece_count; i++)
+        for (size_t n = 0; j->units[i].resolved && n < j->names[i].count; n++)
+            if (kl_equal(j->names[i].items[n], name))
+                kernel = kl_program_kernel(linked, j->units[i].resolved[n]);
+    if (!kernel)
+        return kl_error_new(KL_ERROR_NOT_FOUND, "%s is not in the linked code", name);
+    linked->resolved[index] = kernel->symbol;
+    return NULL;
+}
+
+/* Gives the linked program what only its sources know. */
+static kl_error *complete(const job *j, kl_program *linked) {
+    kl_arena *arena = &linked->arena;
+    kl_buf log = {0}, deps = {0};
+    for (size_t i = 0; i < j->request.piece_count; i++)
+        take_types(linked, &j->units[i], false);
+    for (size_t i = 0; i < j->request.piece_count; i++) {
+        const kl_program *unit = &j->units[i];
+        take_types(linked, unit, true);
+        kl_deps_join(&deps, unit->deps);
+        if (unit->log && *unit->log)
+            kl_buf_printf(&log, "%s%s", log.size ? "\n" : "", unit->log);
+    }
+    kl_buf_puts(&log, linked->log);
+    linked->log = kl_arena_strdup(arena, kl_buf_text(&log));
+    linked->deps = kl_reader_over(kl_arena_copy(arena, deps.data, deps.size), deps.size);
+    linked->resolved = kl_arena_alloc(arena, j->request.names.count, sizeof *linked->resolved);
+    kl_error *err = arena->failed || log.failed || deps.failed ? kl_error_no_memory() : NULL;
+    for (size_t i = 0; !err && i < j->request.names.count; i++)
+        err = resolve_name(j, i, linked);
+    kl_buf_free(&log);
+    kl_buf_free(&deps);
+    return err;
+}
+
+static kl_error *link_pieces(job *j, const char *need, kl_program *out) {
+    kl_error *err = kl_share_names(&j->request, try_name, j, j->names);
+    for (size_t i = 0; !err && i < j->request.piece_count; i++) {
+        if (!(err = compile_piece(j, i)) && j->units[i].refusal) {
+            kl_program_refuse(out, j->units[i].refusal, j->units[i].reason);
+            return out->arena.failed ? kl_error_no_memory() : NULL;
+        }
+    }
+    kl_request linking = {.path = j->request.path,
+                          .pieces = j->objects,
+                          .piece_count = j->request.piece_count,
+                          .arch = j->request.arch,
+                          .options = j->request.options,
+                          .lto = j->request.lto,
+                          .any_driver = j->request.any_driver};
+    if (!err)
+        err = kl_jitlink_run(&linking, need, j->compiler_ran, out);
+    return err ? err : complete(j, out);
+}
+
+kl_error *kl_link(const kl_request *request, const char *need, bool *compiler_ran,
+                  kl_program *out) {
+    if (request->output != KL_OUTPUT_CUBIN)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot make PTX of %s, which needs a device link\n  fix: make a cubin "
+                            "or a fatbin",
+                            request->path);
+    job j = {.request = *request, .compiler_ran = compiler_ran};
+    kl_piece lone = {request->path, request->source, 0, true, false};
+    if (request->source) {
+        lone.size = strlen(request->source);
+        j.request.pieces = &lone;
+        j.request.piece_count = 1;
+    }
+    size_t count = j.request.piece_count;
+    for (size_t i = 0; i < count; i++)
+        j.request.lto |= j.request.pieces[i].needs_lto;
+    kl_arena arena = {0};
+    j.names = kl_arena_alloc(&arena, count, sizeof *j.names);
+    j.units = kl_arena_alloc(&arena, count, sizeof *j.units);
+    j.lto_units = kl_arena_alloc(&arena, count, sizeof *j.lto_units);
+    j.objects = kl_arena_alloc(&arena, count, sizeof *j.objects);
+    kl_error *err = arena.failed ? kl_error_no_memory() : link_pieces(&j, need, out);
+    for (size_t i = 0; !arena.failed && i < count; i++) {
+        kl_strings_free(&j.names[i]);
+        kl_program_free(&j.units[i]);
+        kl_program_free(&j.lto_units[i]);
+    }
+    kl_arena_free(&arena);
+    return err;
+}

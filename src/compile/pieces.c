@@ -1,0 +1,70 @@
+/* Which of several sources instantiates a name. A scan tells if just one defines it. Otherwise, as
+ * for a template from a header, each is asked in turn. */
+#include "base/text.h"
+#include "compile/link.h"
+#include "compile/scan.h"
+#include "symbol/canonical.h"
+
+kl_request kl_request_for_piece(const kl_request *request, const kl_piece *piece,
+                                kl_strings names) {
+    kl_request own = *request;
+    own.source = piece->data;
+    own.path = piece->path;
+    own.names = names;
+    own.relocatable = true;
+    own.lto = false;
+    return own;
+}
+
+static bool lists(const kl_strings *kernels, const char *name) {
+    char *stem = kl_strndup(name, kl_name_stem_length(name));
+    bool found = false;
+    for (size_t i = 0; stem && !found && i < kernels->count; i++)
+        found = kl_canonical_compare(stem, kernels->items[i]) == KL_SAME;
+    kl_free(stem);
+    return found;
+}
+
+static bool defines(const kl_piece *piece, const char *name) {
+    kl_scan scan = {0};
+    bool found = kl_scan_kernels(piece->data, piece->size, &scan) &&
+                 (lists(&scan.templates, name) || lists(&scan.plain, name));
+    kl_scan_free(&scan);
+    return found;
+}
+
+static kl_error *find_owner(const kl_request *request, char *name, kl_name_trial *trial,
+                            void *context, size_t *out) {
+    size_t sources = 0, definers = 0, definer = 0;
+    for (size_t i = request->piece_count; i-- > 0;) {
+        if (!request->pieces[i].is_source)
+            continue;
+        sources++;
+        *out = i;
+        if (defines(&request->pieces[i], name) && ++definers)
+            definer = i;
+    }
+    *out = definers ? definer : *out;
+    kl_error *err = NULL;
+    bool has = sources == 1 || definers == 1;
+    for (size_t i = 0; !err && !has && i < request->piece_count; i++) {
+        kl_strings one = {(char *[]){name, NULL}, 1, false};
+        kl_request own = kl_request_for_piece(request, &request->pieces[i], one);
+        if (request->pieces[i].is_source && !(err = trial(context, &own, &has)) && has)
+            *out = i;
+    }
+    return err;
+}
+
+kl_error *kl_share_names(const kl_request *request, kl_name_trial *trial, void *context,
+                         kl_strings *names) {
+    kl_error *err = NULL;
+    for (size_t i = 0; !err && i < request->names.count; i++) {
+        size_t owner = 0;
+        err = find_owner(request, request->names.items[i], trial, context, &owner);
+        kl_strings_add(&names[owner], request->names.items[i]);
+        if (!err && names[owner].failed)
+            err = kl_error_no_memory();
+    }
+    return err;
+}

@@ -1,0 +1,143 @@
+/* Works out a template's arguments: from its name, then from the arrays, then from its defaults.
+ * Numbers never decide a type, since Python's have none that C++ shares. */
+#include "base/text.h"
+#include "launch/bind.h"
+#include "launch/family.h"
+
+typedef struct job {
+    const kl_family *family;
+    const kl_template *template;
+    const kl_arg *args;
+    kl_arena arena;
+    /* One of each for each template parameter. */
+    const char **values;
+    size_t *sources; /* the argument that gave the value */
+} job;
+
+static bool sources_mention(const kl_module *module, const char *word) {
+    const kl_request *request = &module->request;
+    for (size_t i = 0; i < request->piece_count; i++)
+        for (const char *text = request->pieces[i].data, *at = text;
+             request->pieces[i].is_source && (at = strstr(at, word)); at++)
+            if (at == text || !kl_is_word(at[-1]))
+                return true;
+    return false;
+}
+
+/* Where C++ has several types for a dtype, the one that the source uses is taken, since it may have
+ * overloads or specialisations for just that one. NULL if there is none. */
+static const char *spell(job *j, kl_dtype dtype, kl_deduction deduction) {
+    const kl_module *module = j->family->module;
+    bool is_complex = dtype.code == KL_DTYPE_COMPLEX;
+    const char *type = kl_dtype_cuda_name(
+        is_complex ? (kl_dtype){KL_DTYPE_FLOAT, dtype.bits / 2, dtype.lanes} : dtype);
+    if (!type || deduction == KL_DEDUCES_COMPONENT)
+        return is_complex ? type : NULL;
+    const char *alias = dtype.code == KL_DTYPE_INT ? "int64_t" : "uint64_t";
+    if (kl_dtype_is_integer(dtype) && dtype.bits == 64 && sources_mention(module, alias))
+        type = kl_arena_format(&j->arena, "%s%s",
+                               sources_mention(module, "cuda::std::int64_t") ? "cuda::std::" : "",
+                               alias);
+    else if (is_complex)
+        type = kl_arena_format(&j->arena, "%s::complex<%s>",
+                               sources_mention(module, "thrust/complex.h") ? "thrust" : "cuda::std",
+                               type);
+    return type && deduction == KL_DEDUCES_POINTER ? kl_arena_format(&j->arena, "%s*", type) : type;
+}
+
+static void add_argument(const job *j, size_t index, kl_buf *out) {
+    kl_buf_printf(out, "\n    argument %zu, %s: ", index + 1, j->template->uses[index].text);
+    kl_arg_add_text(out, &j->args[index]);
+}
+
+static kl_error *refuse_disagreement(const job *j, size_t param, size_t index) {
+    const char *name = j->template->params[param].name;
+    kl_buf text = {0};
+    kl_buf_printf(&text,
+                  "cannot launch %s: arguments %zu and %zu disagree about %s\n"
+                  "  expected: arrays of one element type\n  received:",
+                  j->family->name, j->sources[param] + 1, index + 1, name);
+    add_argument(j, j->sources[param], &text);
+    add_argument(j, index, &text);
+    kl_buf_puts(&text,
+                "\n  fix: convert one of the arrays, or give the template a second type parameter");
+    return kl_error_from_buf(KL_ERROR_ARGUMENT, &text);
+}
+
+static kl_error *refuse_unknown(const job *j, size_t param) {
+    const kl_template *template = j->template;
+    const char *name = template->params[param].name;
+    kl_buf text = {0};
+    kl_buf_printf(&text, "cannot launch %s: nothing tells its template argument %zu%s%s",
+                  j->family->name, param + 1, *name ? ", " : "", name);
+    if (template->params[param].is_deducible)
+        kl_buf_puts(&text, "\n  expected: an array of numbers that does\n  received:");
+    for (size_t i = 0; i < template->use_count; i++)
+        if (template->uses[i].deduction && template->uses[i].param == param)
+            add_argument(j, i, &text);
+    kl_buf_printf(&text, "\n  fix: write the arguments up to that one in the name: %s<",
+                  template->name);
+    for (size_t i = 0; i <= param; i++)
+        kl_buf_printf(&text, "%s%s", i ? ", " : "", j->values[i] ? j->values[i] : "...");
+    kl_buf_putc(&text, '>');
+    return kl_error_from_buf(KL_ERROR_ARGUMENT, &text);
+}
+
+static kl_error *take_from_arrays(job *j) {
+    for (size_t i = 0; i < j->template->use_count; i++) {
+        const kl_template_use *use = &j->template->uses[i];
+        if (!use->deduction || use->param < j->family->given_count ||
+            j->args[i].kind != KL_ARG_TENSOR || !j->args[i].as.tensor)
+            continue;
+        const char *type = spell(j, j->args[i].as.tensor->dtype, use->deduction);
+        if (type && j->values[use->param] && !kl_equal(type, j->values[use->param]))
+            return refuse_disagreement(j, use->param, i);
+        if (type && !j->values[use->param]) {
+            j->values[use->param] = type;
+            j->sources[use->param] = i;
+        }
+    }
+    return NULL;
+}
+
+/* Defaults at the end are left to the compiler, which reads them in their own scope. */
+static kl_error *write_name(job *j, kl_buf *name) {
+    const kl_template *template = j->template;
+    size_t written = template->param_count;
+    while (written && !j->values[written - 1])
+        written--;
+    kl_buf_printf(name, "%s<", template->name);
+    for (size_t i = 0; i < template->param_count; i++) {
+        if (!j->values[i] && !template->params[i].fallback)
+            return refuse_unknown(j, i);
+        if (!j->values[i]) {
+            kl_buf value = {0};
+            kl_template_substitute(template, j->values, template->params[i].fallback, &value);
+            j->values[i] = kl_arena_strdup(&j->arena, kl_buf_text(&value));
+            name->failed |= value.failed || !j->values[i];
+            kl_buf_free(&value);
+        }
+        if (i < written && j->values[i])
+            kl_buf_printf(name, "%s%s", i ? ", " : "", j->values[i]);
+    }
+    kl_buf_putc(name, '>');
+    return NULL;
+}
+
+kl_error *kl_deduce(const kl_family *family, const kl_template *template, const kl_arg *args,
+                    kl_buf *name, kl_buf *params) {
+    job j = {.family = family, .template = template, .args = args};
+    j.values = kl_arena_alloc(&j.arena, template->param_count, sizeof *j.values);
+    j.sources = kl_arena_alloc(&j.arena, template->param_count, sizeof *j.sources);
+    for (size_t i = 0; !j.arena.failed && i < family->given_count; i++)
+        j.values[i] = family->given[i];
+    kl_error *err = j.arena.failed ? kl_error_no_memory() : take_from_arrays(&j);
+    if (!err)
+        err = j.arena.failed ? kl_error_no_memory() : write_name(&j, name);
+    for (size_t i = 0; !err && i < template->use_count; i++) {
+        kl_buf_puts(params, i ? ", " : "");
+        kl_template_substitute(template, j.values, template->uses[i].text, params);
+    }
+    kl_arena_free(&j.arena);
+    return err;
+}

@@ -1,0 +1,100 @@
+#include "launch/export.h"
+
+#include "base/text.h"
+#include "compile/note.h"
+#include "launch/module.h"
+
+#include <stdlib.h>
+
+static kl_error *add_noted_code(kl_module *module, const kl_request *request, kl_buf *out) {
+    kl_program program = {0};
+    kl_error *err = kl_module_run_compiler(module, request, &program);
+    kl_noted_name *names =
+        err ? NULL : kl_arena_alloc(&program.arena, module->alias_count, sizeof *names);
+    size_t count = 0;
+    for (size_t i = 0; names && i < module->alias_count; i++) {
+        const kl_alias *alias = &module->aliases[i];
+        const kl_kernel_info *kernel =
+            alias->kernel->symbol ? kl_program_kernel(&program, alias->kernel->symbol) : NULL;
+        if (kernel && !alias->signature && !kl_starts_with(alias->name, "static_cast"))
+            names[count++] = (kl_noted_name){alias->name, kernel->symbol};
+    }
+    if (!err && !program.kernel_count && !program.variable_count)
+        err = kl_error_new(KL_ERROR_NOT_FOUND,
+                           "%s has no kernels to write\n  fix: name each instantiation of a "
+                           "template, as in --name 'scale<float>'",
+                           request->path);
+    if (!err)
+        kl_note_attach(&program, names, count, out);
+    if (!err && (out->failed || !names))
+        err = kl_error_no_memory();
+    kl_program_free(&program);
+    return err;
+}
+
+static kl_error *add_image(kl_module *module, const kl_request *request, kl_buf *fatbin) {
+    kl_buf bytes = {0};
+    kl_arena arena = {0};
+    kl_code code;
+    kl_error *err = add_noted_code(module, request, &bytes);
+    if (!err && !(err = kl_code_read(&arena, bytes.data, bytes.size, &code))) {
+        kl_fatbin_entry entry = kl_fatbin_entry_for(&code, kl_reader_over(bytes.data, bytes.size));
+        char last = request->arch[strlen(request->arch) - 1];
+        entry.variant = (char)(kl_is_digit(last) ? 0 : last);
+        kl_fatbin_add(fatbin, &entry);
+    }
+    kl_arena_free(&arena);
+    kl_buf_free(&bytes);
+    return err;
+}
+
+/* PTX for an "a" or "f" target serves no later GPU, so any plain target is better. */
+static unsigned long rank_for_ptx(const char *arch) {
+    char *suffix;
+    unsigned long sm = strtoul(arch + strlen("sm_"), &suffix, 10);
+    return *suffix ? sm : sm + 1000;
+}
+
+static kl_error *add_fatbin(kl_module *module, kl_request request, const kl_strings *archs,
+                            kl_buf *out) {
+    kl_error *err = NULL;
+    const char *newest = archs->items[0];
+    for (size_t i = 0; !err && i < archs->count; i++) {
+        request.arch = archs->items[i];
+        newest = rank_for_ptx(request.arch) > rank_for_ptx(newest) ? request.arch : newest;
+        err = add_image(module, &request, out);
+    }
+    request.arch = newest;
+    request.output = KL_OUTPUT_PTX;
+    bool is_linked = module->compiled->first.program.compiler == KL_COMPILER_AUTO;
+    if (!err && !is_linked)
+        err = add_image(module, &request, out);
+    return !err && out->failed ? kl_error_no_memory() : err;
+}
+
+kl_error *kl_module_export(kl_module *module, const kl_strings *archs, kl_export_format format,
+                           kl_buf *out) {
+    kl_module_lock(module);
+    kl_request request = module->request;
+    kl_error *err = NULL;
+    for (const kl_part *part = module->parts; part; part = part->next) {
+        kl_strings_add_all(&request.names, kl_strings_argv(&part->names));
+        if (part->is_built && !err)
+            err = kl_error_new(
+                KL_ERROR_ARGUMENT,
+                "%s is finished code; expected source, or relocatable code from nvcc -dc",
+                request.path);
+    }
+    if (module->parts->next) /* one part's own order finds its compile in the cache */
+        kl_strings_sort_unique(&request.names);
+    for (size_t i = 0; !err && i < archs->count; i++)
+        err = kl_arch_check(archs->items[i]);
+    request.arch = archs->items[0];
+    request.output = format == KL_EXPORT_PTX ? KL_OUTPUT_PTX : KL_OUTPUT_CUBIN;
+    if (!err)
+        err = format == KL_EXPORT_FATBIN ? add_fatbin(module, request, archs, out)
+                                         : add_noted_code(module, &request, out);
+    kl_strings_free(&request.names);
+    kl_module_unlock(module);
+    return err;
+}

@@ -1,0 +1,57 @@
+/* A family is a template that was named without all its arguments. Each launch chooses one of its
+ * kernels by the dtypes of the arrays, and the choice is remembered. */
+#ifndef KL_LAUNCH_FAMILY_H
+#define KL_LAUNCH_FAMILY_H
+
+#include "launch/query.h"
+
+typedef struct kl_choice {
+    const struct kl_choice *next;
+    kl_kernel *kernel;
+    size_t count;
+    kl_dtype dtypes[]; /* of each argument; zero for one that is no array */
+} kl_choice;
+
+typedef struct kl_family {
+    _Atomic(const kl_choice *) choices; /* only ever grows, so it is read with no lock */
+    kl_module *module;
+    const char *name;
+    kl_kernels instances;         /* those to choose among, or else: */
+    const kl_template *templates; /* those to instantiate */
+    size_t template_count;
+    const char **given; /* the template arguments in the name */
+    size_t given_count;
+} kl_family;
+
+/* The kernel that was chosen for these dtypes before, or NULL. */
+static inline kl_kernel *kl_family_recall(const kl_family *family, const kl_dtype *dtypes,
+                                          size_t count) {
+    const kl_choice *choice = atomic_load_explicit(&family->choices, memory_order_acquire);
+    for (; choice; choice = choice->next) {
+        size_t same = 0;
+        while (same < count && choice->count == count &&
+               kl_dtype_equal(choice->dtypes[same], dtypes[same]))
+            same++;
+        if (same == count && choice->count == count)
+            return choice->kernel;
+    }
+    return NULL;
+}
+
+/* Takes the module's lock, and may compile, unless it has chosen for such arguments before. */
+kl_error *kl_family_choose(kl_family *family, const kl_arg *args, size_t count, kl_kernel **out);
+/* Only the first of those; NULL if it has not. */
+kl_kernel *kl_family_recall_args(const kl_family *family, const kl_arg *args, size_t count);
+
+/* These need the module's lock. */
+
+kl_error *kl_family_of_instances(const kl_query *q, kl_kernels instances, kl_kernel **out);
+/* Leaves *out NULL if the name needs no arrays to complete it, or if they cannot. */
+kl_error *kl_family_of_templates(kl_query *q, kl_kernel **out);
+
+/* deduce.c. Appends the name of the template's instantiation for these arguments, and its
+ * parameters. KL_ERROR_ARGUMENT says why there is none. */
+kl_error *kl_deduce(const kl_family *family, const kl_template *template, const kl_arg *args,
+                    kl_buf *name, kl_buf *params);
+
+#endif

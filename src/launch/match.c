@@ -1,0 +1,167 @@
+/* Which of a module's kernels and templates a query may mean. */
+#include "base/file.h"
+#include "base/text.h"
+#include "launch/query.h"
+
+static kl_likeness better(kl_likeness a, kl_likeness b) {
+    return a > b ? a : b;
+}
+
+/* Looking for the identifier first spares most of a large library the comparison. */
+static kl_likeness compare_kernel(const kl_query *q, const char *identifier,
+                                  const kl_kernel *kernel, bool only_start) {
+    if (only_start)
+        return kernel->is_original && kl_ends_with(kernel->name, ">") &&
+                       strstr(kernel->name, identifier)
+                   ? kl_canonical_compare_start(q->name, kernel->name)
+                   : KL_UNLIKE;
+    if (kl_equal(kernel->symbol, q->name))
+        return KL_SAME;
+    kl_likeness likeness =
+        strstr(kernel->name, identifier) ? kl_canonical_compare(q->name, kernel->name) : KL_UNLIKE;
+    for (const kl_other_name *other = kernel->other_names; other; other = other->next)
+        likeness = better(likeness, kl_canonical_compare(q->name, other->text));
+    return likeness;
+}
+
+/* Keeps in *list the kernels of the best likeness so far. */
+static void keep_best(kl_kernels *list, kl_likeness *best, kl_kernel *kernel,
+                      kl_likeness likeness) {
+    if (likeness > *best)
+        list->count = 0;
+    *best = better(*best, likeness);
+    if (likeness && likeness == *best)
+        list->items[list->count++] = kernel;
+}
+
+static const char *identifier_of(kl_query *q) {
+    size_t length;
+    const char *start = kl_name_identifier(q->name, &length);
+    return kl_arena_copy(&q->scratch, start, length);
+}
+
+kl_likeness kl_query_match(kl_query *q, bool only_start, kl_kernels *out) {
+    const kl_module *module = q->module;
+    const char *identifier = identifier_of(q);
+    *out = (kl_kernels){kl_arena_alloc(&q->scratch, module->kernel_count, sizeof(kl_kernel *)), 0};
+    kl_likeness best = KL_UNLIKE;
+    for (size_t i = 0; !q->scratch.failed && i < module->kernel_count; i++)
+        keep_best(out, &best, module->kernels[i],
+                  compare_kernel(q, identifier, module->kernels[i], only_start));
+    return best;
+}
+
+static kl_likeness compare_elements(const kl_param *given, const kl_param *real) {
+    kl_buf a = {0}, b = {0};
+    kl_type_add_element(&a, given->type);
+    kl_type_add_element(&b, real->type);
+    kl_likeness likeness = kl_canonical_compare(kl_buf_text(&a), kl_buf_text(&b));
+    kl_buf_free(&a);
+    kl_buf_free(&b);
+    return likeness;
+}
+
+/* A type fits less well if it only has the real one's representation, or stands in for one that is
+ * unknown. A struct whose size its name does not tell may stand for any size. */
+static kl_likeness compare_param(const kl_param *given, const kl_param *real) {
+    if (given->size && given->size != real->size)
+        return KL_UNLIKE;
+    bool is_shaped_alike =
+        given->is_pointer == real->is_pointer && given->is_const == real->is_const;
+    if (real->type && is_shaped_alike &&
+        (given->element == KL_CLASS_POINTER) == (real->element == KL_CLASS_POINTER) &&
+        compare_elements(given, real))
+        return KL_SAME;
+    if (kl_param_is_opaque(real))
+        return is_shaped_alike || !real->is_pointer ||
+                       (given->is_pointer && real->element == KL_CLASS_UNKNOWN)
+                   ? KL_ALIKE
+                   : KL_UNLIKE;
+    return is_shaped_alike && given->element != KL_CLASS_RECORD &&
+                   given->element == real->element && given->element_size == real->element_size
+               ? KL_ALIKE
+               : KL_UNLIKE;
+}
+
+kl_kernels kl_query_narrow(kl_query *q, kl_kernels kernels) {
+    if (!q->types)
+        return kernels;
+    kl_kernels fitting = {kl_arena_alloc(&q->scratch, kernels.count, sizeof(kl_kernel *)), 0};
+    kl_likeness best = KL_UNLIKE;
+    for (size_t i = 0; fitting.items && i < kernels.count; i++) {
+        const kl_signature *real = &kernels.items[i]->signature;
+        kl_likeness likeness = real->count == q->signature.count ? KL_SAME : KL_UNLIKE;
+        for (size_t n = 0; likeness && n < real->count; n++) {
+            kl_likeness own = compare_param(&q->signature.params[n], &real->params[n]);
+            likeness = own < likeness ? own : likeness;
+        }
+        keep_best(&fitting, &best, kernels.items[i], likeness);
+    }
+    return fitting;
+}
+
+static void add_template(kl_query *q, const kl_scanned_template *declaration, const char *stem) {
+    kl_likeness likeness = kl_canonical_compare(stem, declaration->name);
+    if (!likeness || likeness < q->template_likeness)
+        return;
+    if (likeness > q->template_likeness)
+        q->template_count = 0;
+    q->template_likeness = likeness;
+    kl_template parsed = kl_template_parse(&q->scratch, declaration);
+    for (size_t i = 0; !q->scratch.failed && i < q->template_count; i++)
+        if (kl_template_merge(&q->templates[i], &parsed))
+            return;
+    kl_template *all = kl_arena_alloc(&q->scratch, q->template_count + 1, sizeof *all);
+    if (q->scratch.failed)
+        return;
+    for (size_t i = 0; i < q->template_count; i++)
+        all[i] = q->templates[i];
+    all[q->template_count++] = parsed;
+    q->templates = all;
+}
+
+/* Scans the texts that have this word in them: the sources, or else their headers. Those of the
+ * libraries that come with CUDA have no kernels for users to launch. */
+static void scan_texts(kl_query *q, bool in_headers, const char *word, kl_scan *out) {
+    const kl_request *request = &q->module->request;
+    for (size_t i = 0; !in_headers && i < request->piece_count; i++)
+        if (request->pieces[i].is_source && strstr(request->pieces[i].data, word))
+            q->scratch.failed |=
+                !kl_scan_kernels(request->pieces[i].data, request->pieces[i].size, out);
+    kl_strings headers = {0};
+    if (in_headers && q->module->compiled)
+        kl_program_list_headers(&q->module->compiled->first.program, &headers);
+    for (size_t i = 0; i < headers.count; i++) {
+        const char *path = headers.items[i];
+        if (strstr(path, "/cuda/std/") || strstr(path, "/cub/") || strstr(path, "/thrust/") ||
+            strstr(path, "/c++/"))
+            continue;
+        kl_buf text = {0};
+        kl_error_free(kl_file_read(path, &text));
+        if (strstr(kl_buf_text(&text), word))
+            q->scratch.failed |= !kl_scan_kernels(text.data, text.size, out);
+        kl_buf_free(&text);
+    }
+    kl_strings_free(&headers);
+}
+
+void kl_query_find_templates(kl_query *q) {
+    const char *identifier = identifier_of(q);
+    const char *stem = kl_arena_copy(&q->scratch, q->name, kl_name_stem_length(q->name));
+    for (int in_headers = 0; !q->scratch.failed && *identifier && in_headers <= 1; in_headers++) {
+        kl_scan scan = {0};
+        scan_texts(q, in_headers, identifier, &scan);
+        for (size_t i = 0; !q->scratch.failed && i < scan.declaration_count; i++)
+            add_template(q, &scan.declarations[i], stem);
+        kl_scan_free(&scan);
+    }
+}
+
+void kl_query_list_templates(kl_query *q, kl_strings *out) {
+    kl_scan scan = {0};
+    scan_texts(q, false, "template", &scan);
+    scan_texts(q, true, "__global__", &scan);
+    kl_strings_add_all(out, kl_strings_argv(&scan.templates));
+    kl_strings_sort_unique(out);
+    kl_scan_free(&scan);
+}

@@ -1,0 +1,52 @@
+/* One lookup of a kernel by name. Everything here needs the module's lock. */
+#ifndef KL_LAUNCH_QUERY_H
+#define KL_LAUNCH_QUERY_H
+
+#include "compile/template.h"
+#include "launch/module.h"
+#include "symbol/canonical.h"
+
+typedef struct kl_query {
+    kl_module *module;
+    const char *name;  /* without parameters */
+    const char *types; /* or NULL */
+    kl_signature signature;
+    bool has_arguments; /* the name ends with template arguments */
+    bool is_whole;      /* arrays will not complete it */
+    kl_arena scratch;
+
+    /* From kl_query_find_templates: the sources' templates that the name fits best. */
+    kl_template *templates;
+    size_t template_count;
+    kl_likeness template_likeness;
+} kl_query;
+
+typedef struct kl_kernels {
+    kl_kernel **items;
+    size_t count;
+} kl_kernels;
+
+/* match.c */
+
+/* Lists the kernels that the name fits best, and returns how well. With only_start it lists the
+ * instances whose arguments the name starts. The list lives in the query. */
+kl_likeness kl_query_match(kl_query *q, bool only_start, kl_kernels *out);
+/* Of those, the ones that the query's types fit best; all if it has none. */
+kl_kernels kl_query_narrow(kl_query *q, kl_kernels kernels);
+/* Looks in the sources, and then in their headers. */
+void kl_query_find_templates(kl_query *q);
+/* Lists the names of all the templates in the sources, and in the headers of the user's own. */
+void kl_query_list_templates(kl_query *q, kl_strings *out);
+
+/* miss.c */
+
+/* reason is the compiler's, and may be NULL. */
+KL_MAKES_ERROR kl_error *kl_query_not_found(kl_query *q, const kl_error *reason);
+/* The name may mean any of the kernels, or of the query's templates. */
+KL_MAKES_ERROR kl_error *kl_query_ambiguous(const kl_query *q, kl_kernels kernels,
+                                            bool with_templates);
+KL_MAKES_ERROR kl_error *kl_query_misfit(const kl_query *q, kl_kernels kernels);
+/* Appends the label and a line for each of the first few kernels, unless there are none. */
+void kl_kernels_add_text(kl_buf *out, const char *label, kl_kernels kernels);
+
+#endif
