@@ -40,10 +40,10 @@ def package_dir(name: str) -> Path | None:
     return Path(spec.submodule_search_locations[0]) if spec else None
 
 
-def median_seconds(*commands: list) -> list[float]:
+def median_seconds(*commands: list, rounds: int = ROUNDS) -> list[float]:
     """The commands take turns, so that a busy machine slows them alike."""
     times = [[] for _ in commands]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for command, taken in zip(commands, times, strict=True):
             start = time.perf_counter()
             subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

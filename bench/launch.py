@@ -6,6 +6,7 @@ Exits with 1 if a target is missed.
 """
 
 import ctypes
+import functools
 import os
 import statistics
 import subprocess
@@ -49,8 +50,20 @@ def floor() -> Burst:
     return run
 
 
-def kernlink(x: object, y: object, out: object) -> Burst:
-    kernel = kl.compile(SOURCE, device="cuda")["saxpy"]
+@functools.cache
+def template() -> kl.Module:
+    source = SOURCE.replace('extern "C"', "template <class T>").replace("float", "T")
+    module = kl.compile(source, device="cuda")
+    module["saxpy"][1, N](2.0, x, y, out, N)
+    for dtype in [torch.float64, torch.float16]:  # so that float32 is not the first one tried
+        module["saxpy"][1, N](2.0, *(tensor.to(dtype) for tensor in (x, y, out)), N)
+    return module
+
+
+def kernlink(x: object, y: object, out: object, template_name: str | None = None) -> Burst:
+    kernel = (
+        template()[template_name] if template_name else kl.compile(SOURCE, device="cuda")["saxpy"]
+    )
 
     def run(times: range, grid: int = 1, block: int = N, n: int = N) -> None:
         for _ in times:
@@ -125,6 +138,10 @@ def main() -> int:
         "kernlink, torch tensors": kernlink(x, y, out),
         "kernlink .over(n), torch tensors": kernlink_over(),
         "kernlink, CuPy arrays": kernlink(*cupy_arrays),
+        'kernlink "saxpy<float>", torch': kernlink(x, y, out, "saxpy<float>"),
+        'kernlink "saxpy", torch': kernlink(x, y, out, "saxpy"),
+        'kernlink "saxpy<float>", CuPy': kernlink(*cupy_arrays, "saxpy<float>"),
+        'kernlink "saxpy", CuPy': kernlink(*cupy_arrays, "saxpy"),
         "CuPy RawKernel": cupy_raw_kernel(),
         "torch.add(out=)": torch_add(),
     }
@@ -163,6 +180,12 @@ def main() -> int:
         verdict("torch tensors, x floor", ratios["kernlink, torch tensors"], 1.25),
         verdict("CuPy arrays, x floor", ratios["kernlink, CuPy arrays"], 1.5),
     ]
+    for library in ["torch", "CuPy"]:
+        explicit, dispatched = (
+            seconds[f'kernlink "{name}", {library}'] for name in ["saxpy<float>", "saxpy"]
+        )
+        extra = statistics.median(d - e for d, e in zip(dispatched, explicit, strict=True))
+        met.append(verdict(f"us that dispatch adds, {library}", extra * 1e6, 0.15))
     return 0 if all(met) else 1
 
 

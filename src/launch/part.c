@@ -1,5 +1,6 @@
 /* Compiling a module's parts, and loading them on devices. module.h says what a part is. */
 #include "base/text.h"
+#include "base/trace.h"
 #include "image/unpack.h"
 #include "launch/module.h"
 #include "symbol/spelling.h"
@@ -190,6 +191,7 @@ kl_error *kl_part_load(kl_module *module, kl_part *part, kl_device *device, cons
         kl_reader code = kl_reader_over(found->program.code, found->program.code_size);
         if (part->is_built)
             err = kl_fatbin_unpack(&found->image, &storage, &code);
+        kl_trace("load: %zu bytes of %s on %s", code.size, module->request.path, device->name);
         if (!err)
             err = device->ops->load(device, code.data, code.size, &load->code);
         kl_buf_free(&storage);

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import itertools
 import os
 import sys
 import threading
@@ -171,9 +172,7 @@ def test_a_dlpack_array_is_told_the_stream_and_held_until_the_kernel_ends(driver
     assert memory() is None
 
 
-def test_the_shortcut_agrees_with_the_general_path(driver):
-    """kl.strided sends a contiguous array down the general path."""
-
+def fake_cupy(driver):
     class ndarray:
         """What kernlink reads of a CuPy array."""
 
@@ -187,21 +186,28 @@ def test_the_shortcut_agrees_with_the_general_path(driver):
 
     cuda = types.SimpleNamespace(get_current_stream=lambda gpu: types.SimpleNamespace(ptr=A * gpu))
     sys.modules.update({"cupy": types.ModuleType("cupy"), "cupy.cuda": cuda})
+    return ndarray
+
+
+def outcome(driver, launch, args):
+    driver.take_log()
+    try:
+        launch(*args)
+    except kl.ArgumentError as error:
+        return str(error)
+    return driver.take_log()
+
+
+def test_the_shortcut_agrees_with_the_general_path(driver):
+    """kl.strided sends a contiguous array down the general path."""
+    ndarray = fake_cupy(driver)
     source = "__global__ void k(float *, float4 *, void *, short, unsigned long, float, double) {}"
     kernel = kl.compile(source)["k"]
     driver.fake_watch_params(bytes(param.size for param in kernel.params))
     good = [ndarray(), ndarray(), ndarray("int8"), -2, 2**40, 0.1, 1e300]
 
-    def outcome(launch, args):
-        driver.take_log()
-        try:
-            launch(*args)
-        except kl.ArgumentError as error:
-            return str(error)
-        return driver.take_log()
-
-    outcome(kernel[1, 1], good)
-    assert outcome(kernel[2, 3], good)[3:] == [
+    outcome(driver, kernel[1, 1], good)
+    assert outcome(driver, kernel[2, 3], good)[3:] == [
         "param 0xfffe",
         "param 0x10000000000",
         "param 0x3dcccccd",
@@ -214,9 +220,25 @@ def test_the_shortcut_agrees_with_the_general_path(driver):
         for i in range(1, len(good)):
             for value in arrays + others:
                 args = [*good[:i], value, *good[i + 1 :]]
-                assert outcome(launch, args) == outcome(launch, [kl.strided(args[0]), *args[1:]])
+                assert outcome(driver, launch, args) == outcome(
+                    driver, launch, [kl.strided(args[0]), *args[1:]]
+                )
     with refused("not a whole number"):
         kernel[1, 1](good[0], ndarray(size=6), *good[2:])
+
+
+def test_the_shortcut_dispatches_as_the_general_path_does(driver):
+    ndarray = fake_cupy(driver)
+    source = "template <class T, class U> __global__ void k(T *, T a, const U *, const T *) {}"
+    kernel = kl.compile(source)["k"]
+    driver.fake_watch_params(bytes([8, 4, 8, 8]))
+    arrays = [ndarray("float32"), ndarray("int32"), ndarray(offset=2), None, 1]
+    for x, a, y, z in itertools.product(arrays[:3], [3, 1.5], arrays, arrays):
+        general = [kl.strided(x), a, y, z]
+        outcome(driver, kernel[1, 1], general)
+        assert outcome(driver, kernel[1, 1], [x, a, y, z]) == outcome(driver, kernel[1, 1], general)
+    for array, bits in [(arrays[0], "0x40400000"), (arrays[1], "0x3")]:
+        assert outcome(driver, kernel[1, 1], [array, 3, array, None])[1] == f"param {bits}"
 
 
 def test_shared_memory_and_launch_attributes(driver):

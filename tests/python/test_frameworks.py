@@ -81,6 +81,26 @@ def test_torch_dtypes(torch, device, type_name, dtype):
         copy(device, x, torch.zeros(2, 2, dtype=torch.int16, device=device), type_name)
 
 
+@pytest.mark.parametrize("library", ["torch", "jax", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_types_come_from_each_librarys_arrays(torch, device, library):
+    module = pytest.importorskip(library)
+    if (library, device) == ("cupy", "cpu"):
+        pytest.skip("CuPy has no host arrays")
+    kernel = kl.compile(SOURCE, device=device)["copy"]
+    for dtype in [torch.float32, torch.int32, torch.float16] * 2:
+        x = torch.arange(4, device=device).to(dtype)
+        out = torch.zeros_like(x)
+        if library == "jax":
+            given = module.device_put(x.cpu().numpy(), module.devices(device)[0]), out
+        else:
+            given = module.from_dlpack(x), module.from_dlpack(out)
+        kernel[1, 4](*given, 4)
+        kl.synchronize()
+        assert out.tolist() == [0, 1, 2, 3]
+    with refused("disagree about T", "float16", "float64"):
+        kernel[1, 4](given[0], out.double(), 4)
+
+
 @pytest.mark.parametrize("has_table", [True, False])
 def test_torch_tensors_that_are_not_what_they_seem(torch, device, has_table):
     class Old(torch.Tensor):
