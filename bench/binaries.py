@@ -33,7 +33,7 @@ def peak_megabytes(command: list) -> float:
 
 def listed_by_cuobjdump(library: Path) -> set[str]:
     text = subprocess.check_output(["cuobjdump", "-symbols", library], text=True)
-    return set(re.findall(r"STO_ENTRY\s+(\S+)", text))
+    return set(re.findall(r"ENTRY +(\S\S+)", text))
 
 
 def load_one_kernel(library: Path) -> bool:
@@ -73,9 +73,8 @@ def main() -> int:
     megabytes = peak_megabytes(ours)
     seconds = median_seconds(ours, *theirs, rounds=3)
     found, expected = kl.inspect(library), listed_by_cuobjdump(library)
-    print(
-        f"{library}: {len(found.images)} images, {len(found.kernels)} kernels, on {os.cpu_count()} cores"
-    )
+    print(f"{library}: {len(found.images)} images, {len(found.kernels)} kernels")
+    print(f"on {os.cpu_count()} cores")
     for command, taken in zip([ours, *theirs], seconds, strict=True):
         print(f"{' '.join(command[:2]):24}{taken:6.2f} s")
     missed = expected - {kernel.symbol for kernel in found.kernels}

@@ -89,9 +89,25 @@ kl_error *kl_compile_source(const kl_request *request, bool *compiler_ran, kl_pr
     return NULL;
 }
 
+/* To NVRTC int64_t is long long and std is cuda::std, so a function with those in its parameters
+ * has another symbol than under nvcc. */
+static kl_error *link_alike(const kl_request *request, bool *compiler_ran, kl_program *out) {
+    kl_error *err = kl_link(request, "", compiler_ran, out);
+    const char *message = kl_error_message(err);
+    if (request->compiler != KL_COMPILER_AUTO || !strstr(message, "nothing defines") ||
+        !(strstr(message, "long") || strstr(message, "std::")))
+        return err;
+    kl_request again = *request;
+    again.compiler = KL_COMPILER_NVCC;
+    kl_program_free(out);
+    kl_error *second = kl_link(&again, "", compiler_ran, out);
+    kl_error_free(second ? second : err);
+    return second ? err : NULL;
+}
+
 static kl_error *compile_for_gpu(const kl_request *request, bool *compiler_ran, kl_program *out) {
     if (!request->source || request->relocatable || request->lto)
-        return kl_link(request, "", compiler_ran, out);
+        return link_alike(request, compiler_ran, out);
     kl_error *err = kl_compile_source(request, compiler_ran, out);
     if (err || out->refusal != KL_REFUSAL_UNLINKED)
         return err;

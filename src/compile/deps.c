@@ -148,6 +148,15 @@ void kl_deps_add_rule(kl_deps *deps, const char *rule, const char *own_dir, cons
     kl_buf_free(&path);
 }
 
+/* Takes over dir. GCC names a system header by its real path where that is shorter. */
+static void add_system_dir(kl_deps *deps, char *dir) {
+    char *real = dir ? kl_path_real(dir) : NULL;
+    kl_strings_adopt(&deps->system_dirs, dir);
+    if (real && !kl_strings_has(&deps->system_dirs, real))
+        kl_strings_add(&deps->system_dirs, real);
+    kl_free(real);
+}
+
 /* -v lists the search path before any diagnostic. */
 const char *kl_deps_add_search_path(kl_deps *deps, const char *printed, const char *own_dir) {
     static const char start[] = "#include <...> search starts here:\n",
@@ -161,7 +170,7 @@ const char *kl_deps_add_search_path(kl_deps *deps, const char *printed, const ch
                     kl_strings_has(&deps->system_dirs, dir)))
             kl_free(dir);
         else
-            kl_strings_adopt(&deps->system_dirs, dir);
+            add_system_dir(deps, dir);
     }
     return rest;
 }

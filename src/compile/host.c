@@ -291,8 +291,9 @@ static kl_error *compile(job *j) {
     return err || ok ? err : kl_host_explain(j->request, &j->unit, kl_buf_text(&j->log));
 }
 
-/* The constructors of the host's variables must not run, nor keep host code in the module. */
-static kl_error *exclude_initializers(job *j) {
+/* The constructors of the host's variables must not run, nor keep host code in the module. Each
+ * source may have its own main. */
+static kl_error *disarm_host_code(job *j) {
     const char *path = path_of(j, "unit.o");
     kl_buf object = {0};
     kl_elf elf;
@@ -307,6 +308,15 @@ static kl_error *exclude_initializers(job *j) {
         section.header.sh_flags |= SHF_EXCLUDE;
         memcpy(object.data + elf.header.e_shoff + i * sizeof section.header, &section.header,
                sizeof section.header);
+    }
+    kl_elf_symbols symbols = err ? (kl_elf_symbols){0} : kl_elf_symbol_table(&elf, SHT_SYMTAB);
+    for (size_t i = 0; i < symbols.count; i++) {
+        Elf64_Sym symbol;
+        if (!kl_equal(kl_elf_symbol_at(&symbols, i, &symbol), "main"))
+            continue;
+        symbol.st_info = ELF64_ST_INFO(STB_WEAK, ELF64_ST_TYPE(symbol.st_info));
+        memcpy(object.data + (symbols.entries.data - object.data) + i * sizeof symbol, &symbol,
+               sizeof symbol);
     }
     if (!err)
         err = kl_file_write(path, object.data, object.size);
@@ -334,7 +344,7 @@ static kl_error *make_object(job *j, kl_deps *deps) {
         report_headers(j, deps);
         err = compile(j);
     }
-    return err ? err : exclude_initializers(j);
+    return err ? err : disarm_host_code(j);
 }
 
 static void job_free(job *j) {

@@ -53,7 +53,8 @@ static bool is_noise(const char *line, const char *own_dir) {
                    strstr(line, "<built-in>") || strstr(line, "__kl::");
     return !*line || strstr(line, ": In lambda function") || strstr(line, "returned 1 exit") ||
            kl_starts_with(line, "compilation terminated") || kl_ends_with(line, " generated.") ||
-           (is_ours && !strstr(line, "error") && !strstr(line, "undefined"));
+           (is_ours && !strstr(line, "error") && !strstr(line, "undefined") &&
+            !strstr(line, "multiple definition"));
 }
 
 void kl_host_log_add(const kl_request *request, const char *own_dir, const char *printed,

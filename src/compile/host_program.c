@@ -146,7 +146,9 @@ kl_error *kl_host_read_program(const kl_request *request, const kl_cpu_image *im
     if (!err)
         err = find_host_call(request, image);
     for (size_t i = 0; !err && i < image->count; i++)
-        if (image->symbols[i].descriptor)
+        for (int n = 0; !err && image->symbols[i].descriptor &&
+                        n <= kl_cpu_image_has_twin(image, &image->symbols[i]);
+             n++)
             err = add_kernel(request, image, &image->symbols[i], out);
     return err ? err : add_variables(request, image, had_initializers, out);
 }

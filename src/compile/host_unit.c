@@ -181,6 +181,12 @@ void kl_unit_write(const kl_unit *unit, kl_buf *out) {
         written = t->token.text + t->token.length;
     }
     kl_buf_puts(out, written);
+    /* GCC copies a line marker's file name into its assembly as it is, around each asm statement.
+     */
+    for (char *c = out->data; c && (c = strstr(c, "\n# "));)
+        for (c++; *c && *c != '\n'; c++)
+            if (*c == '\\' && c[1] && strchr("\"n", *++c))
+                *c = '?';
 }
 
 /* Looking */

@@ -99,6 +99,9 @@ static kl_error *attempt(linker *l) {
     const char *printed = kl_buf_text(&result.err);
     kl_buf plain = {0};
     kl_text_add_demangled(&plain, printed);
+    const char *noise = strstr(kl_buf_text(&plain), "\nERROR 9: finish");
+    if (noise)
+        kl_buf_truncate(&plain, (size_t)(noise - plain.data) + 1);
     kl_buf_truncate(&l->log, 0);
     kl_text_add_clean(&l->log, kl_buf_text(&plain), plain.size);
     if (result.status && !l->log.size)
@@ -186,6 +189,13 @@ static void judge_failure(const linker *l, kl_program *out) {
         kl_program_refuse(out, KL_REFUSAL_SOURCE,
                           ": two files define the same name\n  fix: make it static or inline, or "
                           "declare it extern in all files but one");
+    } else if (strstr(out->log, "Prototype doesn't match") ||
+               strstr(out->log, "Size doesn't match")) {
+        kl_program_refuse(
+            out, KL_REFUSAL_SOURCE,
+            ": the files declare one name in two ways\n  fix: share one declaration, in a header");
+    } else if (strstr(out->log, "uses too much") || strstr(out->log, "max regcount")) {
+        kl_program_refuse(out, KL_REFUSAL_SOURCE, "");
     } else {
         out->refusal = KL_REFUSAL_TOOLKIT;
         out->reason =
@@ -212,8 +222,9 @@ static kl_error *backend(void *context, const kl_request *request, kl_deps *deps
     if (out->arena.failed || l->log.failed || l->code.failed)
         return kl_error_no_memory();
     if (!l->code.size) {
-        deps->uncacheable = "it failed";
         judge_failure(l, out);
+        if (out->refusal == KL_REFUSAL_TOOLKIT)
+            deps->uncacheable = "it failed";
         return NULL;
     }
     err = kl_program_describe(out);
@@ -255,16 +266,17 @@ kl_error *kl_jitlink_run(const kl_request *request, const char *need, bool *comp
     int driver = kl_driver_major();
     kl_error *err = NULL;
     /* Those that are newer than the driver come last, and only for another machine. */
-    for (size_t i = 0; !err && !out->code && i < 2 * found.count; i++) {
-        const char *path = found.items[i % found.count];
-        bool is_too_new = driver && kl_jitlink_major(path) > driver;
-        if (is_too_new != (i >= found.count))
-            continue;
-        if (is_too_new && !request->any_driver)
-            kl_buf_printf(&refusals, "  %s is of a newer major version than the driver\n", path);
-        else
-            err = try_linker((linker){.path = path, .runtimes = &runtimes}, request, compiler_ran,
-                             &refusals, out);
+    for (int is_late = 0; is_late <= 1; is_late++) {
+        for (size_t i = 0; !err && !out->code && i < found.count; i++) {
+            linker l = {.path = found.items[i], .runtimes = &runtimes};
+            if ((driver && kl_jitlink_major(l.path) > driver) != is_late)
+                continue;
+            if (is_late && !request->any_driver)
+                kl_buf_printf(&refusals, "  %s is of a newer major version than the driver\n",
+                              l.path);
+            else
+                err = try_linker(l, request, compiler_ran, &refusals, out);
+        }
     }
     if (!err && !out->code)
         err = found.failed || runtimes.failed || refusals.failed

@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "compile/cached.h"
 #include "compile/jitlink.h"
-#include "symbol/spelling.h"
+#include "image/binary.h"
+
+#include <stdio.h>
 
 typedef struct job {
     kl_request request; /* always with pieces */
@@ -117,6 +119,18 @@ static kl_error *link_pieces(job *j, const char *need, kl_program *out) {
     return err ? err : complete(j, out);
 }
 
+/* Code for sm_90a links only as that, though the GPU calls itself sm_90. */
+static void suit_target(const kl_piece *piece, char arch[KL_TARGET_SIZE]) {
+    kl_binary binary = {0};
+    if (!piece->is_source)
+        kl_error_free(kl_binary_read(piece->data, piece->size, NULL, &binary));
+    const kl_fatbin_entry *image =
+        binary.group_count ? kl_binary_choose(&binary, binary.groups, kl_arch_number(arch)) : NULL;
+    if (image && image->variant && !kl_ends_with(arch, "a"))
+        snprintf(arch, KL_TARGET_SIZE, "sm_%u%c", image->sm, image->variant);
+    kl_binary_free(&binary);
+}
+
 kl_error *kl_link(const kl_request *request, const char *need, bool *compiler_ran,
                   kl_program *out) {
     if (request->output != KL_OUTPUT_CUBIN)
@@ -132,8 +146,13 @@ kl_error *kl_link(const kl_request *request, const char *need, bool *compiler_ra
         j.request.piece_count = 1;
     }
     size_t count = j.request.piece_count;
-    for (size_t i = 0; i < count; i++)
+    char arch[KL_TARGET_SIZE];
+    snprintf(arch, sizeof arch, "%s", request->arch);
+    j.request.arch = arch;
+    for (size_t i = 0; i < count; i++) {
         j.request.lto |= j.request.pieces[i].needs_lto;
+        suit_target(&j.request.pieces[i], arch);
+    }
     kl_arena arena = {0};
     j.names = kl_arena_alloc(&arena, count, sizeof *j.names);
     j.units = kl_arena_alloc(&arena, count, sizeof *j.units);

@@ -16,20 +16,18 @@ kl_request kl_request_for_piece(const kl_request *request, const kl_piece *piece
     return own;
 }
 
-static bool lists(const kl_strings *kernels, const char *name) {
-    char *stem = kl_strndup(name, kl_name_stem_length(name));
-    bool found = false;
-    for (size_t i = 0; stem && !found && i < kernels->count; i++)
-        found = kl_canonical_compare(stem, kernels->items[i]) == KL_SAME;
-    kl_free(stem);
-    return found;
-}
-
+/* A specialisation does not count, since the template is elsewhere. */
 static bool defines(const kl_piece *piece, const char *name) {
     kl_scan scan = {0};
-    bool found = kl_scan_kernels(piece->data, piece->size, &scan) &&
-                 (lists(&scan.templates, name) || lists(&scan.plain, name));
+    char *stem = kl_strndup(name, kl_name_stem_length(name));
+    bool found = false, is_scanned = stem && kl_scan_kernels(piece->data, piece->size, &scan);
+    for (size_t i = 0; is_scanned && i < scan.plain.count; i++)
+        found |= kl_canonical_compare(stem, scan.plain.items[i]) == KL_SAME;
+    for (size_t i = 0; is_scanned && i < scan.declaration_count; i++)
+        found |= scan.declarations[i].has_body &&
+                 kl_canonical_compare(stem, scan.declarations[i].name) == KL_SAME;
     kl_scan_free(&scan);
+    kl_free(stem);
     return found;
 }
 
@@ -44,6 +42,10 @@ static kl_error *find_owner(const kl_request *request, char *name, kl_name_trial
         if (defines(&request->pieces[i], name) && ++definers)
             definer = i;
     }
+    if (definers > 1 && !kl_starts_with(name, "__kl_"))
+        return kl_error_new(KL_ERROR_NOT_FOUND,
+                            "the name is ambiguous: %zu of the sources each define their own",
+                            definers);
     *out = definers ? definer : *out;
     kl_error *err = NULL;
     bool has = sources == 1 || definers == 1;

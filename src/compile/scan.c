@@ -91,12 +91,12 @@ static void read_head(scanner *s) {
     }
 }
 
-static void add_declaration(scanner *s, const char *name, kl_scan *out) {
+static void add_declaration(scanner *s, const char *name, bool has_body, kl_scan *out) {
     kl_scanned_template *added = KL_PUSH(out->declarations, out->declaration_count);
     if (added)
         *added = (kl_scanned_template){kl_format("%s%s", kl_buf_text(&s->scope), name),
                                        kl_strdup(kl_buf_text(&s->head)),
-                                       kl_strdup(kl_buf_text(&s->params))};
+                                       kl_strdup(kl_buf_text(&s->params)), has_body};
     s->scope.failed |= !added || !added->name || !added->head || !added->params;
 }
 
@@ -180,7 +180,7 @@ bool kl_scan_kernels(const char *source, size_t length, kl_scan *out) {
             if (name.size && kl_token_is(token, "{"))
                 kl_strings_addf(list, "%s%s", kl_buf_text(&s.scope), name.data);
             if (name.size && is_template && s.head.size)
-                add_declaration(&s, name.data, out);
+                add_declaration(&s, name.data, kl_token_is(token, "{"), out);
             list->failed |= name.failed;
             kl_buf_free(&name);
         }

@@ -10,6 +10,7 @@ typedef struct kl_scanned_template {
     char *name;
     char *head;   /* what is between the angle brackets */
     char *params; /* and between the parentheses */
+    bool has_body;
 } kl_scanned_template;
 
 /* Names are qualified, as in "ns::k", but for anonymous namespaces. An overloaded name repeats. */

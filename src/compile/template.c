@@ -34,7 +34,24 @@ static kl_template_param parse_param(kl_arena *arena, const char *text) {
         last.kind == KL_TOKEN_WORD && previous.text && !kl_token_is(previous, "::") && !is_pack;
     const char *name = has_name ? kl_arena_copy(arena, last.text, last.length) : NULL;
     const char *fallback = text[length] ? text + length + 1 : is_pack ? "" : NULL;
-    return (kl_template_param){name ? name : "", kl_arena_strdup(arena, fallback), false};
+    return (kl_template_param){name ? name : "", kl_arena_strdup(arena, fallback), false, false};
+}
+
+static bool is_plain(const kl_template *template, const char *fallback) {
+    static const char *const keywords[] = {
+        "bool",   "char", "short", "int",  "long",  "signed", "unsigned", "float",
+        "double", "void", "const", "true", "false", "sizeof", "nullptr",  NULL};
+    kl_lexer lexer = kl_lexer_over(fallback, strlen(fallback));
+    for (kl_token token; (token = kl_lexer_next(&lexer)).kind != KL_TOKEN_END;) {
+        bool is_known =
+            token.kind != KL_TOKEN_WORD || kl_is_digit(*token.text) || is_any(token, keywords);
+        for (size_t i = 0; i < template->param_count; i++)
+            is_known |= kl_token_is(token, template->params[i].name) &&
+                        (!template->params[i].fallback || template->params[i].is_plain);
+        if (!is_known)
+            return false;
+    }
+    return true;
 }
 
 /* The tokens of a function parameter, without qualifiers or namespaces. Empty ones follow them. */
@@ -95,8 +112,11 @@ kl_template kl_template_parse(kl_arena *arena, const kl_scanned_template *declar
                      .params = kl_arena_alloc(arena, head.count, sizeof *t.params),
                      .uses = kl_arena_alloc(arena, params.count, sizeof *t.uses)};
     arena->failed |= head.failed || params.failed;
-    for (; !arena->failed && t.param_count < head.count; t.param_count++)
-        t.params[t.param_count] = parse_param(arena, head.items[t.param_count]);
+    for (; !arena->failed && t.param_count < head.count; t.param_count++) {
+        kl_template_param *param = &t.params[t.param_count];
+        *param = parse_param(arena, head.items[t.param_count]);
+        param->is_plain = param->fallback && is_plain(&t, param->fallback);
+    }
     for (; !arena->failed && t.use_count < params.count; t.use_count++) {
         kl_template_use use = t.uses[t.use_count] = parse_use(arena, &t, params.items[t.use_count]);
         if (use.deduction && use.deduction != KL_DEDUCES_POINTER)
@@ -137,10 +157,22 @@ bool kl_template_merge(kl_template *first, const kl_template *other) {
     if (!kl_equal(first->name, other->name) || first->param_count != other->param_count ||
         first->use_count != other->use_count || !has_same_uses(first, other))
         return false;
-    for (size_t i = 0; i < first->param_count; i++)
-        if (!first->params[i].fallback)
-            first->params[i].fallback = other->params[i].fallback;
+    for (size_t i = 0; i < first->param_count; i++) {
+        kl_template_param *param = &first->params[i];
+        const char *fallback = other->params[i].fallback;
+        if (fallback && (!param->fallback || !kl_equal(param->fallback, fallback)))
+            param->is_plain = false;
+        param->fallback = param->fallback ? param->fallback : fallback;
+    }
     return true;
+}
+
+bool kl_template_param_is_in(const kl_template_param *param, const char *text) {
+    kl_lexer lexer = kl_lexer_over(text, strlen(text));
+    for (kl_token token; (token = kl_lexer_next(&lexer)).kind != KL_TOKEN_END;)
+        if (kl_token_is(token, param->name))
+            return true;
+    return false;
 }
 
 void kl_template_substitute(const kl_template *template, const char *const *values,

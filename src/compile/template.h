@@ -8,6 +8,9 @@ typedef struct kl_template_param {
     const char *name;     /* "" if it has none */
     const char *fallback; /* its default as C++ text, "" for a pack, or NULL */
     bool is_deducible;
+    /* The default means the same wherever it is pasted: it names nothing but other template
+     * parameters, and no other declaration, as under #else, has another. */
+    bool is_plain;
 } kl_template_param;
 
 /* What an array that is passed for a function parameter says of the template parameter T. */
@@ -37,6 +40,9 @@ kl_template kl_template_parse(kl_arena *arena, const kl_scanned_template *declar
 
 /* If both declare one template, gives the first the other's defaults, and returns true. */
 bool kl_template_merge(kl_template *first, const kl_template *other);
+
+/* Whether C++ text names the template parameter. */
+bool kl_template_param_is_in(const kl_template_param *param, const char *text);
 
 /* Appends C++ text with each template parameter replaced by its value, where that is not NULL. */
 void kl_template_substitute(const kl_template *template, const char *const *values,

@@ -111,6 +111,10 @@ static kl_error *find_function(kl_device *device, void *loaded, const char *name
     const kl_cpu_symbol *symbol = kl_cpu_image_find(&m->image, name);
     if (!symbol || !symbol->descriptor)
         return kl_error_new(KL_ERROR_NOT_FOUND, "the module has no kernel %s", name);
+    if (kl_cpu_image_has_twin(&m->image, symbol))
+        return kl_error_new(KL_ERROR_NOT_FOUND,
+                            "two sources each define a static kernel of that name, and the cpu "
+                            "device cannot tell them apart\n  fix: rename one");
     kl_cpu_entry *entry = &m->entries[symbol - m->image.symbols];
     unsigned long bound = entry->descriptor->max_threads;
     out->handle = entry;

@@ -68,7 +68,17 @@ static kl_error *damaged_container(size_t offset) {
     return kl_error_new(KL_ERROR_FORMAT, "the fatbin at byte %zu is truncated or damaged", offset);
 }
 
-/* Containers, with nothing but zeros between them. */
+/* Where bytes stop being containers with nothing but zeros between them, or SIZE_MAX. */
+static size_t find_fault(kl_reader bytes) {
+    for (size_t at = 0; at < bytes.size;) {
+        kl_reader entries = kl_fatbin_entries_at(&bytes, at);
+        if (entries.failed && bytes.data[at])
+            return at;
+        at += entries.failed ? 1 : KL_FATBIN_HEADER_SIZE + entries.size;
+    }
+    return bytes.failed ? 0 : SIZE_MAX;
+}
+
 static kl_error *read_fatbin(reading *r, kl_reader file) {
     for (size_t at = 0, size; at < file.size; at += size)
         if (!(size = file.data[at] ? add_container(r, &file, at, (kl_group){0}) : 1))
@@ -89,18 +99,6 @@ static kl_error *read_lone_image(reading *r, kl_reader file) {
     return err;
 }
 
-/* Each object from nvcc -dc calls a function that the device link defines. */
-static bool is_device_linked(const kl_elf *elf) {
-    kl_elf_symbols symbols = kl_elf_symbol_table(elf, SHT_DYNSYM);
-    for (size_t i = 0; i < symbols.count; i++) {
-        Elf64_Sym symbol;
-        const char *name = kl_elf_symbol_at(&symbols, i, &symbol);
-        if (symbol.st_shndx == SHN_UNDEF && kl_starts_with(name, "__cudaRegisterLinkedBinary"))
-            return false;
-    }
-    return elf->header.e_type != ET_REL;
-}
-
 static bool holds(const kl_reader *section, const char *address) {
     return section->data && address >= section->data && address < section->data + section->size;
 }
@@ -119,19 +117,20 @@ static kl_error *read_host_file(reading *r, kl_reader file) {
         if (!kl_elf_section_named(&elf, names[i], &section) || !section.header.sh_size)
             continue;
         sections[i] = section.data;
-        if (kl_fatbin_entries_at(&section.data, 0).failed)
-            return damaged_container(section.header.sh_offset);
+        size_t fault = find_fault(section.data);
+        if (fault != SIZE_MAX)
+            return damaged_container(section.header.sh_offset + fault);
     }
-    bool is_linked = sections[1].data && is_device_linked(&elf);
     for (size_t at = 0, step; at < file.size; at += step) {
         size_t span = file.size - at < WINDOW ? file.size - at : WINDOW;
         const char *found = memmem(file.data + at, span, KL_FATBIN_MAGIC, 8);
         step = found ? (size_t)(found - file.data) - at : span < WINDOW ? span : span - 7;
         if (found) {
             bool is_relocatable = holds(&sections[1], found);
-            size_t size = add_container(r, &file, at + step,
-                                        (kl_group){.is_relocatable = is_relocatable,
-                                                   .is_linked_later = is_relocatable && is_linked});
+            size_t size =
+                add_container(r, &file, at + step,
+                              (kl_group){.is_relocatable = is_relocatable,
+                                         .is_in_linked_file = elf.header.e_type != ET_REL});
             if (!size && (is_relocatable || holds(&sections[0], found)))
                 return damaged_container(at + step);
             step += size ? size : 1;
@@ -172,6 +171,8 @@ kl_error *kl_binary_read(const void *data, size_t size, const kl_mapping *mappin
         err = read_archive(&r, file);
     else if (starts_with(data, size, ELFMAG, SELFMAG))
         err = read_host_file(&r, file);
+    else if (starts_with(data, size, "!<thin>", 7))
+        err = kl_error_new(KL_ERROR_FORMAT, "it is a thin archive; give the list of its members");
     else
         err = kl_error_new(KL_ERROR_FORMAT, "expected PTX, a cubin, a fatbin, or an object or "
                                             "library from nvcc, and it is none of those");

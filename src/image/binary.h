@@ -8,10 +8,10 @@
 
 /* The code of one source file, or of one device link, for one or more GPUs. */
 typedef struct kl_group {
-    kl_reader bytes;      /* a whole fatbin container, or the lone cubin or PTX */
-    size_t first, count;  /* of the binary's images */
-    bool is_relocatable;  /* it is from nvcc -dc; a lone image or fatbin may be so without this */
-    bool is_linked_later; /* the same code, linked, is in another group */
+    kl_reader bytes;        /* a whole fatbin container, or the lone cubin or PTX */
+    size_t first, count;    /* of the binary's images */
+    bool is_relocatable;    /* it is from nvcc -dc; a lone image or fatbin may be so without this */
+    bool is_in_linked_file; /* a library or program, rather than an object */
 } kl_group;
 
 typedef struct kl_binary {

@@ -28,7 +28,8 @@ typedef struct kl_code {
     char variant;          /* 'a' for sm_90a, 'f' for sm_100f, else 0 */
     unsigned major, minor; /* the version of the PTX, or of the cubin's ABI */
     bool needs_link;       /* it is relocatable, or uses what another file defines */
-    size_t size;           /* without what follows it, such as padding */
+    bool has_more; /* data or functions, on which a kernel may depend besides its own body */
+    size_t size;   /* without what follows it, such as padding */
     kl_code_kernel *kernels;
     size_t kernel_count;
     kl_code_variable *variables; /* without the compiler's own, such as string literals */

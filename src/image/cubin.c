@@ -20,6 +20,7 @@ enum {
     FORMAT_PAYLOAD = 4,
     PARAM = 0x17,       /* size = word >> 18 */
     LARGE_PARAM = 0x45, /* size = word & 0xffff; used once the parameters pass about 4 KB */
+    PARAM_BYTES = 0x19,
     REGISTERS = 0x2f,
     ARCH_SPECIFIC = 9,         /* in .nv.compat */
     OLD_ARCH_SPECIFIC = 0x800, /* in the header's flags, before ABI version 8 */
@@ -42,14 +43,22 @@ static bool next_record(kl_reader *info, record *out) {
     return !info->failed;
 }
 
-static bool next_param(kl_reader *info, size_t *ordinal, size_t *size) {
+static size_t find_param_bytes(kl_reader info) {
+    for (record r; next_record(&info, &r);)
+        if (r.attribute == PARAM_BYTES)
+            return r.value;
+    return SIZE_MAX;
+}
+
+/* A parameter must lie within the bytes that they all have. */
+static bool next_param(kl_reader *info, size_t bytes, size_t *ordinal, size_t *size) {
     for (record r; next_record(info, &r);) {
         if (r.attribute != PARAM && r.attribute != LARGE_PARAM)
             continue;
         *ordinal = kl_reader_uint_at(&r.payload, 4, 2);
         uint64_t word = kl_reader_uint_at(&r.payload, 8, 4);
         *size = r.attribute == PARAM ? word >> 18 : word & 0xffff;
-        info->failed |= r.payload.size < 12;
+        info->failed |= r.payload.size < 12 || kl_reader_uint_at(&r.payload, 6, 2) + *size > bytes;
         return !info->failed;
     }
     return false;
@@ -60,20 +69,21 @@ static kl_error *damaged(const char *what, const char *name) {
 }
 
 static kl_error *read_params(kl_arena *arena, kl_reader info, kl_code_kernel *kernel) {
-    size_t ordinal, size;
-    for (kl_reader counting = info; next_param(&counting, &ordinal, &size);)
+    size_t ordinal, size, bytes = find_param_bytes(info);
+    for (kl_reader counting = info; next_param(&counting, bytes, &ordinal, &size);)
         kernel->param_count++;
     kernel->param_sizes = kl_arena_alloc(arena, kernel->param_count, sizeof(size_t));
     if (!kernel->param_sizes)
         return kl_error_no_memory();
-    while (next_param(&info, &ordinal, &size)) {
+    while (next_param(&info, bytes, &ordinal, &size)) {
         if (ordinal < kernel->param_count && !kernel->param_sizes[ordinal])
             kernel->param_sizes[ordinal] = size;
         else
             info.failed = true;
     }
-    return info.failed || !info.data ? damaged("it does not describe the kernel ", kernel->symbol)
-                                     : NULL;
+    return info.failed || !info.size || !kernel->body.size
+               ? damaged("it does not describe the kernel ", kernel->symbol)
+               : NULL;
 }
 
 bool kl_is_compilers_variable(const char *symbol) {
@@ -114,10 +124,22 @@ static bool note_extent(reading *r, uint64_t offset, uint64_t size) {
 
 static bool has_valid_relocations(const reading *r, const kl_elf_section *section) {
     size_t step = section->header.sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
+    kl_elf_section target;
+    if (section->data.size % step || !kl_elf_section_at(&r->elf, section->header.sh_info, &target))
+        return false;
     for (size_t at = 0; at < section->data.size; at += step)
-        if (ELF64_R_SYM(kl_reader_uint_at(&section->data, at + 8, 8)) >= r->symbols.count)
+        if (kl_reader_uint_at(&section->data, at, 8) >= target.header.sh_size ||
+            ELF64_R_SYM(kl_reader_uint_at(&section->data, at + 8, 8)) >= r->symbols.count)
             return false;
-    return section->data.size % step == 0 && section->header.sh_info < r->elf.section_count;
+    return true;
+}
+
+/* Memory that starts empty has a type of NVIDIA's own in relocatable code. */
+static bool takes_room(const kl_elf_section *section) {
+    const Elf64_Shdr *header = &section->header;
+    return header->sh_type != SHT_NOBITS &&
+           (header->sh_type <= INFO_SECTION || !(header->sh_flags & SHF_WRITE) ||
+            strstr(section->name, ".init"));
 }
 
 static kl_error *read_file_info(reading *r, kl_reader info) {
@@ -131,15 +153,13 @@ static kl_error *read_file_info(reading *r, kl_reader info) {
     return info.failed ? damaged("there is no sense in ", ".nv.info") : NULL;
 }
 
-/* The driver is told no size, so nothing may point past the end. Sections of NVIDIA's own types
- * may take no room in the file. */
+/* The driver is told no size, so nothing may point past the end. */
 static kl_error *read_section(reading *r, size_t index, kl_elf_section section) {
     const Elf64_Shdr *header = &section.header;
     size_t count = r->elf.section_count;
     if (!kl_reader_string_at(&r->elf.section_names, header->sh_name))
         return damaged("a section has no name", "");
-    if (header->sh_type != SHT_NOBITS && header->sh_type <= INFO_SECTION &&
-        !note_extent(r, header->sh_offset, header->sh_size))
+    if (takes_room(&section) && !note_extent(r, header->sh_offset, header->sh_size))
         return damaged("it ends before the end of the section ", section.name);
     bool relocates = header->sh_type == SHT_REL || header->sh_type == SHT_RELA;
     if (header->sh_link >= count || (relocates && !has_valid_relocations(r, &section)))
@@ -147,7 +167,7 @@ static kl_error *read_section(reading *r, size_t index, kl_elf_section section) 
 
     section_facts *own = &r->sections[index];
     section_facts *code = &r->sections[header->sh_info < count ? header->sh_info : 0];
-    own->data = section.data;
+    own->data = takes_room(&section) ? section.data : (kl_reader){0};
     own->holds_variables =
         kl_starts_with(section.name, ".nv.global") || kl_starts_with(section.name, ".nv.constant");
     if (kl_starts_with(section.name, ".text.") && !own->registers)
@@ -197,6 +217,11 @@ static kl_error *read_symbol(reading *r, size_t index) {
         return NULL;
     const section_facts *section = &r->sections[symbol.st_shndx];
     unsigned type = ELF64_ST_TYPE(symbol.st_info);
+    if (section->data.size && symbol.st_value > section->data.size)
+        return damaged("a symbol lies outside its section: ", name);
+    r->code.has_more |= type == STT_FUNC ? !(symbol.st_other & KERNEL_FLAG) && !symbol.st_value
+                                         : section->holds_variables && type != STT_SECTION &&
+                                               symbol.st_size && !kl_starts_with(name, "_param");
     if (type == STT_FUNC && symbol.st_other & KERNEL_FLAG) {
         kl_code_kernel *kernel = &r->code.kernels[r->code.kernel_count++];
         *kernel = (kl_code_kernel){.symbol = name,

@@ -190,6 +190,7 @@ static void read_function(parser *p, bool is_extern) {
         if (is(p, "("))
             skip_group(p, '(', ')');
     p->code.needs_link |= is_extern && !is_system_call(p);
+    p->code.has_more = true;
     read_body(p);
 }
 
@@ -197,6 +198,7 @@ static void read_variable(parser *p, bool is_extern) {
     kl_code_variable variable = read_declaration(p);
     skip_statement(p);
     p->code.needs_link |= is_extern;
+    p->code.has_more = true;
     if (is_extern || kl_is_compilers_variable(variable.symbol))
         return;
     kl_code_variable *slot = KL_PUSH(p->code.variables, p->code.variable_count);

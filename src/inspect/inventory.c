@@ -44,7 +44,12 @@ static void describe(job *j, const kl_code_kernel *kernel, const kl_note *note,
     out->symbol = kl_arena_strdup(arena, kernel->symbol);
     arena->failed |= name.failed;
     const char *wanted = j->opts->name;
-    if (!wanted || kl_text_mentions(kl_buf_text(&name), wanted) || strstr(kernel->symbol, wanted)) {
+    bool is_wanted =
+        !wanted || kl_text_mentions(kl_buf_text(&name), wanted) || strstr(kernel->symbol, wanted);
+    for (size_t i = 0; !is_wanted && i < note->name_count; i++)
+        is_wanted = kl_equal(note->names[i].symbol, kernel->symbol) &&
+                    kl_text_mentions(note->names[i].name, wanted);
+    if (is_wanted) {
         out->name = kl_arena_strdup(arena, kl_buf_text(&name));
         const kl_signature *noted = kl_note_signature(note, kernel->symbol);
         if (noted)

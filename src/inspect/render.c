@@ -106,20 +106,19 @@ static void add_line(kl_buf *out, const char *indent, const char *text) {
 
 /* A line for each target. */
 static void summarize_images(const kl_inventory *inventory, kl_buf *out) {
+    const kl_listed_image *end = inventory->images + inventory->image_count;
     for (const kl_fatbin_entry *done = NULL, *next;; done = next) {
-        size_t count = 0, size = 0;
         next = NULL;
-        for (size_t i = 0; i < inventory->image_count; i++) {
-            const kl_fatbin_entry *entry = &inventory->images[i].entry;
-            if (done && kl_image_compare_targets(entry, done) <= 0)
-                continue;
-            if (!next || kl_image_compare_targets(entry, next) < 0)
-                next = entry, count = size = 0;
-            if (kl_image_compare_targets(entry, next) == 0)
-                count++, size += entry->unpacked_size;
-        }
+        for (const kl_listed_image *image = inventory->images; image < end; image++)
+            if ((!done || kl_image_compare_targets(&image->entry, done) > 0) &&
+                (!next || kl_image_compare_targets(&image->entry, next) < 0))
+                next = &image->entry;
         if (!next)
             return;
+        size_t count = 0, size = 0;
+        for (const kl_listed_image *image = inventory->images; image < end; image++)
+            if (kl_image_compare_targets(&image->entry, next) == 0 && ++count)
+                size += image->entry.unpacked_size;
         char target[KL_TARGET_SIZE];
         kl_buf_printf(out, "  %-12s %-6s %zu image%s, ", kl_image_target(next, target),
                       kind_of(next), count, plural(count));

@@ -19,8 +19,10 @@ typedef struct candidate {
     const kl_other_name *other_names;
     unsigned rank;
     size_t order;
-    bool is_shared;   /* an instance of a template, which C++ says is the same everywhere */
-    kl_digest digest; /* of its instructions, unless it is shared */
+    const kl_opened *file;
+    bool is_local;
+    bool is_its_body; /* nothing but its instructions could tell it from another of its name */
+    kl_digest digest; /* of those */
 } candidate;
 
 typedef struct job {
@@ -30,8 +32,10 @@ typedef struct job {
     kl_buf storage;
     candidate *candidates;
     size_t candidate_count;
-    size_t fitting, unfitting;     /* groups */
-    const kl_fatbin_entry *newest; /* of the images in use */
+    const kl_opened *file;
+    bool has_unlinked_kernels, has_linked_twins; /* in the file's relocatable groups */
+    size_t fitting, unfitting;                   /* groups */
+    const kl_fatbin_entry *newest;               /* of the images in use */
 } job;
 
 static void list_archs(job *j) {
@@ -59,14 +63,15 @@ static kl_error *add_candidates(job *j, const kl_code *code, const kl_note *note
         candidate *c = KL_PUSH(j->candidates, j->candidate_count);
         if (!c)
             return kl_error_no_memory();
-        *c = (candidate){&program->kernels[i],
-                         part,
-                         NULL,
-                         kl_image_rank(&part->first.image),
-                         j->candidate_count,
-                         .is_shared = !kernel->is_local && kl_symbol_is_instance(kernel->symbol)};
-        if (!c->is_shared)
-            c->digest = kl_sha256(kernel->body.data ? kernel->body.data : "", kernel->body.size);
+        bool is_one_definition = !kernel->is_local && kl_symbol_is_instance(kernel->symbol);
+        *c = (candidate){.info = &program->kernels[i],
+                         .part = part,
+                         .rank = kl_image_rank(&part->first.image),
+                         .order = j->candidate_count,
+                         .file = j->file,
+                         .is_local = kernel->is_local,
+                         .is_its_body = is_one_definition || !code->has_more,
+                         .digest = kl_sha256(kernel->body.data, kernel->body.size)};
         for (size_t n = 0; n < note->name_count; n++) {
             kl_other_name *name = kl_equal(note->names[n].symbol, kernel->symbol)
                                       ? kl_arena_alloc(&j->module->arena, 1, sizeof *name)
@@ -115,11 +120,6 @@ static void note_use(job *j, const kl_fatbin_entry *image) {
         j->newest = image;
 }
 
-static kl_error *add_piece(job *j, const kl_opened *input, const kl_group *group, bool needs_lto) {
-    kl_piece piece = {input->path, group->bytes.data, group->bytes.size, false, needs_lto};
-    return kl_module_add_piece(j->module, piece) ? NULL : kl_error_no_memory();
-}
-
 static const kl_fatbin_entry *find_lto(const job *j, const kl_binary *binary,
                                        const kl_group *group) {
     for (size_t i = group->first; i < group->first + group->count; i++)
@@ -129,14 +129,26 @@ static const kl_fatbin_entry *find_lto(const job *j, const kl_binary *binary,
     return NULL;
 }
 
-static kl_error *add_group(job *j, const kl_opened *input, const kl_group *group, bool must_link) {
+/* A library that was device-linked keeps the relocatable code too. */
+static void look_for_twins(job *j, const kl_code *code) {
+    j->has_unlinked_kernels |= code->kernel_count != 0;
+    for (size_t i = 0; i < code->kernel_count; i++)
+        for (size_t n = 0; !j->has_linked_twins && n < j->candidate_count; n++)
+            j->has_linked_twins = j->candidates[n].file == j->file &&
+                                  kl_equal(j->candidates[n].info->symbol, code->kernels[i].symbol);
+}
+
+/* What needs a link though it is among a library's finished code is the library's to complete, as
+ * with a user's callbacks. */
+static kl_error *add_group(job *j, const kl_group *group, bool must_link) {
+    const kl_binary *binary = &j->file->binary;
     kl_part *part = NULL;
     kl_error *err = NULL;
     size_t before = j->fitting;
-    bool links = must_link || group->is_relocatable;
+    bool links = must_link || group->is_relocatable,
+         may_link = group->is_relocatable || !group->is_in_linked_file;
     for (size_t i = 0; !err && i < j->arch_count; i++) {
-        const kl_fatbin_entry *image =
-            kl_binary_choose(&input->binary, group, kl_arch_number(j->archs[i]));
+        const kl_fatbin_entry *image = kl_binary_choose(binary, group, kl_arch_number(j->archs[i]));
         if (!image)
             continue;
         note_use(j, image);
@@ -148,13 +160,18 @@ static kl_error *add_group(job *j, const kl_opened *input, const kl_group *group
             err = add_build(
                 j, bytes, &code,
                 (kl_build){.image = *image, .arch = j->archs[i] ? j->archs[i] : "no GPU"}, &part);
+        else if (!err && may_link)
+            look_for_twins(j, &code);
         kl_arena_free(&scratch);
     }
-    const kl_fatbin_entry *lto = j->fitting == before ? find_lto(j, &input->binary, group) : NULL;
+    const kl_fatbin_entry *lto =
+        j->fitting == before && may_link ? find_lto(j, binary, group) : NULL;
     if (lto)
         note_use(j, lto);
-    if (!err && j->fitting > before && (links || lto))
-        err = add_piece(j, input, group, lto != NULL);
+    kl_piece piece = {j->file->path, group->bytes.data, group->bytes.size, false, lto != NULL};
+    if (!err && j->fitting > before && (links || lto) && may_link &&
+        !kl_module_add_piece(j->module, piece))
+        err = kl_error_no_memory();
     j->unfitting += j->fitting == before;
     return err;
 }
@@ -173,13 +190,23 @@ static kl_error *refuse_arch(const job *j, const char *targets) {
 
 static kl_error *add_file(job *j, const kl_opened *input, bool must_link) {
     kl_error *err = NULL;
+    kl_request *request = &j->module->request;
+    size_t unshed = 0, pieces = request->piece_count, candidates = j->candidate_count;
+    j->file = input;
     j->fitting = j->unfitting = 0;
-    size_t unshed = 0;
-    for (size_t i = 0; !err && i < input->binary.group_count; i++) {
-        const kl_group *group = &input->binary.groups[i];
-        err = group->is_linked_later ? NULL : add_group(j, input, group, must_link);
-        kl_file_shed_after(&input->mapping, group->bytes.size, &unshed);
+    j->has_unlinked_kernels = j->has_linked_twins = false;
+    for (int is_relocatable = 0; is_relocatable <= 1; is_relocatable++) {
+        for (size_t i = 0; !err && i < input->binary.group_count; i++) {
+            const kl_group *group = &input->binary.groups[i];
+            if (group->is_relocatable != is_relocatable || (is_relocatable && j->has_linked_twins))
+                continue;
+            err = add_group(j, group, must_link);
+            kl_file_shed_after(&input->mapping, group->bytes.size, &unshed);
+        }
     }
+    bool is_finished = input->binary.groups->is_in_linked_file && j->candidate_count > candidates;
+    if (j->has_linked_twins || (is_finished && !j->has_unlinked_kernels))
+        request->piece_count = pieces;
     if (!err && j->unfitting) {
         kl_buf targets = {0};
         kl_binary_add_targets(&input->binary, &targets);
@@ -208,19 +235,24 @@ static int by_symbol(const void *left, const void *right) {
     return a->order < b->order ? -1 : 1;
 }
 
-/* Of the kernels with one symbol, the best image's is taken. One that differs from it though it is
- * for the same GPU is another kernel, as two files' static ones are, and so makes its name
- * ambiguous.
- */
+/* The host's linker makes one kernel of all that a file has under a public symbol. Static ones, and
+ * those of different files, are one only if nothing can tell them apart. */
+static bool is_same_kernel(const candidate *a, const candidate *b) {
+    return (a->file == b->file && !a->is_local && !b->is_local) ||
+           (a->is_its_body && b->is_its_body && !memcmp(&a->digest, &b->digest, sizeof a->digest));
+}
+
+/* Of one kernel's images the best is taken. Different kernels of one name make it ambiguous. */
 static kl_error *adopt_candidates(job *j) {
-    if (j->candidates)
-        qsort(j->candidates, j->candidate_count, sizeof *j->candidates, by_symbol);
+    if (!j->candidates)
+        return NULL;
+    qsort(j->candidates, j->candidate_count, sizeof *j->candidates, by_symbol);
     const candidate *best = NULL;
     for (size_t i = 0; i < j->candidate_count; i++) {
         const candidate *c = &j->candidates[i];
         if (!best || !kl_equal(best->info->symbol, c->info->symbol))
             best = c;
-        else if (c->rank != best->rank || !memcmp(&c->digest, &best->digest, sizeof c->digest))
+        else if (is_same_kernel(best, c))
             continue;
         kl_kernel *kernel = kl_module_adopt(j->module, c->part, c->info);
         if (!kernel)

@@ -24,20 +24,45 @@ static bool sources_mention(const kl_module *module, const char *word) {
     return false;
 }
 
+/* Whether the source itself specialises or instantiates the template with this argument. */
+static bool has_instance(const job *j, size_t param, const char *type) {
+    const kl_module *module = j->family->module;
+    bool found = false;
+    for (size_t i = 0; !found && i < module->kernel_count; i++) {
+        const kl_kernel *kernel = module->kernels[i];
+        kl_strings arguments = {0};
+        if (kernel->is_original &&
+            kl_canonical_compare_start(j->template->name, kernel->name) == KL_SAME)
+            kl_name_add_arguments(kernel->name, &arguments);
+        found = param < arguments.count && kl_equal(arguments.items[param], type);
+        kl_strings_free(&arguments);
+    }
+    return found;
+}
+
 /* Where C++ has several types for a dtype, the one that the source uses is taken, since it may have
  * overloads or specialisations for just that one. NULL if there is none. */
-static const char *spell(job *j, kl_dtype dtype, kl_deduction deduction) {
+static const char *spell(job *j, kl_dtype dtype, const kl_template_use *use) {
+    static const char *const twins[][2] = {
+        {"long long", "long"}, {"unsigned long long", "unsigned long"}, {"signed char", "char"}};
+    kl_deduction deduction = use->deduction;
     const kl_module *module = j->family->module;
     bool is_complex = dtype.code == KL_DTYPE_COMPLEX;
     const char *type = kl_dtype_cuda_name(
         is_complex ? (kl_dtype){KL_DTYPE_FLOAT, dtype.bits / 2, dtype.lanes} : dtype);
     if (!type || deduction == KL_DEDUCES_COMPONENT)
         return is_complex ? type : NULL;
+    for (size_t i = 0; i < KL_COUNT(twins); i++)
+        for (size_t n = 0; n < 2 && kl_equal(type, twins[i][0]); n++)
+            if (has_instance(j, use->param, twins[i][n]))
+                return twins[i][n];
     const char *alias = dtype.code == KL_DTYPE_INT ? "int64_t" : "uint64_t";
     if (kl_dtype_is_integer(dtype) && dtype.bits == 64 && sources_mention(module, alias))
         type = kl_arena_format(&j->arena, "%s%s",
                                sources_mention(module, "cuda::std::int64_t") ? "cuda::std::" : "",
                                alias);
+    else if (is_complex && dtype.bits > 32 && sources_mention(module, "cuComplex.h"))
+        type = dtype.bits == 64 ? "float2" : "double2";
     else if (is_complex)
         type = kl_arena_format(&j->arena, "%s::complex<%s>",
                                sources_mention(module, "thrust/complex.h") ? "thrust" : "cuda::std",
@@ -89,7 +114,7 @@ static kl_error *take_from_arrays(job *j) {
         if (!use->deduction || use->param < j->family->given_count ||
             j->args[i].kind != KL_ARG_TENSOR || !j->args[i].as.tensor)
             continue;
-        const char *type = spell(j, j->args[i].as.tensor->dtype, use->deduction);
+        const char *type = spell(j, j->args[i].as.tensor->dtype, use);
         if (type && j->values[use->param] && !kl_equal(type, j->values[use->param]))
             return refuse_disagreement(j, use->param, i);
         if (type && !j->values[use->param]) {
@@ -100,28 +125,46 @@ static kl_error *take_from_arrays(job *j) {
     return NULL;
 }
 
-/* Defaults at the end are left to the compiler, which reads them in their own scope. */
-static kl_error *write_name(job *j, kl_buf *name) {
+/* Only the compiler knows what other defaults mean. */
+static kl_error *take_plain_defaults(job *j) {
     const kl_template *template = j->template;
-    size_t written = template->param_count;
-    while (written && !j->values[written - 1])
-        written--;
-    kl_buf_printf(name, "%s<", template->name);
     for (size_t i = 0; i < template->param_count; i++) {
         if (!j->values[i] && !template->params[i].fallback)
             return refuse_unknown(j, i);
-        if (!j->values[i]) {
-            kl_buf value = {0};
-            kl_template_substitute(template, j->values, template->params[i].fallback, &value);
-            j->values[i] = kl_arena_strdup(&j->arena, kl_buf_text(&value));
-            name->failed |= value.failed || !j->values[i];
-            kl_buf_free(&value);
-        }
-        if (i < written && j->values[i])
-            kl_buf_printf(name, "%s%s", i ? ", " : "", j->values[i]);
+        if (j->values[i] || !template->params[i].is_plain)
+            continue;
+        kl_buf value = {0};
+        kl_template_substitute(template, j->values, template->params[i].fallback, &value);
+        j->values[i] = value.failed ? NULL : kl_arena_strdup(&j->arena, kl_buf_text(&value));
+        kl_buf_free(&value);
+        if (!j->values[i])
+            return kl_error_no_memory();
     }
-    kl_buf_putc(name, '>');
     return NULL;
+}
+
+/* The name has the arguments up to the last that was given or deduced. If the compiler must supply
+ * one before that, it stops there, and the parameter types let the compiler deduce the rest. */
+static kl_error *write_name(job *j, kl_buf *name, kl_buf *params) {
+    const kl_template *template = j->template;
+    size_t wanted = template->param_count, written = 0;
+    while (wanted && !j->values[wanted - 1])
+        wanted--;
+    kl_error *err = take_plain_defaults(j);
+    kl_buf_printf(name, "%s<", template->name);
+    for (; written < wanted && j->values[written]; written++)
+        kl_buf_printf(name, "%s%s", written ? ", " : "", j->values[written]);
+    kl_buf_putc(name, '>');
+    bool needs_types = written < wanted || j->family->template_count > 1;
+    for (size_t i = 0; !err && needs_types && i < template->use_count; i++) {
+        for (size_t n = 0; !err && n < template->param_count; n++)
+            if (!j->values[n] &&
+                kl_template_param_is_in(&template->params[n], template->uses[i].text))
+                err = refuse_unknown(j, n);
+        kl_buf_puts(params, i ? ", " : "");
+        kl_template_substitute(template, j->values, template->uses[i].text, params);
+    }
+    return err;
 }
 
 kl_error *kl_deduce(const kl_family *family, const kl_template *template, const kl_arg *args,
@@ -133,11 +176,7 @@ kl_error *kl_deduce(const kl_family *family, const kl_template *template, const 
         j.values[i] = family->given[i];
     kl_error *err = j.arena.failed ? kl_error_no_memory() : take_from_arrays(&j);
     if (!err)
-        err = j.arena.failed ? kl_error_no_memory() : write_name(&j, name);
-    for (size_t i = 0; !err && i < template->use_count; i++) {
-        kl_buf_puts(params, i ? ", " : "");
-        kl_template_substitute(template, j.values, template->uses[i].text, params);
-    }
+        err = j.arena.failed ? kl_error_no_memory() : write_name(&j, name, params);
     kl_arena_free(&j.arena);
     return err;
 }

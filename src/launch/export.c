@@ -3,21 +3,46 @@
 #include "base/text.h"
 #include "compile/note.h"
 #include "launch/module.h"
+#include "symbol/canonical.h"
 
 #include <stdlib.h>
+
+/* "k<float>" for a kernel k<float, 4> that was asked for as k<real>; NULL if the name leaves
+ * nothing to defaults. */
+static const char *shorten(kl_arena *arena, const char *asked, const char *whole) {
+    kl_strings given = {0}, all = {0};
+    kl_name_add_arguments(asked, &given);
+    kl_name_add_arguments(whole, &all);
+    kl_buf text = {0};
+    kl_buf_printf(&text, "%.*s<", (int)kl_name_stem_length(whole), whole);
+    for (size_t i = 0; i < given.count && i < all.count; i++)
+        kl_buf_printf(&text, "%s%s", i ? ", " : "", all.items[i]);
+    const char *name =
+        given.count < all.count && !text.failed ? kl_arena_format(arena, "%s>", text.data) : NULL;
+    kl_buf_free(&text);
+    kl_strings_free(&given);
+    kl_strings_free(&all);
+    return name;
+}
 
 static kl_error *add_noted_code(kl_module *module, const kl_request *request, kl_buf *out) {
     kl_program program = {0};
     kl_error *err = kl_module_run_compiler(module, request, &program);
     kl_noted_name *names =
-        err ? NULL : kl_arena_alloc(&program.arena, module->alias_count, sizeof *names);
+        err ? NULL : kl_arena_alloc(&program.arena, 2 * module->alias_count, sizeof *names);
     size_t count = 0;
     for (size_t i = 0; names && i < module->alias_count; i++) {
         const kl_alias *alias = &module->aliases[i];
         const kl_kernel_info *kernel =
             alias->kernel->symbol ? kl_program_kernel(&program, alias->kernel->symbol) : NULL;
-        if (kernel && !alias->signature && !kl_starts_with(alias->name, "static_cast"))
-            names[count++] = (kl_noted_name){alias->name, kernel->symbol};
+        if (!kernel || alias->signature || kl_starts_with(alias->name, "static_cast"))
+            continue;
+        names[count++] = (kl_noted_name){alias->name, kernel->symbol};
+        const char *brief = strchr(alias->name, '(')
+                                ? NULL
+                                : shorten(&program.arena, alias->name, alias->kernel->name);
+        if (brief && !kl_equal(brief, alias->name))
+            names[count++] = (kl_noted_name){brief, kernel->symbol};
     }
     if (!err && !program.kernel_count && !program.variable_count)
         err = kl_error_new(KL_ERROR_NOT_FOUND,
@@ -85,7 +110,8 @@ kl_error *kl_module_export(kl_module *module, const kl_strings *archs, kl_export
                 "%s is finished code; expected source, or relocatable code from nvcc -dc",
                 request.path);
     }
-    if (module->parts->next) /* one part's own order finds its compile in the cache */
+    if (module->parts &&
+        module->parts->next) /* one part's own order finds its compile in the cache */
         kl_strings_sort_unique(&request.names);
     for (size_t i = 0; !err && i < archs->count; i++)
         err = kl_arch_check(archs->items[i]);

@@ -37,7 +37,7 @@ static bool is_open(const kl_template *template, size_t given, bool has_argument
     return any;
 }
 
-kl_error *kl_family_of_templates(kl_query *q, kl_kernel **out) {
+kl_error *kl_family_of_templates(kl_query *q, kl_kernels plain, kl_kernel **out) {
     kl_arena *arena = &q->module->arena;
     kl_strings given = {0};
     kl_name_add_arguments(q->name, &given);
@@ -48,14 +48,15 @@ kl_error *kl_family_of_templates(kl_query *q, kl_kernel **out) {
     }
     kl_error *err = given.failed ? kl_error_no_memory() : NULL;
     if (!err && open && (open == possible || !q->has_arguments)) {
-        kl_family family = {.templates = q->templates,
+        kl_family family = {.instances = plain,
+                            .templates = q->templates,
                             .template_count = q->template_count,
                             .given = kl_arena_alloc(arena, given.count, sizeof(char *)),
                             .given_count = given.count};
         for (size_t i = 0; family.given && i < given.count; i++)
             family.given[i] = kl_arena_strdup(arena, given.items[i]);
         err = new_family(q, q->templates->name, strlen(q->templates->name), family, out);
-        kl_arena_adopt(arena, &q->scratch); /* it holds the templates */
+        kl_arena_adopt(arena, &q->scratch); /* it holds the lists */
     }
     kl_strings_free(&given);
     return err;
@@ -105,6 +106,28 @@ static kl_error *refuse(const kl_family *family, const kl_arg *args, size_t coun
     return kl_error_from_buf(is_ambiguous ? KL_ERROR_NOT_FOUND : KL_ERROR_ARGUMENT, &text);
 }
 
+/* Whether C++ would take this one of kernels that fit equally: it is no template, or a name that it
+ * was compiled by left to defaults all in which they differ. */
+static bool is_preferred(const kl_kernel *kernel, kl_kernels tied) {
+    bool found = !kl_ends_with(kernel->name, ">");
+    for (const kl_other_name *name = kernel->other_names; !found && name; name = name->next) {
+        found = true;
+        for (size_t i = 0; i < tied.count; i++)
+            found &= kl_canonical_compare_start(name->text, tied.items[i]->name) != KL_UNLIKE;
+    }
+    return found;
+}
+
+static void break_tie(kl_kernels *tied) {
+    kl_kernel *winner = NULL;
+    size_t count = 0;
+    for (size_t i = 0; tied->count > 1 && i < tied->count; i++)
+        if (is_preferred(tied->items[i], *tied) && ++count)
+            winner = tied->items[i];
+    if (count == 1)
+        *tied = (kl_kernels){memcpy(tied->items, &winner, sizeof winner), 1};
+}
+
 /* The kernel that the arrays fit best. If only one has as many parameters, it is left to refuse
  * them itself. One that fits only because its types are unknown is not chosen over any other. */
 static kl_error *pick(const kl_family *family, kl_kernels all, const kl_arg *args, size_t count,
@@ -124,6 +147,8 @@ static kl_error *pick(const kl_family *family, kl_kernels all, const kl_arg *arg
             best.items[best.count++] = all.items[i];
     }
     kl_error *err = NULL;
+    if (top)
+        break_tie(&best);
     if (best.count == 1 && top)
         *out = best.items[0];
     else if (rivals != 1)
@@ -139,8 +164,7 @@ static kl_error *instantiate(const kl_family *family, const kl_template *templat
     if (!err && (name.failed || params.failed))
         err = kl_error_no_memory();
     if (!err)
-        err = kl_module_find_whole(family->module, name.data,
-                                   family->template_count > 1 ? kl_buf_text(&params) : NULL, out);
+        err = kl_module_find_whole(family->module, name.data, params.data, out);
     if (kl_error_code(err) == KL_ERROR_NOT_FOUND) {
         kl_error *refusal =
             kl_error_new(KL_ERROR_ARGUMENT, "cannot launch %s with these arrays: %s", family->name,
@@ -156,9 +180,13 @@ static kl_error *instantiate(const kl_family *family, const kl_template *templat
 /* Of overloaded templates, those that cannot take the arguments are passed over. */
 static kl_error *choose_from_templates(const kl_family *family, const kl_arg *args, size_t count,
                                        kl_kernel **out) {
-    kl_kernels made = {kl_calloc(family->template_count, sizeof(kl_kernel *)), 0};
+    kl_kernels made = {
+        kl_calloc(family->instances.count + family->template_count, sizeof(kl_kernel *)), 0};
     if (!made.items)
         return kl_error_no_memory();
+    for (size_t i = 0; i < family->instances.count; i++)
+        if (rate(family->instances.items[i], args, count) >= 0)
+            made.items[made.count++] = family->instances.items[i];
     kl_error *first = NULL;
     for (size_t i = 0; i < family->template_count; i++) {
         const kl_template *template = &family->templates[i];

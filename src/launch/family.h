@@ -16,8 +16,8 @@ typedef struct kl_family {
     _Atomic(const kl_choice *) choices; /* only ever grows, so it is read with no lock */
     kl_module *module;
     const char *name;
-    kl_kernels instances;         /* those to choose among, or else: */
-    const kl_template *templates; /* those to instantiate */
+    kl_kernels instances;         /* those to choose among, with plain kernels of the same name */
+    const kl_template *templates; /* and those to instantiate */
     size_t template_count;
     const char **given; /* the template arguments in the name */
     size_t given_count;
@@ -47,10 +47,10 @@ kl_kernel *kl_family_recall_args(const kl_family *family, const kl_arg *args, si
 
 kl_error *kl_family_of_instances(const kl_query *q, kl_kernels instances, kl_kernel **out);
 /* Leaves *out NULL if the name needs no arrays to complete it, or if they cannot. */
-kl_error *kl_family_of_templates(kl_query *q, kl_kernel **out);
+kl_error *kl_family_of_templates(kl_query *q, kl_kernels plain, kl_kernel **out);
 
 /* deduce.c. Appends the name of the template's instantiation for these arguments, and its
- * parameters. KL_ERROR_ARGUMENT says why there is none. */
+ * parameters if it takes them to tell which is meant. KL_ERROR_ARGUMENT says why there is none. */
 kl_error *kl_deduce(const kl_family *family, const kl_template *template, const kl_arg *args,
                     kl_buf *name, kl_buf *params);
 

@@ -69,6 +69,9 @@ static kl_error *find_function(kl_kernel *kernel, kl_device *device, kl_function
     if (err)
         return err;
     const kl_kernel_info *info = kl_program_kernel(load->program, kernel->symbol);
+    if (!info && kernel->part->is_built)
+        return kl_error_new(KL_ERROR_DEVICE, "its code for %s does not have this kernel",
+                            device->arch);
     if (!info || !same_layout(&info->signature, &kernel->signature))
         return kl_error_new(
             KL_ERROR_COMPILE,

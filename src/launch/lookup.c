@@ -32,6 +32,9 @@ static kl_error *choose(kl_query *q, kl_kernels named, kl_kernel **out) {
 
 /* Gives KL_ERROR_NOT_FOUND, with the compiler's reason, if the name means no kernel. */
 static kl_error *instantiate(kl_query *q, const char *name, kl_kernel **out) {
+    kl_error *err = kl_name_check(name);
+    if (err)
+        return err;
     kl_strings names = {0};
     if (q->types)
         kl_strings_addf(&names, "static_cast<void (*)(%s)>(%s)", q->types, name);
@@ -40,7 +43,7 @@ static kl_error *instantiate(kl_query *q, const char *name, kl_kernel **out) {
     if (names.failed)
         return kl_error_no_memory();
     kl_kernel *kernel = remembered(q->module, names.items[0], NULL);
-    kl_error *err = kernel && !kernel->family ? NULL : kl_part_add(q->module, &names);
+    err = kernel && !kernel->family ? NULL : kl_part_add(q->module, &names);
     if (!err) /* the part's own alias is the latest */
         *out = kernel && !kernel->family ? kernel
                                          : q->module->aliases[q->module->alias_count - 1].kernel;
@@ -88,44 +91,49 @@ static bool are_alike(const kl_kernel *a, const kl_kernel *b) {
 /* Leaves *out NULL if there are none. */
 static kl_error *choose_instance(kl_query *q, kl_kernels instances, kl_kernel **out) {
     kl_kernels fitting = kl_query_narrow(q, instances);
-    bool have_one_stem = true, are_all_alike = true;
-    for (size_t i = 1; i < fitting.count; i++) {
-        const kl_kernel *first = fitting.items[0], *other = fitting.items[i];
-        size_t stem = kl_name_stem_length(first->name);
-        have_one_stem &=
-            stem == kl_name_stem_length(other->name) && !memcmp(first->name, other->name, stem);
-        are_all_alike &= are_alike(first, other);
-    }
-    if (q->types || q->is_whole || !have_one_stem || are_all_alike)
+    bool are_all_alike = true;
+    for (size_t i = 1; i < fitting.count; i++)
+        are_all_alike &= are_alike(fitting.items[0], fitting.items[i]);
+    if (q->types || q->is_whole || !kl_kernels_have_one_stem(fitting) || are_all_alike)
         return choose(q, instances, out);
     return kl_family_of_instances(q, fitting, out);
 }
 
-/* For a name with no arguments, which several things may have once namespaces are put in front. */
-static kl_error *choose_by_bare_name(kl_query *q, kl_kernels named, kl_kernel **out) {
-    kl_kernels instances;
-    if (q->template_likeness == KL_SAME || kl_query_match(q, true, &instances) == KL_SAME)
+/* A name with no arguments may mean plain kernels and templates alike. Those that need the fewest
+ * namespaces put in front compete. If they share their whole name, the arrays will decide. */
+static kl_error *choose_by_bare_name(kl_query *q, kl_kernels named, kl_likeness likeness,
+                                     kl_kernel **out) {
+    kl_kernels instances = {0};
+    kl_likeness other =
+        q->template_count ? q->template_likeness : kl_query_match(q, true, &instances);
+    if (likeness < other)
         return NULL;
-    if (!named.count || q->types || (!q->template_count && !instances.count))
+    if (likeness > other || !likeness)
         return choose(q, named, out);
-    if (!q->template_count) /* both lists have room for every kernel */
-        for (size_t i = 0; i < instances.count; i++)
-            named.items[named.count++] = instances.items[i];
-    return kl_query_ambiguous(q, named, true);
+    if (!q->template_count)
+        return choose_instance(q, kl_kernels_join(q, named, instances), out);
+    if (q->types)
+        return choose(q, named, out);
+    if (!has_one_template_name(q) || !kl_kernels_have_one_stem(named) ||
+        !kl_equal(named.items[0]->name, q->templates->name))
+        return kl_query_ambiguous(q, named, true);
+    kl_error *err = kl_family_of_templates(q, named, out);
+    return err || *out ? err : choose(q, named, out);
 }
 
 /* What the name means without the compiler. The error may be one that the compiler can overrule. */
 static kl_error *search_known(kl_query *q, kl_kernels *named, kl_kernel **out) {
-    if (kl_query_match(q, false, named) == KL_SAME)
+    kl_likeness likeness = kl_query_match(q, false, named);
+    if (likeness == KL_SAME && q->has_arguments)
         return choose(q, *named, out);
     if (q->module->has_source)
-        kl_query_find_templates(q);
-    kl_error *err = q->has_arguments ? NULL : choose_by_bare_name(q, *named, out);
+        kl_query_find_templates(q, likeness != KL_SAME);
+    kl_error *err = q->has_arguments ? NULL : choose_by_bare_name(q, *named, likeness, out);
     if (err || *out || !q->template_count)
         return err;
     if (!has_one_template_name(q))
         return q->has_arguments ? NULL : kl_query_ambiguous(q, (kl_kernels){0}, true);
-    return q->types || q->is_whole ? NULL : kl_family_of_templates(q, out);
+    return q->types || q->is_whole ? NULL : kl_family_of_templates(q, (kl_kernels){0}, out);
 }
 
 static kl_error *search(kl_query *q, kl_kernel **out) {
@@ -171,8 +179,16 @@ static kl_kernel *with_given_types(const kl_query *q, kl_kernel *kernel) {
     return typed;
 }
 
+/* A demangled name may have what no source could, such as {lambda()#1}. */
+static bool has_kernel(const kl_module *module, const char *name) {
+    for (size_t i = 0; i < module->kernel_count; i++)
+        if (kl_equal(module->kernels[i]->symbol, name) || kl_equal(module->kernels[i]->name, name))
+            return true;
+    return false;
+}
+
 static kl_error *find(kl_query *q, kl_kernel **out) {
-    kl_error *err = kl_name_check(q->name);
+    kl_error *err = has_kernel(q->module, q->name) ? NULL : kl_name_check(q->name);
     if (!err && q->types && *q->types)
         err = kl_name_check(q->types);
     if (!err && q->types && !kl_signature_parse(&q->module->arena, q->types, &q->signature))
@@ -188,22 +204,21 @@ static kl_error *find(kl_query *q, kl_kernel **out) {
     return err;
 }
 
-static bool has_symbol(const kl_module *module, const char *symbol) {
-    for (size_t i = 0; i < module->kernel_count; i++)
-        if (kl_equal(module->kernels[i]->symbol, symbol))
-            return true;
-    return false;
-}
-
-/* A name may bring its own parameters: "scale(float*, int)". So does a symbol that is not here. */
+/* A name may bring its own parameters: "scale(float*, int)". So does a symbol that is yet to be
+ * instantiated. */
 static kl_error *find_spelled(kl_module *module, const char *name, const char *signature,
                               bool is_whole, kl_kernel **out) {
     kl_buf bare = {0}, params = {0};
-    if (has_symbol(module, name) || !kl_symbol_add_name(&bare, name, &params)) {
+    if (!module->has_source || has_kernel(module, name) ||
+        !kl_symbol_add_name(&bare, name, &params)) {
         kl_buf_truncate(&bare, 0);
         kl_split_function(name, &bare, &params);
     }
-    kl_query q = {.module = module, .name = name, .types = signature, .is_whole = is_whole};
+    kl_query q = {.module = module,
+                  .name = name,
+                  .types = signature,
+                  .may_retype = signature != NULL,
+                  .is_whole = is_whole};
     if (!signature && bare.size && params.data && !kl_starts_with(name, "static_cast")) {
         q.name = bare.data;
         q.types = params.data;

@@ -24,13 +24,13 @@ static kl_likeness compare_kernel(const kl_query *q, const char *identifier,
     return likeness;
 }
 
-/* Keeps in *list the kernels of the best likeness so far. */
-static void keep_best(kl_kernels *list, kl_likeness *best, kl_kernel *kernel,
-                      kl_likeness likeness) {
-    if (likeness > *best)
+/* Keeps in *list the kernels of the best rank so far. A rank of 0 is no match. */
+static void keep_best(kl_kernels *list, unsigned *best, kl_kernel *kernel, unsigned rank) {
+    if (rank > *best) {
         list->count = 0;
-    *best = better(*best, likeness);
-    if (likeness && likeness == *best)
+        *best = rank;
+    }
+    if (rank && rank == *best)
         list->items[list->count++] = kernel;
 }
 
@@ -44,11 +44,11 @@ kl_likeness kl_query_match(kl_query *q, bool only_start, kl_kernels *out) {
     const kl_module *module = q->module;
     const char *identifier = identifier_of(q);
     *out = (kl_kernels){kl_arena_alloc(&q->scratch, module->kernel_count, sizeof(kl_kernel *)), 0};
-    kl_likeness best = KL_UNLIKE;
+    unsigned best = KL_UNLIKE;
     for (size_t i = 0; !q->scratch.failed && i < module->kernel_count; i++)
         keep_best(out, &best, module->kernels[i],
                   compare_kernel(q, identifier, module->kernels[i], only_start));
-    return best;
+    return (kl_likeness)best;
 }
 
 static kl_likeness compare_elements(const kl_param *given, const kl_param *real) {
@@ -61,43 +61,76 @@ static kl_likeness compare_elements(const kl_param *given, const kl_param *real)
     return likeness;
 }
 
-/* A type fits less well if it only has the real one's representation, or stands in for one that is
- * unknown. A struct whose size its name does not tell may stand for any size. */
-static kl_likeness compare_param(const kl_param *given, const kl_param *real) {
+enum { MISFIT, STANDS_IN, SAME_BITS, ALIKE_ELEMENT, SAME_ELEMENT, SAME_TYPE };
+
+/* A type that has only a name may be an enum, or wrap a number. One that depends on a template
+ * argument, or has no name, may be anything. */
+static bool may_stand_in(const kl_query *q, const kl_param *given, const kl_param *real) {
+    if (!real->type || strstr(real->type, ">::") || strstr(real->type, "decltype"))
+        return given->is_pointer || !real->is_pointer;
+    return q->may_retype && !kl_param_is_opaque(given) && given->is_pointer == real->is_pointer &&
+           given->is_const == real->is_const;
+}
+
+/* A struct whose size its name does not tell may stand for any size. */
+static unsigned rank_param(const kl_query *q, const kl_param *given, const kl_param *real) {
     if (given->size && given->size != real->size)
-        return KL_UNLIKE;
+        return MISFIT;
     bool is_shaped_alike =
-        given->is_pointer == real->is_pointer && given->is_const == real->is_const;
-    if (real->type && is_shaped_alike &&
-        (given->element == KL_CLASS_POINTER) == (real->element == KL_CLASS_POINTER) &&
-        compare_elements(given, real))
-        return KL_SAME;
+        real->type && given->is_pointer == real->is_pointer && given->is_const == real->is_const &&
+        (given->element == KL_CLASS_POINTER) == (real->element == KL_CLASS_POINTER);
+    kl_likeness likeness = is_shaped_alike ? compare_elements(given, real) : KL_UNLIKE;
+    if (likeness)
+        return likeness == KL_ALIKE ? ALIKE_ELEMENT
+               : real->element == KL_CLASS_POINTER && !kl_canonical_compare(given->type, real->type)
+                   ? SAME_ELEMENT
+                   : SAME_TYPE;
     if (kl_param_is_opaque(real))
-        return is_shaped_alike || !real->is_pointer ||
-                       (given->is_pointer && real->element == KL_CLASS_UNKNOWN)
-                   ? KL_ALIKE
-                   : KL_UNLIKE;
+        return may_stand_in(q, given, real) ? STANDS_IN : MISFIT;
     return is_shaped_alike && given->element != KL_CLASS_RECORD &&
                    given->element == real->element && given->element_size == real->element_size
-               ? KL_ALIKE
-               : KL_UNLIKE;
+               ? SAME_BITS
+               : MISFIT;
+}
+
+static unsigned rank_types(const kl_query *q, const kl_signature *real) {
+    unsigned total = real->count == q->signature.count;
+    for (size_t i = 0; total && i < real->count; i++) {
+        unsigned own = rank_param(q, &q->signature.params[i], &real->params[i]);
+        total = own ? total + own : 0;
+    }
+    return total;
+}
+
+bool kl_kernels_have_one_stem(kl_kernels kernels) {
+    size_t stem = kernels.count ? kl_name_stem_length(kernels.items[0]->name) : 0;
+    for (size_t i = 1; i < kernels.count; i++)
+        if (stem != kl_name_stem_length(kernels.items[i]->name) ||
+            memcmp(kernels.items[0]->name, kernels.items[i]->name, stem) != 0)
+            return false;
+    return true;
 }
 
 kl_kernels kl_query_narrow(kl_query *q, kl_kernels kernels) {
-    if (!q->types)
-        return kernels;
     kl_kernels fitting = {kl_arena_alloc(&q->scratch, kernels.count, sizeof(kl_kernel *)), 0};
-    kl_likeness best = KL_UNLIKE;
+    bool spelling_counts = q->has_arguments && kl_kernels_have_one_stem(kernels);
+    unsigned best = 0;
     for (size_t i = 0; fitting.items && i < kernels.count; i++) {
-        const kl_signature *real = &kernels.items[i]->signature;
-        kl_likeness likeness = real->count == q->signature.count ? KL_SAME : KL_UNLIKE;
-        for (size_t n = 0; likeness && n < real->count; n++) {
-            kl_likeness own = compare_param(&q->signature.params[n], &real->params[n]);
-            likeness = own < likeness ? own : likeness;
-        }
-        keep_best(&fitting, &best, kernels.items[i], likeness);
+        kl_kernel *kernel = kernels.items[i];
+        unsigned rank = q->types ? rank_types(q, &kernel->signature) : 1;
+        keep_best(&fitting, &best, kernel,
+                  rank ? 2 * rank + (spelling_counts && kl_text_mentions(kernel->name, q->name))
+                       : 0);
     }
     return fitting;
+}
+
+kl_kernels kl_kernels_join(kl_query *q, kl_kernels a, kl_kernels b) {
+    kl_kernels both = {kl_arena_alloc(&q->scratch, a.count + b.count, sizeof(kl_kernel *)), 0};
+    for (; both.items && both.count < a.count + b.count; both.count++)
+        both.items[both.count] =
+            both.count < a.count ? a.items[both.count] : b.items[both.count - a.count];
+    return both;
 }
 
 static void add_template(kl_query *q, const kl_scanned_template *declaration, const char *stem) {
@@ -125,7 +158,8 @@ static void add_template(kl_query *q, const kl_scanned_template *declaration, co
 static void scan_texts(kl_query *q, bool in_headers, const char *word, kl_scan *out) {
     const kl_request *request = &q->module->request;
     for (size_t i = 0; !in_headers && i < request->piece_count; i++)
-        if (request->pieces[i].is_source && strstr(request->pieces[i].data, word))
+        if (request->pieces[i].is_source && strstr(request->pieces[i].data, word) &&
+            strstr(request->pieces[i].data, "template"))
             q->scratch.failed |=
                 !kl_scan_kernels(request->pieces[i].data, request->pieces[i].size, out);
     kl_strings headers = {0};
@@ -145,10 +179,11 @@ static void scan_texts(kl_query *q, bool in_headers, const char *word, kl_scan *
     kl_strings_free(&headers);
 }
 
-void kl_query_find_templates(kl_query *q) {
+void kl_query_find_templates(kl_query *q, bool with_headers) {
     const char *identifier = identifier_of(q);
     const char *stem = kl_arena_copy(&q->scratch, q->name, kl_name_stem_length(q->name));
-    for (int in_headers = 0; !q->scratch.failed && *identifier && in_headers <= 1; in_headers++) {
+    for (int in_headers = 0; !q->scratch.failed && *identifier && in_headers <= with_headers;
+         in_headers++) {
         kl_scan scan = {0};
         scan_texts(q, in_headers, identifier, &scan);
         for (size_t i = 0; !q->scratch.failed && i < scan.declaration_count; i++)

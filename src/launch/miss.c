@@ -23,8 +23,8 @@ kl_error *kl_query_ambiguous(const kl_query *q, kl_kernels kernels, bool with_te
         kl_buf_printf(&text, "\n    %s<...>", q->templates[i].name);
     if (kernels.count > 1 && kl_equal(kernels.items[0]->title, kernels.items[1]->title))
         kl_buf_puts(&text,
-                    "\n  Two files each define their own.\n  fix: load the one that you mean "
-                    "by itself, or rename one");
+                    "\n  Two files each define their own.\n  fix: take the one that you mean "
+                    "from module.kernels, load its file alone, or rename one");
     else
         kl_buf_puts(&text, "\n  fix: give the whole name with its parameters, or the symbol");
     return kl_error_from_buf(KL_ERROR_NOT_FOUND, &text);
@@ -97,6 +97,8 @@ kl_error *kl_query_not_found(kl_query *q, const kl_error *reason) {
     if (module->passed_over)
         kl_buf_printf(&text, "\n  Some of its code is not for %s. It has code for %s.",
                       module->placement.arch, module->passed_over);
+    if (module->unlinked)
+        kl_buf_printf(&text, "\n  Its relocatable code was left out: %s", module->unlinked);
     if (!module->kernel_count && !template_count)
         kl_buf_puts(&text, "\n  it has no kernels; a kernel is a __global__ function");
     else if (q->template_count && !q->has_arguments)

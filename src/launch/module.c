@@ -47,6 +47,12 @@ static kl_error *fill(kl_module *module, const kl_input *inputs, size_t count,
             err = kl_part_add(module, &none);
         }
     }
+    /* What cannot be linked does not keep an archive's finished members from use. */
+    if (kl_error_code(err) == KL_ERROR_COMPILE && count == 1 && module->kernel_count) {
+        module->unlinked = kl_arena_strdup(&module->arena, kl_error_message(err));
+        kl_error_free(err);
+        err = NULL;
+    }
     if (!err)
         err = find_each(module, &names);
     kl_strings_free(&names);

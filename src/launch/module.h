@@ -68,6 +68,7 @@ struct kl_module {
     kl_request request; /* without names or an architecture; its pieces include a lone source */
     bool has_source;
     const char *passed_over; /* the targets of built code that does not suit the GPU, or NULL */
+    const char *unlinked;    /* why built code that needs a link is not in the module, or NULL */
     kl_placement placement;
     /* Held to read while a kernel with variables launches, and to write while they move. */
     pthread_rwlock_t variables_lock;

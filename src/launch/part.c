@@ -184,8 +184,8 @@ kl_error *kl_part_load(kl_module *module, kl_part *part, kl_device *device, cons
     if (!load->device) {
         kl_build *found = NULL;
         kl_error *err = find_build(module, part, device->arch, &found);
-        if (err)
-            return err;
+        if (err || !found)
+            return err ? err : kl_error_no_memory();
         load->program = &found->program;
         kl_buf storage = {0};
         kl_reader code = kl_reader_over(found->program.code, found->program.code_size);

@@ -12,6 +12,7 @@ typedef struct kl_query {
     const char *types; /* or NULL */
     kl_signature signature;
     bool has_arguments; /* the name ends with template arguments */
+    bool may_retype;    /* the types were given apart from the name, to say what others stand for */
     bool is_whole;      /* arrays will not complete it */
     kl_arena scratch;
 
@@ -31,12 +32,17 @@ typedef struct kl_kernels {
 /* Lists the kernels that the name fits best, and returns how well. With only_start it lists the
  * instances whose arguments the name starts. The list lives in the query. */
 kl_likeness kl_query_match(kl_query *q, bool only_start, kl_kernels *out);
-/* Of those, the ones that the query's types fit best; all if it has none. */
+/* Of those, the ones that the query's types fit best, and of one template's, those that are spelled
+ * just as the name is. */
 kl_kernels kl_query_narrow(kl_query *q, kl_kernels kernels);
-/* Looks in the sources, and then in their headers. */
-void kl_query_find_templates(kl_query *q);
+/* Looks in the sources, and then perhaps in their headers. */
+void kl_query_find_templates(kl_query *q, bool with_headers);
 /* Lists the names of all the templates in the sources, and in the headers of the user's own. */
 void kl_query_list_templates(kl_query *q, kl_strings *out);
+
+bool kl_kernels_have_one_stem(kl_kernels kernels);
+/* Both lists, in the query's memory. */
+kl_kernels kl_kernels_join(kl_query *q, kl_kernels a, kl_kernels b);
 
 /* miss.c */
 

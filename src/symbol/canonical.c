@@ -261,6 +261,13 @@ static size_t count_scopes(const char *name) {
     return count;
 }
 
+/* Whether the namespace that comes next in the whole is one that was not given. */
+static bool is_left_out(const char *given, const char *whole) {
+    size_t scopes = count_scopes(given);
+    return count_scopes(whole) > scopes &&
+           (!scopes || strncmp(given, whole, word_length(given) + 2) != 0);
+}
+
 /* Steps over a 64-bit typedef in what was given, and over what it stands for in the whole. */
 static kl_likeness match_int64(parser *given, parser *whole) {
     parser g = *given, w = *whole;
@@ -282,8 +289,7 @@ static kl_likeness compare(const char *given, const char *whole, bool only_start
             result = wide < result ? wide : result;
             continue;
         }
-        size_t kept = at_name && kl_is_word(*g.at) ? count_scopes(g.at) : SIZE_MAX;
-        for (; kept != SIZE_MAX && count_scopes(w.at) > kept; result = KL_ALIKE)
+        for (; at_name && kl_is_word(*g.at) && is_left_out(g.at, w.at); result = KL_ALIKE)
             w.at += word_length(w.at) + 2;
         if (*g.at != *w.at) {
             bool ends_list =
@@ -291,7 +297,7 @@ static kl_likeness compare(const char *given, const char *whole, bool only_start
             bool ends_stem = !*g.at && w.at == whole + kl_name_stem_length(whole);
             return only_start && (ends_list || ends_stem) ? result : KL_UNLIKE;
         }
-        at_name = !kl_is_word(*g.at) && *g.at != ':';
+        at_name = !kl_is_word(*g.at);
         g.at++, w.at++;
     }
     return result;

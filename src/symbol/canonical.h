@@ -6,7 +6,7 @@
 
 typedef enum kl_likeness {
     KL_UNLIKE,
-    KL_ALIKE, /* the same once namespaces are put in front, or int64_t is taken as long long */
+    KL_ALIKE, /* the same once namespaces are put in, or int64_t is taken as long long */
     KL_SAME,
 } kl_likeness;
 

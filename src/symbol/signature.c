@@ -2,9 +2,13 @@
 
 #include "base/text.h"
 
-static int bracket_step(char c) {
-    return (c == '<' || c == '(' || c == '[' || c == '{') -
-           (c == '>' || c == ')' || c == ']' || c == '}');
+/* How the character at c changes the depth of brackets. A demangler puts parentheses around what it
+ * compares or shifts, so a < after one of those opens nothing. */
+static int bracket_step(const char *text, const char *c) {
+    if (*c == '<')
+        return c == text || (c[-1] != ')' && c[-1] != '<' && c[1] != '<');
+    return (*c == '(' || *c == '[' || *c == '{') -
+           (*c == '>' || *c == ')' || *c == ']' || *c == '}');
 }
 
 void kl_split_list(const char *list, size_t length, kl_strings *out) {
@@ -12,13 +16,10 @@ void kl_split_list(const char *list, size_t length, kl_strings *out) {
     int angles = 0, others = 0;
     for (const char *c = list; c <= end; c++) {
         if (c < end && (*c != ',' || angles > 0 || others > 0)) {
-            /* A shift is no bracket, and inside other brackets neither is a comparison. */
-            if (c + 1 < end && c[0] == '<' && c[1] == '<')
-                c++;
-            else if (*c != '<' && *c != '>')
-                others += bracket_step(*c);
+            if (*c != '<' && *c != '>')
+                others += bracket_step(list, c);
             else if (!others)
-                angles += bracket_step(*c);
+                angles += bracket_step(list, c);
             continue;
         }
         const char *stop = c;
@@ -50,7 +51,7 @@ static const char *skip_return_type(const char *text, const char *end) {
     int angles = 0, others = 0;
     for (const char *c = text; c + 1 < end; c++) {
         others += (*c == '(') - (*c == ')');
-        angles += others ? 0 : (*c == '<') - (*c == '>');
+        angles += !others && (*c == '<' || *c == '>') ? bracket_step(text, c) : 0;
         if (*c == ' ' && c > text && !angles && !others && kl_is_word(c[1]) && c[-1] != ':')
             name = c + 1;
     }
@@ -80,7 +81,7 @@ static size_t element_length(const char *type) {
         else if (depth == 0 && strchr("*&([", type[i]))
             break;
         else
-            depth += bracket_step(type[i]);
+            depth += bracket_step(type, type + i);
     }
     while (i > 0 && kl_is_space(type[i - 1]))
         i--;
@@ -133,12 +134,24 @@ static const struct {
     kl_class class;
     size_t size;
 } named_types[] = {
-    {"void", KL_CLASS_VOID, 0},      {"bool", KL_CLASS_BOOL, 1},     {"float", KL_CLASS_FLOAT, 4},
-    {"double", KL_CLASS_FLOAT, 8},   {"int8_t", KL_CLASS_INT, 1},    {"uint8_t", KL_CLASS_UINT, 1},
-    {"int16_t", KL_CLASS_INT, 2},    {"uint16_t", KL_CLASS_UINT, 2}, {"int32_t", KL_CLASS_INT, 4},
-    {"uint32_t", KL_CLASS_UINT, 4},  {"int64_t", KL_CLASS_INT, 8},   {"uint64_t", KL_CLASS_UINT, 8},
-    {"ptrdiff_t", KL_CLASS_INT, 8},  {"size_t", KL_CLASS_UINT, 8},   {"intptr_t", KL_CLASS_INT, 8},
+    {"void", KL_CLASS_VOID, 0},
+    {"bool", KL_CLASS_BOOL, 1},
+    {"float", KL_CLASS_FLOAT, 4},
+    {"double", KL_CLASS_FLOAT, 8},
+    {"int8_t", KL_CLASS_INT, 1},
+    {"uint8_t", KL_CLASS_UINT, 1},
+    {"int16_t", KL_CLASS_INT, 2},
+    {"uint16_t", KL_CLASS_UINT, 2},
+    {"int32_t", KL_CLASS_INT, 4},
+    {"uint32_t", KL_CLASS_UINT, 4},
+    {"int64_t", KL_CLASS_INT, 8},
+    {"uint64_t", KL_CLASS_UINT, 8},
+    {"ptrdiff_t", KL_CLASS_INT, 8},
+    {"size_t", KL_CLASS_UINT, 8},
+    {"intptr_t", KL_CLASS_INT, 8},
     {"uintptr_t", KL_CLASS_UINT, 8},
+    {"cudaTextureObject_t", KL_CLASS_UINT, 8},
+    {"cudaSurfaceObject_t", KL_CLASS_UINT, 8},
 };
 
 /* Reads "unsigned long long" and its kin, in any word order. */
@@ -213,7 +226,10 @@ static void parse_param(kl_arena *arena, const char *type, kl_param *param) {
     bool is_const = trim_qualifiers(type, &start, &end);
     for (const char *c = type + length; *c; c++)
         stars += *c == '*' || *c == '&';
-    const char *name = kl_arena_copy(arena, type + start, end - start);
+    stars += type[length] == '[';
+    bool is_function = strstr(type + length, ")(") != NULL;
+    stars = is_function ? 1 : stars;
+    const char *name = is_function ? "void" : kl_arena_copy(arena, type + start, end - start);
     classify(name ? name : "", param);
     param->is_pointer = stars > 0;
     param->is_const = stars == 1 && is_const;

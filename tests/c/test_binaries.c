@@ -122,6 +122,8 @@ static void test_names(void) {
         {"k<void(*)(const int&)>", "k<void (*)(int const&)>", KL_SAME, KL_SAME},
         {"k<float (*)[0x10]>", "k<float (*) [16]>", KL_SAME, KL_SAME},
         {"k<nullptr, -0>", "k<(void*)0, 0l>", KL_SAME, KL_SAME},
+        {"a::k", "a::v1::k", KL_ALIKE, KL_ALIKE},
+        {"b::a::k", "a::b::c::k", KL_UNLIKE, KL_UNLIKE},
         {"b::k", "a::b::k", KL_ALIKE, KL_ALIKE},
         {"k<uint64_t*>", "k<unsigned long long*>", KL_ALIKE, KL_ALIKE},
         {"k", "a::k<int>", KL_UNLIKE, KL_ALIKE},

@@ -145,11 +145,11 @@ def test_the_driver_gets_only_the_image_that_holds_the_kernel(tmp_path, driver):
     shared = """
     template <class T> __global__ void both(T *) {}
     template __global__ void both(float *);
-    static __global__ void same(float *x) { *x = 1; }
-    static __global__ void differs(float *x) { *x = NUMBER; }
+    static __constant__ float table[] = {1, NUMBER};
+    static __global__ void differs(float *x) { *x = table[threadIdx.x]; }
     __device__ int VARIABLE;
     __global__ void KERNEL(float *) {}
-    static void (*used[])(float *) __attribute__((used)) = {same, differs};
+    static void (*used)(float *) __attribute__((used)) = differs;
     """
     objects = [
         nvcc(shared, tmp_path / f"{name}.o", "-c", f"-DKERNEL={name},VARIABLE=of_{name},NUMBER={i}")
@@ -157,9 +157,7 @@ def test_the_driver_gets_only_the_image_that_holds_the_kernel(tmp_path, driver):
     ]
     module = kl.load(objects)
     assert loads(driver) == []
-    assert [kernel.name for kernel in module.kernels] == [*"ab", "both<float>", "c"] + [
-        "differs"
-    ] * 3 + ["same"]
+    assert " ".join(k.name for k in module.kernels) == "a b both<float> c differs differs differs"
     launch_on(driver, 0, module["b"])
     module.variable("of_b").read("int32")
     assert loads(driver) == ["load sm_90 on 0"]
@@ -246,6 +244,7 @@ def test_a_broken_structure_does_not_reach_the_driver(build, driver):
     symtab, symbols = section(2)
     fatbin, zstd, lz4 = (build(f"{name}.fatbin").read_bytes() for name in ["k", "zstd", "lz4"])
     host = build("k.o").read_bytes()
+    relocation = section(4)[1]
     broken = [
         patched(cubin, 0x20, "<Q", 1 << 40),  # where the segments are
         patched(cubin, 0x28, "<Q", 1 << 40),  # and the sections
@@ -259,6 +258,9 @@ def test_a_broken_structure_does_not_reach_the_driver(build, driver):
         patched(cubin, symbols + 24, "<I", 1 << 30),
         patched(cubin, symbols + 30, "<H", 999),
         patched(cubin, section(0x70000000)[1], "<I", 0xFFFF1704),
+        patched(cubin, section(0x70000001)[0] + 24, "<Q", 1 << 40),  # the call graph
+        patched(cubin, relocation, "<Q", 1 << 40),
+        patched(cubin, cubin.index(b"\x04\x17\x0c\x00") + 10, "<H", 0xFFF0),  # a parameter's offset
         patched(fatbin, 4, "<H", 7),
         patched(fatbin, 8, "<Q", 1 << 40),
         patched(fatbin, 20, "<I", 8),  # the first entry's header size
@@ -271,9 +273,8 @@ def test_a_broken_structure_does_not_reach_the_driver(build, driver):
         patched(lz4, 16 + 16, "<I", 100),
         patched(host, host.index(b"\x50\xed\x55\xba") + 24, "<Q", 1 << 40),
     ]
-    for index, data in enumerate(broken):
+    for data in broken:
         with pytest.raises(kl.FormatError):
-            print("case", index)
             kl.load(data)
     assert loads(driver) == []
 

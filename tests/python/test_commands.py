@@ -68,6 +68,14 @@ def test_the_output_keeps_names_and_types(source, suffix, compiler, monkeypatch)
     assert output.stat().st_mode & 0o777 == 0o666 & ~mask
 
 
+def test_the_output_keeps_defaults(source):
+    module = kl.load(compile(source, "cubin", "--name=scale<real, 8>"), arch=ARCH)
+    assert module["scale<float>"].name == "ns::scale<float, 4>"
+    with refused("cannot launch ns::scale<float, 4>(", "argument 3"):
+        module["scale"][0, 1](1, np.zeros(1, "float32"), 5)
+    assert len(kl.inspect(source.with_suffix(".cubin"), name="scale<real>").kernels) == 1
+
+
 def test_a_note_of_format_1_opens():
     check_noted(kl.load(ROOT / "tests/formats/note-1.ptx", arch=ARCH))
 

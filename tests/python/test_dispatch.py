@@ -235,6 +235,7 @@ BUILT = """
 template <class T> __global__ void mark(T *x, int n) { *(char *)x = sizeof(T); }
 template <class In, class Out, int N> __global__ void pair(const In *, Out *out) { *out = N; }
 template <class T> __global__ void lone(T *x) {}
+__global__ void mark(short *x, int n) { *x = 2; }
 void use() {
     mark<float><<<1, 1>>>(0, 0), mark<float4><<<1, 1>>>(0, 0), mark<__half><<<1, 1>>>(0, 0);
     mark<double2><<<1, 1>>>(0, 0), mark<long><<<1, 1>>>(0, 0), lone<int><<<1, 1>>>(0);
@@ -257,6 +258,9 @@ def test_a_binary_offers_what_it_has(cubin):
     for dtype, name in [("f4", "float"), ("f2", "__half"), ("c16", "double2"), ("i8", "long")]:
         with refused(f"cannot launch mark<{name}>(", "argument 2"):
             module["mark"][0, 1](np.zeros(4, dtype), 0.5)
+    with refused("cannot launch mark(short*, int)"):
+        module["mark"][0, 1](np.zeros(4, "int16"), 0.5)
+    assert module["mark(float*, int)"].name == "mark<float>"
     with refused("none of its instantiations", "mark<float>(float*, int)", "1: uint8 array"):
         module["mark"][0, 1](np.zeros(4, "uint8"), 0)
     with refused("ambiguous", "short, 3>", "short, 4>", error=kl.NotFoundError):
@@ -273,3 +277,44 @@ def test_a_binary_dispatches(tmp_path):
     out = np.zeros(1, "int32")
     module["pair"][1, 1](np.zeros(1, "f8"), out)
     assert out[0] == 2
+
+
+def test_defaults_mean_what_they_mean_to_the_compiler(device):
+    source = """
+    constexpr int B = 7;
+    #define TILE 8
+    namespace n { inline namespace v1 {
+    constexpr int B = 9;
+    template <int N = B, class T = float> __global__ void scoped(T *x) { *x = N; }
+    template <int N = TILE, class T> __global__ void macro(T *x) { *x = N; }
+    template <int N = B, class T> __global__ void rows(T (*x)[N]) {}
+    #ifdef BIG
+    template <int N = 64, class T = float> __global__ void branch(T *x) { *x = N; }
+    #else
+    template <int N = 16, class T = float> __global__ void branch(T *x) { *x = N; }
+    #endif
+    } }
+    #undef TILE
+    #define TILE 32
+    """
+    module, x = kl.compile(source, device=device), np.zeros(1)
+    for name, value in [("n::scoped", 9), ("macro", 8), ("branch", 16)]:
+        module[name][1, 1](x)
+        assert x[0] == value
+    with refused("template argument 1, N"):
+        module["rows"][1, 1](x)
+
+
+def test_the_sources_own_kernels_come_first(device):
+    source = """
+    #include <cuComplex.h>
+    template <class T> __global__ void k(T *x) { *(char *)x = sizeof(T); }
+    template <> __global__ void k<long>(long *x) { *x = 9; }
+    __global__ void k(short *x) { *x = 10; }
+    """
+    module = kl.compile(source, device=device)
+    for dtype, value in [("int64", 9), ("int16", 10), ("int32", 4), ("complex128", 16)]:
+        x = np.zeros(1, dtype)
+        module["k"][1, 1](x)
+        assert x.view("uint8")[0] == value
+    assert "k<double2>" in names_in(module)

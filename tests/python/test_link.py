@@ -1,5 +1,7 @@
 """Several sources in one module, and dynamic parallelism."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from helpers import ARCH, gpu_arch, nvcc, offline, refused, types_of
@@ -27,14 +29,18 @@ FILES = {
     __device__ int calls;
     __constant__ float offset = 300;
     static __device__ float own() { return STEP + threadIdx.x; }
-    namespace lib { __device__ float bump(float x) { atomicAdd(&calls, 1); return x + own() + offset; } }
+    namespace lib {
+    __device__ float bump(float x) { atomicAdd(&calls, 1); return x + own() + offset; }
+    }
     template <class T> __global__ void second(T *x) { *x = calls; }
     static __global__ void hidden(int *x) { *x = 7; }
     """,
 }
 NESTED = """
 template <class T> __global__ void child(T *x, T value) { x[threadIdx.x] = value; }
-extern "C" __global__ void parent(int *x) { child<<<1, 2>>>(x + 2 * threadIdx.x, (int)threadIdx.x); }
+extern "C" __global__ void parent(int *x) {
+    child<<<1, 2>>>(x + 2 * threadIdx.x, (int)threadIdx.x);
+}
 """
 WAYS = [
     {},
@@ -159,3 +165,48 @@ def test_dynamic_parallelism(keywords):
     x = np.zeros(6, "int32")
     kl.compile(NESTED, **keywords)["parent"][1, 3](x)
     assert x.tolist() == [0, 0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("keywords", [{"arch": ARCH}, {"device": "cpu"}])
+def test_what_each_source_has_for_itself(keywords):
+    text = """
+    static __global__ void init(int *x) { *x = %d; }
+    template <class T> static __global__ void k(T *x) { *x = %d; }
+    int main() {}
+    """
+    module = kl.load([(text % (i, i)).encode() for i in range(2)], **keywords)
+    for name in ["init", "k<int>"]:
+        with refused("ambiguous", "each define their own", error=kl.NotFoundError):
+            module[name]
+
+
+def test_sources_that_need_different_compilers_agree_on_types(cache):
+    user = b"#include <stdint.h>\n__device__ int f(int64_t); __global__ void k() { f(1); }"
+    program = b"#include <stdint.h>\n__device__ int f(int64_t) { return 1; } int main() {}"
+    assert [kl.load([user, program], arch=ARCH).from_cache for _ in "12"] == [False, True]
+    with refused("declare one name in two ways", "f(long", error=kl.CompileError):
+        kl.load([user, program.replace(b"int f", b"double f")], arch=ARCH, compiler="nvcc")
+
+
+def test_code_for_one_architecture_only_links_as_that(tmp_path):
+    flag = "-gencode=arch=compute_90a,code=sm_90a"
+    path = nvcc("__global__ void k(int) {}", tmp_path / "k.o", "-dc", flag)
+    assert types_of(kl.load(path, arch=ARCH)["k"]) == [("int", 4)]
+
+
+def test_a_linked_librarys_ptx_serves_later_gpus(tmp_path):
+    flags = ["-arch=sm_80", "-rdc=true", "-shared", "-Xcompiler=-fPIC"]
+    path = nvcc("__global__ void k(int) {}", tmp_path / "k.so", *flags)
+    assert [len(kl.load(path, arch=arch).kernels) for arch in ["sm_86", "sm_90"]] == [1, 1]
+
+
+def test_an_archives_finished_members_need_no_link(files, tmp_path):
+    members = [
+        nvcc(files[0], tmp_path / "a.o", "-dc"),
+        nvcc("__global__ void k() {}", tmp_path / "k.o", "-c"),
+    ]
+    subprocess.run(["ar", "rc", tmp_path / "k.a", *members], check=True)
+    module = kl.load(tmp_path / "k.a", arch=ARCH)
+    assert module["k"].params == []
+    with refused("left out", "nothing defines lib::bump", error=kl.NotFoundError):
+        module["first"]

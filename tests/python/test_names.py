@@ -46,6 +46,16 @@ __global__ void fill(long long *) {}
 __global__ void fill(const float *, size_t) {}
 __global__ void fill(P) {}
 __global__ void fill(Q) {}
+__global__ void deep(float **) {}
+__global__ void deep(const float **) {}
+__global__ void one(P *) {}
+template <bool> struct V {};
+template <int N> __global__ void less(V<(N < 2)>, const float *, float (*)(float)) {}
+template __global__ void less<1>(V<true>, const float *, float (*)(float));
+template <auto X> __global__ void any() {}
+template __global__ void any<1>();
+template __global__ void any<1u>();
+template __global__ void any<true>();
 """
 SPELLINGS = {
     "ns::k<float, 4u>": ["ns::k<float,4>", " :: ns :: k < float , 4u > ", "k<float, 4>"],
@@ -94,6 +104,9 @@ def test_overloads(module):
         "fill(long*)": "_Z4fillPl",
         "fill(long long *x)": "_Z4fillPx",
         "void fill(float const* __restrict__ x, size_t n)": "_Z4fillPKfm",
+        "fill(int64_t[])": "_Z4fillPl",
+        "deep(float**)": "_Z4deepPPf",
+        "deep(float const **)": "_Z4deepPPKf",
         "fill(P)": "_Z4fill1P",
         "fill(const Q q)": "_Z4fill1Q",
     }
@@ -125,6 +138,37 @@ def test_an_ambiguous_name_lists_the_candidates(module):
 def test_what_differs_does_not_match(built, name):
     with refused("instantiations that exist", "ns::k<", error=kl.NotFoundError):
         built[name]
+
+
+def test_a_type_that_only_has_a_name_is_not_another(built):
+    for name in ["one(Q*)", "one(float*)", "fill(int)"]:
+        with refused("does not fit"):
+            built[name]
+    with refused("no kernel _Z3onePf", error=kl.NotFoundError):
+        built["_Z3onePf"]
+
+
+def test_the_exact_spelling_settles_a_tie(built):
+    names = ["any<1>", "any<1u>", "any<true>"]
+    assert [built[name].name for name in names] == names
+    with refused("ambiguous", error=kl.NotFoundError):
+        built["any<1l>"]
+
+
+def test_a_comparison_in_a_type_hides_no_parameter(built):
+    assert [param.type for param in built["less<1>"].params][1:] == [
+        "const float*",
+        "float (*)(float)",
+    ]
+
+
+def test_a_name_that_no_source_could_spell(tmp_path):
+    source = (
+        "template <class> __global__ void k() {} template __global__ void k<struct abcdef *>();"
+    )
+    cubin = make_cubin(source, tmp_path / "k.cubin")
+    module = kl.load(cubin.read_bytes().replace(b"P6abcdef", b"N2abUt_E"), arch=ARCH)
+    assert module["k<ab::{unnamed type#1}>"] is module.kernels[0]
 
 
 def test_a_miss_lists_near_names(built):

@@ -251,3 +251,16 @@ def test_a_broken_host_compiler_is_not_the_sources_fault(monkeypatch, cache):
     monkeypatch.setenv("NVCC_CCBIN", "/no/such/g++")
     with refused("host function", "host compiler", "NVCC_CCBIN", error=kl.CompileError):
         offline("int main() {}")
+
+
+def test_libcudacxx_is_cached(cache):
+    source = "#include <cooperative_groups.h>\n__global__ void k() {}\nint main() {}"
+    assert [offline(source).from_cache for _ in "12"] == [False, True]
+
+
+def test_a_quote_in_a_path_on_the_cpu(tmp_path):
+    path = tmp_path / 'a"b\n.error.cu'
+    path.write_text("template <class T> __global__ void k(T *x) { *x = 1; }")
+    x = np.zeros(1)
+    kl.load(path, device="cpu")["k"][1, 1](x)
+    assert x[0] == 1
