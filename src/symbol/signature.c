@@ -5,6 +5,8 @@
 /* How the character at c changes the depth of brackets. A demangler puts parentheses around what it
  * compares or shifts, so a < after one of those opens nothing. */
 static int bracket_step(const char *text, const char *c) {
+    if ((*c == '<' || *c == '>') && (c[1] == '=' || (c > text && c[-1] == '-')))
+        return 0;
     if (*c == '<')
         return c == text || (c[-1] != ')' && c[-1] != '<' && c[1] != '<');
     return (*c == '(' || *c == '[' || *c == '{') -
@@ -45,17 +47,16 @@ static const char *find_opening(const char *text, const char *close, char open) 
     return NULL;
 }
 
-/* A template's name follows its return type, which may be "std::enable_if<...>::type". */
+/* A template's name follows its return type. That may be an enable_if with any comparison in it, so
+ * the name is read from its end. */
 static const char *skip_return_type(const char *text, const char *end) {
-    const char *name = text;
-    int angles = 0, others = 0;
-    for (const char *c = text; c + 1 < end; c++) {
-        others += (*c == '(') - (*c == ')');
-        angles += !others && (*c == '<' || *c == '>') ? bracket_step(text, c) : 0;
-        if (*c == ' ' && c > text && !angles && !others && kl_is_word(c[1]) && c[-1] != ':')
-            name = c + 1;
+    int depth = 0;
+    for (const char *c = end - 1; c > text; c--) {
+        depth += bracket_step(text, c);
+        if (*c == ' ' && !depth && c + 1 < end && kl_is_word(c[1]) && c[-1] != ':')
+            return c + 1;
     }
-    return name;
+    return text;
 }
 
 void kl_split_function(const char *text, kl_buf *name, kl_buf *params) {
@@ -63,7 +64,7 @@ void kl_split_function(const char *text, kl_buf *name, kl_buf *params) {
     while (end > text && kl_is_space(end[-1]))
         end--;
     const char *open = end > text && end[-1] == ')' ? find_opening(text, end - 1, '(') : NULL;
-    if (open)
+    if (open && open > text)
         text = skip_return_type(text, open);
     kl_buf_add(name, text, (size_t)((open ? open : end) - text));
     if (open && params)

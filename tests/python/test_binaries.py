@@ -17,7 +17,7 @@ struct P { int a; double b; };
 enum Mode { slow, fast };
 __constant__ float offset = 100;
 namespace ns {
-template <class T, int N> __global__ void scale(T a, const T *x, T *out) {
+template <class T, int N = 128> __global__ void scale(T a, const T *x, T *out) {
     out[threadIdx.x] = N * a * x[threadIdx.x] + offset;
 }
 template __global__ void scale<float, 128>(float, const float *, float *);

@@ -281,7 +281,7 @@ def test_a_binary_dispatches(tmp_path):
 
 def test_defaults_mean_what_they_mean_to_the_compiler(device):
     source = """
-    constexpr int B = 7;
+    [[maybe_unused]] constexpr int B = 7;
     #define TILE 8
     namespace n { inline namespace v1 {
     constexpr int B = 9;

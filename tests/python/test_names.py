@@ -17,7 +17,8 @@ namespace ns {
 template <class T, unsigned N> __global__ void k(T) {}
 template <unsigned long N, bool B, char C, int I> __global__ void values() {}
 template <lib::Mode M> __global__ void mode() {}
-template <class T> __global__ cuda::std::enable_if_t<(sizeof(T) > 1)> sfinae(T *) {}
+template <class T> struct Bits { static const int value = 8 * sizeof(T); };
+template <class T> __global__ cuda::std::enable_if_t<Bits<T>::value >= 8> sfinae(T *) {}
 template __global__ void k<float, 4>(float);
 template __global__ void k<float, 40>(float);
 template __global__ void k<const float *, 4>(const float *);
