@@ -21,7 +21,7 @@ demo: $(VENV)/has-kernlink
 # The C and Python tests. Those that need a GPU run if there is one.
 test: $(VENV)/has-compiler
 	$(call c_tests,build/test,)
-	$(PYTEST) -m 'not frameworks'
+	$(PYTEST) -m 'not frameworks' -n $(JOBS)
 
 # The tests that need PyTorch or JAX, which are several GB.
 test-frameworks: $(VENV)/has-frameworks $(VENV)/has-compiler
@@ -62,7 +62,7 @@ $(VENV)/has-tools:
 		echo "kernlink needs gcc, g++, and Python 3.10 or later with its headers and venv."; \
 		echo "On Debian or Ubuntu: sudo apt install g++ python3-dev python3-venv"; exit 1; }
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(PIP) install cmake ninja numpy ml_dtypes pytest nvidia-cuda-cuobjdump
+	$(PIP) install cmake ninja numpy ml_dtypes pytest pytest-xdist nvidia-cuda-cuobjdump
 	touch $@
 
 $(VENV)/has-kernlink: $(VENV)/has-tools $(SOURCES)

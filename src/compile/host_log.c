@@ -57,6 +57,14 @@ static bool is_noise(const char *line, const char *own_dir) {
             !strstr(line, "multiple definition"));
 }
 
+/* kl_unit_write shows the compiler a ? for each quote in a file's name. */
+static const char *restore_path(char *line, const char *path) {
+    size_t same = 0;
+    while (path[same] && (line[same] == path[same] || (line[same] == '?' && path[same] == '"')))
+        same++;
+    return path[same] ? line : memcpy(line, path, same);
+}
+
 void kl_host_log_add(const kl_request *request, const char *own_dir, const char *printed,
                      kl_buf *log) {
     kl_strings lines = {0};
@@ -64,7 +72,7 @@ void kl_host_log_add(const kl_request *request, const char *own_dir, const char 
     size_t settled = log->size;
     kl_strings_split(&lines, printed, '\n');
     for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i];
+        const char *line = restore_path(lines.items[i], request->path);
         bool is_chain = kl_starts_with(line, "In file included from ") ||
                         kl_starts_with(line + strspn(line, " "), "from ");
         /* The preprocessor quotes the source by itself, after a number and a bar. */

@@ -36,8 +36,8 @@ static kl_error *instantiate(kl_query *q, const char *name, kl_kernel **out) {
     if (err)
         return err;
     kl_strings names = {0};
-    if (q->types)
-        kl_strings_addf(&names, "static_cast<void (*)(%s)>(%s)", q->types, name);
+    if (q->types) /* with a pointer, NVIDIA's compilers let defaults overrule deduction */
+        kl_strings_addf(&names, "static_cast<void (&)(%s)>(%s)", q->types, name);
     else
         kl_strings_add(&names, name);
     if (names.failed)

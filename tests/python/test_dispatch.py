@@ -303,6 +303,9 @@ def test_defaults_mean_what_they_mean_to_the_compiler(device):
         assert x[0] == value
     with refused("template argument 1, N"):
         module["rows"][1, 1](x)
+    module = offline(source)
+    module["scoped"][0, 1](x)
+    assert names_in(module) == ["n::v1::scoped<9, double>"]
 
 
 def test_the_sources_own_kernels_come_first(device):
