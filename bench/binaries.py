@@ -14,10 +14,10 @@ import sys
 import time
 from pathlib import Path
 
-from doctor import median_seconds
 from saxpy import verdict
 
 import kernlink as kl
+from doctor import median_seconds
 
 
 def find_cublas() -> Path:

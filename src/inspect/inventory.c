@@ -94,7 +94,7 @@ static void read_image(job *j, size_t index, kl_buf *storage) {
     kl_arena scratch = {0};
     kl_reader bytes;
     kl_code code;
-    kl_note note;
+    kl_note note = {0};
     kl_error *err = kl_image_read(&image->entry, storage, &scratch, &bytes, &code);
     pthread_mutex_lock(&j->lock);
     if (!err && !(err = kl_note_read(&out->arena, bytes, &code, &note)))
