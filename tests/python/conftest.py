@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import find_command
+from helpers import cuda_tool, find_command
 
 ROOT = Path(__file__).resolve().parents[2]
 IN_CHILD = "KERNLINK_TEST_CHILD"
@@ -45,6 +45,8 @@ def count_gpus():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not count_gpus():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("nvcc") or "'nvcc'" in repr(getattr(item, "callspec", "")):
+        cuda_tool("nvcc")
 
 
 @functools.cache

@@ -8,6 +8,8 @@ from helpers import ARCH, gpu_arch, nvcc, offline, refused, types_of
 
 import kernlink as kl
 
+pytestmark = pytest.mark.nvcc
+
 FILES = {
     "shared.cuh": """
     namespace lib { __device__ float bump(float); }

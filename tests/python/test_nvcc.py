@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import ARCH, cuda_tool, offline, refused, run_python, toolkit, types_of
+from helpers import ARCH, offline, refused, run_python, toolkit, types_of
 
 import kernlink as kl
+
+pytestmark = pytest.mark.nvcc
 
 PROGRAM = """
 #include <stdio.h>
@@ -48,11 +50,6 @@ static __global__ void local(real) {}
 __global__ void fill(int *) {}
 __global__ void fill(P) {}
 """
-
-
-@pytest.fixture(autouse=True)
-def _needs_nvcc():
-    cuda_tool("nvcc")
 
 
 @pytest.fixture
