@@ -137,6 +137,9 @@ static void add_fix(const kl_strings *found, kl_buf *out) {
         kl_buf_puts(out, "  fix: install a g++ that this nvcc supports, and name it in NVCC_CCBIN");
     else if (strstr(kl_buf_text(out), "says: "))
         kl_buf_puts(out, "  fix: check the options, and that the toolkit is whole");
+    else if (strstr(kl_buf_text(out), "has no header"))
+        kl_buf_puts(out, "  fix: if it is your header, add its folder to include_dirs; if it is "
+                         "CUDA's, install that part of the toolkit");
     else if (kl_env("KERNLINK_CUDA_HOME"))
         kl_buf_puts(out, "  fix: unset KERNLINK_CUDA_HOME, or point it at a toolkit with nvcc");
     else if (kl_major_to_install() == KL_OLDEST_CUDA)

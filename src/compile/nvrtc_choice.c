@@ -101,9 +101,11 @@ static kl_error *explain(const choice *c) {
     }
     if (kl_header_advice(c->header))
         kl_buf_printf(&text, "  fix: %s", kl_header_advice(c->header));
-    else if (kl_is_cuda_header(c->header))
+    else if (kl_is_cuda_header(c->header)) {
+        kl_buf_puts(&text,
+                    "  If it is your header, add its folder to include_dirs. If it is CUDA's:\n");
         add_search_report(c, &text);
-    else if (c->header_is_cudas)
+    } else if (c->header_is_cudas)
         kl_buf_puts(&text, "  fix: the CUDA header that asks for it is for host code, which NVRTC "
                            "does not compile. Remove it, or include only a part for kernels, such "
                            "as <cub/block/block_reduce.cuh> or <cuda/std/complex>");

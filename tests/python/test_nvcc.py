@@ -135,6 +135,9 @@ def test_a_mistake_is_reported_once(tmp_path, compiler, host_code):
 def test_a_missing_header_is_named():
     with refused("header mine.h is missing", "include_dirs", error=kl.CompileError):
         offline('#include <vector>\n#include "mine.h"')
+    for before in ["", "#include <vector>\n"]:
+        with refused("cuda_utils.h", "include_dirs", error=kl.CompileError):
+            offline(f'{before}#include "cuda_utils.h"')
 
 
 def test_warnings_name_the_users_line(cache):
