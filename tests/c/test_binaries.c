@@ -80,7 +80,7 @@ static bool opens(const char *data, size_t size) {
     return !err;
 }
 
-/* Bytes that make code relocatable are left alone, since each would cost a link. */
+/* A cut is refused unless it takes only padding. A changed byte may pass, but must do no harm. */
 static void test_damage(kl_buf file) {
     CHECK(opens(file.data, file.size));
     size_t refused = 0;
