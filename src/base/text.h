@@ -34,6 +34,13 @@ static inline bool kl_is_word(char c) {
            (unsigned char)c >= 0x80;
 }
 
+static inline size_t kl_word_length(const char *text) {
+    size_t length = 0;
+    while (kl_is_word(text[length]))
+        length++;
+    return length;
+}
+
 /* The length of the valid UTF-8 character at text, or 0. */
 size_t kl_utf8_length(const char *text, size_t size);
 

@@ -28,8 +28,7 @@ bool kl_param_complete(kl_param *param) {
 static kl_param complete_from_name(kl_param param, size_t size) {
     if (kl_param_complete(&param))
         return param.size == size ? param : (kl_param){.size = size};
-    bool is_dependent = strstr(param.type, ">::") || strstr(param.type, "decltype");
-    if (is_dependent || !param.is_pointer)
+    if (kl_type_is_dependent(param.type) || !param.is_pointer)
         param.element = KL_CLASS_UNKNOWN;
     param.size = size;
     return param.is_pointer && size != sizeof(void *) ? (kl_param){.size = size} : param;

@@ -4,8 +4,7 @@
 #include "compile/cached.h"
 #include "compile/nvrtc_run.h"
 #include "compile/stand_ins.h"
-
-#include <stdlib.h>
+#include "image/binary.h"
 
 char *kl_nvrtc_missing_header(const char *log) {
     static const char *const openings[] = {"error: cannot open source file \"",
@@ -25,9 +24,9 @@ static bool supports(const kl_nvrtc *nvrtc, const char *arch, kl_buf *why_not) {
     if (nvrtc->nvrtcGetNumSupportedArchs(&count) || count < 1 || count > (int)KL_COUNT(numbers) ||
         nvrtc->nvrtcGetSupportedArchs(numbers))
         return true; /* the compile will tell */
-    long wanted = strtol(arch + strlen("sm_"), NULL, 10);
+    unsigned wanted = kl_arch_number(arch);
     for (int i = 0; i < count; i++)
-        if (numbers[i] == wanted)
+        if ((unsigned)numbers[i] == wanted)
             return true;
     kl_buf_printf(why_not, "does not support %s, only", arch);
     for (int i = 0; i < count; i++)

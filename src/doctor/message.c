@@ -417,9 +417,8 @@ static const char *find_bare_symbol(const message *m) {
         if ((c == text || !kl_is_word(c[-1])) &&
             kl_starts_with_any(c, "_Z " KL_FATBIN_WRAPPER " " KL_DEVICE_REGISTRATION))
             return kl_say(&m->report->arena, "%.*s", (int)strcspn(c, " \t\r\n`'\",:;()\\@."), c);
-    const char *whole = kl_say(&m->report->arena, "%.*s", (int)length, text), *c = whole;
-    while (kl_is_word(*c))
-        c++;
+    const char *whole = kl_say(&m->report->arena, "%.*s", (int)length, text);
+    const char *c = whole + kl_word_length(whole);
     bool is_name =
         c > whole && (!*c || (!strchr(whole, '\n') && strstr(whole, "::") && !strstr(whole, ": ")));
     return is_name ? whole : NULL;

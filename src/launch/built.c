@@ -70,8 +70,9 @@ static kl_error *add_candidates(job *j, const kl_code *code, const kl_note *note
                          .order = j->candidate_count,
                          .file = j->file,
                          .is_local = kernel->is_local,
-                         .is_its_body = is_one_definition || !code->has_more,
-                         .digest = kl_sha256(kernel->body.data, kernel->body.size)};
+                         .is_its_body = is_one_definition || !code->has_more};
+        if (c->is_its_body)
+            c->digest = kl_sha256(kernel->body.data, kernel->body.size);
         for (size_t n = 0; n < note->name_count; n++) {
             kl_other_name *name = kl_equal(note->names[n].symbol, kernel->symbol)
                                       ? kl_arena_alloc(&j->module->arena, 1, sizeof *name)

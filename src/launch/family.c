@@ -124,8 +124,10 @@ static void break_tie(kl_kernels *tied) {
     for (size_t i = 0; tied->count > 1 && i < tied->count; i++)
         if (is_preferred(tied->items[i], *tied) && ++count)
             winner = tied->items[i];
-    if (count == 1)
-        *tied = (kl_kernels){memcpy(tied->items, &winner, sizeof winner), 1};
+    if (count == 1) {
+        tied->items[0] = winner;
+        tied->count = 1;
+    }
 }
 
 /* The kernel that the arrays fit best. If only one has as many parameters, it is left to refuse

@@ -66,7 +66,7 @@ enum { MISFIT, STANDS_IN, SAME_BITS, ALIKE_ELEMENT, SAME_ELEMENT, SAME_TYPE };
 /* A type that has only a name may be an enum, or wrap a number. One that depends on a template
  * argument, or has no name, may be anything. */
 static bool may_stand_in(const kl_query *q, const kl_param *given, const kl_param *real) {
-    if (!real->type || strstr(real->type, ">::") || strstr(real->type, "decltype"))
+    if (!real->type || kl_type_is_dependent(real->type))
         return given->is_pointer || !real->is_pointer;
     return q->may_retype && !kl_param_is_opaque(given) && given->is_pointer == real->is_pointer &&
            given->is_const == real->is_const;

@@ -62,15 +62,17 @@ static kl_kernels list_within(kl_query *q, const size_t *distances, size_t least
     return list;
 }
 
-static void add_templates(kl_query *q, kl_buf *out, size_t *count) {
+static size_t add_templates(kl_query *q, kl_buf *out) {
     kl_strings names = {0};
+    size_t count = 0;
     kl_query_list_templates(q, &names);
     for (size_t i = 0; i < names.count; i++)
         if ((names.count <= MAX_LISTED || distance_to(q->name, names.items[i]) != SIZE_MAX) &&
-            ++*count <= MAX_LISTED)
-            kl_buf_printf(out, "%s\n    %s<...>", *count == 1 ? "\n  templates:" : "",
+            ++count <= MAX_LISTED)
+            kl_buf_printf(out, "%s\n    %s<...>", count == 1 ? "\n  templates:" : "",
                           names.items[i]);
     kl_strings_free(&names);
+    return count;
 }
 
 kl_error *kl_query_not_found(kl_query *q, const kl_error *reason) {
@@ -92,8 +94,7 @@ kl_error *kl_query_not_found(kl_query *q, const kl_error *reason) {
     kl_kernels_add_text(&text, "near names", near);
     if (!same.count && !near.count)
         kl_kernels_add_text(&text, "kernels", (kl_kernels){module->kernels, module->kernel_count});
-    size_t template_count = 0;
-    add_templates(q, &text, &template_count);
+    size_t template_count = add_templates(q, &text);
     if (module->passed_over)
         kl_buf_printf(&text, "\n  Some of its code is not for %s. It has code for %s.",
                       module->placement.arch, module->passed_over);

@@ -35,9 +35,7 @@ static void add_include_dir(kl_request *request, const char *dir) {
 }
 
 static kl_error *add_define(kl_request *request, const char *define) {
-    size_t length = 0;
-    while (kl_is_word(define[length]))
-        length++;
+    size_t length = kl_word_length(define);
     if (!length || kl_is_digit(*define) || !strchr("=(", define[length]) || strpbrk(define, "\r\n"))
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "cannot define '%s'; expected a macro's name, and a value on one line",

@@ -39,13 +39,6 @@ static bool take(parser *p, const char *text) {
     return found;
 }
 
-static size_t word_length(const char *text) {
-    size_t length = 0;
-    while (kl_is_word(text[length]))
-        length++;
-    return length;
-}
-
 static bool take_number(parser *p) {
     const char *start = p->at;
     bool is_negative = take(p, "-");
@@ -143,7 +136,7 @@ static void add_name(parser *p) {
     for (;;) {
         peek(p);
         const char *word = p->at;
-        size_t length = word_length(word);
+        size_t length = kl_word_length(word);
         p->at += length;
         if (is_inline_namespace(word) && take(p, "::"))
             continue;
@@ -212,7 +205,7 @@ static void add_item(parser *p) {
     if (!take_value(p))
         add_specifiers(p);
     while (peek(p) && !strchr(",>)]", *p->at)) {
-        size_t length = word_length(p->at);
+        size_t length = kl_word_length(p->at);
         if (take(p, "__restrict__") || take(p, "__restrict") || take(p, "restrict"))
             continue;
         if (take(p, "(")) {
@@ -256,7 +249,7 @@ void kl_text_add_unaliased(kl_buf *out, const char *text) {
 
 static size_t count_scopes(const char *name) {
     size_t count = 0;
-    for (; kl_starts_with(name += word_length(name), "::"); name += 2)
+    for (; kl_starts_with(name += kl_word_length(name), "::"); name += 2)
         count++;
     return count;
 }
@@ -265,7 +258,7 @@ static size_t count_scopes(const char *name) {
 static bool is_left_out(const char *given, const char *whole) {
     size_t scopes = count_scopes(given);
     return count_scopes(whole) > scopes &&
-           (!scopes || strncmp(given, whole, word_length(given) + 2) != 0);
+           (!scopes || strncmp(given, whole, kl_word_length(given) + 2) != 0);
 }
 
 /* Steps over a 64-bit typedef in what was given, and over what it stands for in the whole. */
@@ -290,7 +283,7 @@ static kl_likeness compare(const char *given, const char *whole, bool only_start
             continue;
         }
         for (; at_name && kl_is_word(*g.at) && is_left_out(g.at, w.at); result = KL_ALIKE)
-            w.at += word_length(w.at) + 2;
+            w.at += kl_word_length(w.at) + 2;
         if (*g.at != *w.at) {
             bool ends_list =
                 kl_equal(g.at, ">") && (*w.at == ',' || (g.at > given && g.at[-1] == '<'));

@@ -120,8 +120,7 @@ static const char *parse_part(kl_arena *arena, const char *text, kl_name_part *o
     if (*text == '{' || kl_starts_with(text, "(anonymous"))
         end = skip_brackets(text);
     else
-        while (kl_is_word(*end))
-            end++;
+        end += kl_word_length(end);
     bool is_operator = end - text == 8 && kl_starts_with(text, "operator");
     if (is_operator) {
         const char *type = end + (*end == ' ');

@@ -195,6 +195,10 @@ static void classify(const char *name, kl_param *param) {
     }
 }
 
+bool kl_type_is_dependent(const char *type) {
+    return strstr(type, ">::") || strstr(type, "decltype");
+}
+
 static bool is_type_keyword(const char *word) {
     static const char *const keywords[] = {"char",     "const",    "double",  "float",
                                            "int",      "long",     "short",   "signed",

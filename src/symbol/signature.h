@@ -55,6 +55,10 @@ void kl_type_add_tidy(kl_buf *out, const char *type);
 /* Appends the element's name: "ns::P" for "const ns::P* __restrict__". */
 void kl_type_add_element(kl_buf *out, const char *type);
 
+/* Whether a demangled type depends on a template argument, so that its text does not say what it
+ * is. */
+bool kl_type_is_dependent(const char *type);
+
 /* Fills out from text such as "float, const float*, int". A type that is not fundamental becomes a
  * record whose size is 0. Returns false without memory. */
 bool kl_signature_parse(kl_arena *arena, const char *text, kl_signature *out);

@@ -12,8 +12,7 @@ static void drop_private_namespaces(char *text) {
     for (size_t i = 0; i < KL_COUNT(openings); i++) {
         for (char *at = text; (at = strstr(at, openings[i]));) {
             char *end = at + strlen(openings[i]);
-            while (kl_is_word(*end))
-                end++;
+            end += kl_word_length(end);
             if (kl_starts_with(end, "::") && (at == text || !kl_is_word(at[-1])))
                 memmove(at, end + 2, strlen(end + 2) + 1);
             else
@@ -73,9 +72,7 @@ bool kl_symbol_same(const char *a, const char *b) {
 
 void kl_text_add_demangled(kl_buf *out, const char *text) {
     while (*text) {
-        size_t length = 0;
-        while (kl_is_word(text[length]))
-            length++;
+        size_t length = kl_word_length(text);
         char *word = length && *text == '_' ? kl_strndup(text, length) : NULL;
         char *name = word ? demangle_plainly(word) : NULL;
         length += !length;
