@@ -67,7 +67,7 @@ endif()
 
 # The library is every layer below the command and the Python extension, which link it statically.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cli|python|compile/linker)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|python|compile/linker|cpu/runtime)/[^/]*$")
 add_library(kernlink_objects OBJECT ${core_sources})
 target_include_directories(kernlink_objects PRIVATE include src)
 target_compile_options(kernlink_objects PRIVATE ${coverage_options})
@@ -77,9 +77,9 @@ include(cmake/embed.cmake)
 file(GLOB_RECURSE digest_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
      include/*.h include/*.hpp src/*.c src/*.h)
 list(FILTER digest_sources EXCLUDE REGEX "^src/(cli|python)/")
-kernlink_embed(kl_host_headers src/cpu/include/*.h DIGEST ${digest_sources})
-kernlink_embed(kl_builder_files src/library/build/runtime/* DIGEST ${digest_sources})
-kernlink_embed(kl_op_sources src/ops/kernels/*)
+kernlink_embed(kl_host_headers src/cpu/include DIGEST ${digest_sources})
+kernlink_embed(kl_builder_files src/library/build/runtime DIGEST ${digest_sources})
+kernlink_embed(kl_op_sources src/ops/kernels)
 
 # kernlink-link runs nvJitLink. The library embeds the program, so that the two cannot be separated.
 add_executable(kernlink-link src/compile/linker/main.c)
@@ -115,6 +115,17 @@ else()
 endif()
 set_target_properties(kernlink_gemm PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
                       ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${library_dir})
+
+# libkernlink_cpu.a is the CUDA runtime of the cpu device, for users' programs and libraries. Like
+# the other archive it exports nothing, and needs no sanitizer or link-time optimiser.
+file(GLOB cpu_sources CONFIGURE_DEPENDS src/base/*.c src/cpu/run/*.c src/cpu/runtime/*.c)
+add_library(kernlink_cpu STATIC ${cpu_sources} src/image/elf.c src/image/import_host.c)
+target_include_directories(kernlink_cpu PRIVATE include src)
+target_compile_definitions(kernlink_cpu PRIVATE KL_API=)
+target_compile_options(kernlink_cpu PRIVATE -O2 -fno-sanitize=all -ffunction-sections)
+set_target_properties(kernlink_cpu PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
+                      ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${library_dir})
+add_dependencies(kernlink_gemm kernlink_cpu)
 add_dependencies(kernlink_core kernlink_gemm)
 
 set(version_map ${PROJECT_SOURCE_DIR}/src/kernlink.map)

@@ -1,4 +1,5 @@
-# kernlink_embed(SYMBOL PATTERN... [PROGRAM TARGET] [DIGEST FILE...]) puts files into the library:
+# kernlink_embed(SYMBOL [FOLDER] [PROGRAM TARGET] [DIGEST FILE...]) puts files into the library. Each
+# is named by its path below the folder:
 #
 #     const kl_embedded_file SYMBOL[];    see src/base/embedded.h
 #     const size_t SYMBOL_sizes[];        the size of each file, in bytes
@@ -9,14 +10,16 @@ if(NOT CMAKE_SCRIPT_MODE_FILE)
   function(kernlink_embed symbol)
     cmake_parse_arguments(PARSE_ARGV 1 given "" PROGRAM DIGEST)
     if(given_PROGRAM)
+      set(folder $<TARGET_FILE_DIR:${given_PROGRAM}>)
       set(files $<TARGET_FILE:${given_PROGRAM}>)
     else()
-      file(GLOB files CONFIGURE_DEPENDS ${given_UNPARSED_ARGUMENTS})
+      set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${given_UNPARSED_ARGUMENTS})
+      file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*)
     endif()
     set(output ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
     add_custom_command(OUTPUT ${output}
       COMMAND ${CMAKE_COMMAND} -DSYMBOL=${symbol} "-DFILES=${files}" "-DOTHERS=${given_DIGEST}"
-              -DOUTPUT=${output} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+              -DFOLDER=${folder} -DOUTPUT=${output} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
       DEPENDS ${files} ${given_DIGEST} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
       VERBATIM)
@@ -27,7 +30,7 @@ endif()
 
 set(text "#include \"base/embedded.h\"\n\nconst kl_embedded_file ${SYMBOL}[] = {\n")
 foreach(path ${FILES})
-  get_filename_component(name ${path} NAME)
+  file(RELATIVE_PATH name ${FOLDER} ${path})
   file(READ ${path} hex HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
   file(SIZE ${path} size)

@@ -11,7 +11,7 @@ write_basic_package_version_file(kernlinkConfigVersion.cmake COMPATIBILITY AnyNe
 
 # Installs what users' own builds need, below `home`. Further arguments go to each install().
 function(install_development_files home)
-  install(TARGETS kernlink_gemm ARCHIVE DESTINATION ${home}${library_dir} ${ARGN})
+  install(TARGETS kernlink_gemm kernlink_cpu ARCHIVE DESTINATION ${home}${library_dir} ${ARGN})
   install(FILES include/kernlink.h include/kernlink.hpp DESTINATION ${home}include ${ARGN})
   install(FILES ${PROJECT_BINARY_DIR}/kernlinkConfig.cmake ${PROJECT_BINARY_DIR}/kernlinkConfigVersion.cmake
           cmake/kernlinkBuild.cmake DESTINATION ${home}${library_dir}/cmake/kernlink ${ARGN})

@@ -6,6 +6,7 @@
 #include "cpu/run/grid.h"
 
 #include "base/pool.h"
+#include "cpu/run/print.h"
 #include "cpu/run/signal.h"
 #include "cpu/run/worker.h"
 

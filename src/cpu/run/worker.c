@@ -1,11 +1,11 @@
 #include "cpu/run/worker.h"
 
+#include "cpu/run/print.h"
+
 #include <fenv.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -25,32 +25,9 @@ enum {
 
 static pthread_key_t key;
 static bool has_key;
-static atomic_bool printed;
 
 static void suspend(kl_cpu_context *context) {
     kl_fiber_suspend(&((kl_cpu_worker *)context)->block.stack);
-}
-
-/* The text is made first, so that a bad pointer faults while standard output is not locked.
- * As on a GPU, the result is the number of arguments. */
-static int print(const char *format, va_list args) {
-    if (!format)
-        return -1;
-    char *text = kl_vformat(format, args);
-    if (!text)
-        return -2;
-    fputs(text, stdout);
-    kl_free(text);
-    printed = true;
-    int count = 0;
-    for (const char *c = format; (c = strchr(c, '%')) && c[1]; c += 2)
-        count += c[1] != '%';
-    return count;
-}
-
-void kl_cpu_flush_output(void) {
-    if (printed && atomic_exchange(&printed, false))
-        fflush(stdout);
 }
 
 static void set_rounding(kl_cpu_rounding rounding) {
@@ -126,7 +103,7 @@ static kl_cpu_worker *create(void) {
     kl_cpu_context *context = &worker->block.context;
     context->dynamic_shared = base + SHARED_AT;
     context->suspend = suspend;
-    context->print = print;
+    context->print = kl_cpu_print;
     context->set_rounding = set_rounding;
     context->allows = allows;
     context->allocated = allocated;

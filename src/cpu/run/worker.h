@@ -23,7 +23,4 @@ kl_cpu_worker *kl_cpu_worker_get(void);
 /* Describes a signal that ended the worker's block, as that block's fault. */
 void kl_cpu_worker_report_signal(kl_cpu_worker *worker, int number, uintptr_t address);
 
-/* Flushes what kernels have printed. */
-void kl_cpu_flush_output(void);
-
 #endif

@@ -1,0 +1,30 @@
+/* The device code of a program or library, as its host code names it: a kernel by the address of
+ * its stub, and a device variable by the address of the host's copy. Any thread may call these. */
+#ifndef KL_CPU_RUNTIME_CODE_H
+#define KL_CPU_RUNTIME_CODE_H
+
+#include "cpu/run/grid.h"
+
+#include <stdatomic.h>
+
+typedef struct kl_runtime_kernel {
+    kl_function function; /* its handle is a kl_cpu_entry */
+    size_t param_count;
+    atomic_uint max_dynamic_shared; /* from cudaFuncSetAttribute; 0 until then */
+} kl_runtime_kernel;
+
+/* Returns NULL if the address is not a kernel's. */
+kl_runtime_kernel *kl_runtime_find_kernel(const void *stub);
+
+/* Returns the memory of a __device__, __constant__ or __managed__ variable. Its size is 0 if the
+ * address is not the start of such a variable in host code. */
+kl_extent kl_runtime_find_variable(const void *symbol);
+
+/* Returns the memory of the device variable that a device address lies in. Its size is 0 if there
+ * is none. */
+kl_extent kl_runtime_variable_around(const void *address);
+
+/* Whether this is a whole program. In a library, the caller's arrays stand for device memory. */
+bool kl_runtime_is_program(void);
+
+#endif
