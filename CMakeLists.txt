@@ -118,7 +118,8 @@ set_target_properties(kernlink_gemm PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
 
 # libkernlink_cpu.a is the CUDA runtime of the cpu device, for users' programs and libraries. Like
 # the other archive it exports nothing, and needs no sanitizer or link-time optimiser.
-file(GLOB cpu_sources CONFIGURE_DEPENDS src/base/*.c src/cpu/run/*.c src/cpu/runtime/*.c)
+file(GLOB cpu_sources CONFIGURE_DEPENDS src/base/*.c src/symbol/*.c src/cpu/run/*.c
+     src/cpu/runtime/*.c)
 add_library(kernlink_cpu STATIC ${cpu_sources} src/image/elf.c src/image/import_host.c)
 target_include_directories(kernlink_cpu PRIVATE include src)
 target_compile_definitions(kernlink_cpu PRIVATE KL_API=)

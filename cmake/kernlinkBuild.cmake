@@ -1,6 +1,6 @@
 # kernlink_add_library(NAME SOURCE... [ARCHS sm_90...] [NAMES "run<float>"...] [INCLUDE_DIRS ...]
 #                      [DEFINES ...] [LIBRARY_DIRS ...] [LIBRARIES ...] [RUN_PATHS ...] [OPTIONS ...])
-#     Builds libNAME.so with `kernlink build`. NAME is a target that others can link to.
+#     Builds libNAME.so for a GPU, with `kernlink build`. NAME is a target that others can link to.
 # kernlink_add_fatbin(NAME SOURCE... [ARCHS ...] [NAMES ...] [INCLUDE_DIRS ...] [DEFINES ...] [OPTIONS ...])
 #     Builds NAME.fatbin with `kernlink compile`.
 #
@@ -51,7 +51,7 @@ function(kernlink_add_library name)
     "ARCHS;NAMES;INCLUDE_DIRS;DEFINES;LIBRARY_DIRS;LIBRARIES;RUN_PATHS;OPTIONS")
   set(file "${CMAKE_CURRENT_BINARY_DIR}/lib${name}.so")
   _kernlink_spell_arguments("${file}")
-  add_custom_target(${name}_build ALL COMMAND "${kernlink_COMMAND}" build ${arguments}
+  add_custom_target(${name}_build ALL COMMAND "${kernlink_COMMAND}" build --device cuda ${arguments}
     DEPENDS ${inputs} BYPRODUCTS "${file}" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "kernlink build lib${name}.so" COMMAND_EXPAND_LISTS VERBATIM)
   add_library(${name} SHARED IMPORTED GLOBAL)

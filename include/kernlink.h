@@ -477,6 +477,7 @@ typedef struct kl_build_opts {
     const char *const *libraries; /* "cublas" */
     const char *const *run_paths; /* before the library_dirs, which are run paths too */
     uint64_t flags;               /* KL_BUILD_* */
+    const char *device;           /* as in kl_compile_opts, but "cuda" builds without a GPU too */
 } kl_build_opts;
 
 /* Builds a shared library from .cu, C++ and C files, objects and archives. sources ends with NULL.
@@ -490,7 +491,10 @@ KL_API kl_error *kl_library_open(const char *path, kl_library **out);
 KL_API void kl_library_close(kl_library *library);
 
 KL_API const char *kl_library_path(const kl_library *library);
-/* As kl_module_from_cache and kl_module_log. */
+/* Returns "cpu" if the library was built for the cpu device, and else "cuda". */
+KL_API const char *kl_library_device(const kl_library *library);
+/* As kl_module_fallback, kl_module_from_cache and kl_module_log. */
+KL_API const char *kl_library_fallback(const kl_library *library);
 KL_API bool kl_library_from_cache(kl_library *library);
 KL_API const char *kl_library_log(kl_library *library);
 

@@ -18,6 +18,7 @@ def build(
     sources: StrPath | Iterable[StrPath],
     output: StrPath | None = None,
     *,
+    device: str | None = None,
     arch: str | Iterable[str] | None = None,
     options: Iterable[str] = (),
     include_dirs: Iterable[StrPath] = (),
@@ -32,7 +33,8 @@ def build(
     """Build a shared library from .cu, C++ and C files, objects and archives.
 
     output: where to write it. Without one it stays in the cache; see `library.path`.
-    arch: such as "sm_90", or a list. By default this GPU's, or with none several.
+    device: as for `compile`, but "cuda" builds without a GPU too, for several architectures.
+    arch: a GPU such as "sm_90", or a list. By default this GPU's.
     options: flags as nvcc spells them, such as "-O3" or "--extended-lambda".
     include_dirs, defines: as for `compile`.
     names: templates to instantiate now, so that the file holds them.
@@ -58,6 +60,7 @@ def build(
         _encode_each("library_dirs", library_dirs),
         _encode_each("libraries", libraries),
         _encode_each("run_paths", run_paths),
+        [] if device is None else [_encode("device", device)],
     )
     return build_library(lists, progress, verbose, _package_dirs())
 

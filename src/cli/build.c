@@ -11,9 +11,11 @@ static const char help[] =
     "load. Only what has changed is compiled again. It needs no GPU.\n"
     "\n"
     "  -o LIBRARY       such as libx.so\n"
-    "  --arch ARCH      such as sm_90; repeated or with commas for several. The\n"
-    "                   default is this GPU, or with none sm_75, sm_80 and sm_90.\n"
-    "                   The newest gets PTX too\n"
+    "  --device DEVICE  cpu, cuda or cuda:N. The default is KERNLINK_DEVICE, or else\n"
+    "                   this GPU, or with none the cpu device\n"
+    "  --arch ARCH      a GPU such as sm_90; repeated or with commas for several. The\n"
+    "                   newest gets PTX too. With --device cuda and no GPU, the\n"
+    "                   default is sm_75, sm_80 and sm_90\n"
     "  --name NAME      instantiate a template, as in 'run<float>'; may be repeated\n"
     "  -I DIR           look for headers in DIR\n"
     "  -D NAME[=VALUE]  define a macro\n"
@@ -35,9 +37,12 @@ static int run(kl_cli_args *args) {
                           .library_dirs = kl_strings_argv(&lists[KL_CLI_LIBRARY_DIRS]),
                           .libraries = kl_strings_argv(&lists[KL_CLI_LIBRARIES]),
                           .run_paths = kl_strings_argv(&lists[KL_CLI_RUN_PATHS]),
-                          .flags = args->is_verbose ? KL_BUILD_VERBOSE : KL_BUILD_PROGRESS};
+                          .flags = args->is_verbose ? KL_BUILD_VERBOSE : KL_BUILD_PROGRESS,
+                          .device = kl_cli_last(args, KL_CLI_DEVICE)};
     kl_library *library = NULL;
     kl_error *err = kl_library_build(kl_strings_argv(&lists[KL_CLI_SOURCES]), &opts, &library);
+    if (kl_library_fallback(library))
+        kl_cli_note_fallback("built for", kl_library_fallback(library));
     fputs(kl_library_log(library), stderr);
     kl_library_close(library);
     return err ? kl_cli_fail(err) : KL_EXIT_OK;

@@ -13,6 +13,7 @@ int kl_cli_compile(char **argv);
 int kl_cli_config(char **argv);
 int kl_cli_doctor(char **argv);
 int kl_cli_inspect(char **argv);
+int kl_cli_run(char **argv);
 
 /* Prints the error, frees it, and returns the exit status for its kind. */
 int kl_cli_fail(kl_error *error);
@@ -20,6 +21,8 @@ int kl_cli_fail(kl_error *error);
 int kl_cli_misuse(const char *command, const char *format, ...) KL_PRINTF(2, 3);
 /* Writes text to standard output, frees it, and returns an exit status. */
 int kl_cli_print(kl_buf *text);
+/* Says in one line that the cpu device was chosen. action is "running on" or the like. */
+void kl_cli_note_fallback(const char *action, const char *reason);
 int kl_cli_help(const char *help);
 bool kl_cli_is_help(const char *argument);
 /* Reads NAME VALUE or NAME=VALUE, or for a name like -X also -XVALUE. *value is NULL if the value
@@ -39,6 +42,7 @@ typedef enum kl_cli_list {
     KL_CLI_LIBRARIES,
     KL_CLI_RUN_PATHS,
     KL_CLI_COMPILER,
+    KL_CLI_DEVICE,
     KL_CLI_OPTIONS, /* all that follows -- */
     KL_CLI_LIST_COUNT
 } kl_cli_list;

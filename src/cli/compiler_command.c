@@ -7,15 +7,11 @@ static const struct {
     const char *name;
     kl_cli_list list;
     const char *command; /* the only one that takes it, or NULL */
-} flags[] = {{"-o", KL_CLI_OUTPUT, NULL},
-             {"--arch", KL_CLI_ARCHS, NULL},
-             {"--name", KL_CLI_NAMES, NULL},
-             {"-I", KL_CLI_DIRS, NULL},
-             {"-D", KL_CLI_DEFINES, NULL},
-             {"-L", KL_CLI_LIBRARY_DIRS, "build"},
-             {"-l", KL_CLI_LIBRARIES, "build"},
-             {"--rpath", KL_CLI_RUN_PATHS, "build"},
-             {"--compiler", KL_CLI_COMPILER, "compile"}};
+} flags[] = {{"-o", KL_CLI_OUTPUT, NULL},          {"--arch", KL_CLI_ARCHS, NULL},
+             {"--name", KL_CLI_NAMES, NULL},       {"-I", KL_CLI_DIRS, NULL},
+             {"-D", KL_CLI_DEFINES, NULL},         {"-L", KL_CLI_LIBRARY_DIRS, "build"},
+             {"-l", KL_CLI_LIBRARIES, "build"},    {"--rpath", KL_CLI_RUN_PATHS, "build"},
+             {"--device", KL_CLI_DEVICE, "build"}, {"--compiler", KL_CLI_COMPILER, "compile"}};
 
 /* Whether the argument is one of nvcc's flags that only start like -l, as -lineinfo does. */
 static bool is_no_library(const char *argument) {

@@ -16,6 +16,7 @@ static const struct {
      kl_cli_compile},
     {"config", "print the flags for kl_gemm in another build system", kl_cli_config},
     {"inspect", "list the kernels in a built file", kl_cli_inspect},
+    {"run", "build and run a CUDA program, on the CPU if there is no GPU", kl_cli_run},
     {"doctor", "say why a native library will not load, and what to do", kl_cli_doctor},
 };
 
@@ -36,6 +37,11 @@ int kl_cli_misuse(const char *command, const char *format, ...) {
                              problem ? problem : "wrong usage", command, *command ? " " : ""));
     kl_free(problem);
     return KL_EXIT_USAGE;
+}
+
+void kl_cli_note_fallback(const char *action, const char *reason) {
+    fprintf(stderr, "kernlink: %s the cpu device, because %.*s\n", action,
+            (int)strcspn(reason, "\n"), reason);
 }
 
 int kl_cli_print(kl_buf *text) {

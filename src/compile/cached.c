@@ -93,8 +93,8 @@ static bool make_key(const kl_request *request, const char *identity, kl_digest 
         kl_buf_add_string(&text, request->pieces[i].path);
         kl_buf_add_blob(&text, request->pieces[i].data, request->pieces[i].size);
     }
-    const uint64_t flags[] = {request->check, request->output, request->relocatable, request->lto,
-                              request->imports};
+    const uint64_t flags[] = {request->check, request->output,  request->relocatable,
+                              request->lto,   request->imports, request->has_host_pass};
     kl_buf_add(&text, flags, sizeof flags);
     bool ok = !text.failed;
     *key = kl_sha256(kl_buf_text(&text), text.size);

@@ -39,7 +39,11 @@ typedef struct kl_request {
     kl_strings defines;      /* "NAME" or "NAME=VALUE" */
     kl_strings names;        /* expressions that each name one kernel, on one line */
     bool check;
-    bool imports;    /* for the cpu device: the code will use the variables of earlier code */
+    bool imports; /* for the cpu device: the code will use the variables of earlier code */
+    /* For the cpu device: a host pass compiles the same sources, so no host code may be left out.
+     */
+    bool has_host_pass;
+    const char *const *cpu_compiler; /* the words that start it, or NULL for the usual one */
     bool any_driver; /* the code may be for another machine, whose driver may be newer */
 } kl_request;
 

@@ -296,6 +296,18 @@ void kl_namespace_add_prefix(const kl_namespace *scope, kl_buf *out) {
     }
 }
 
+bool kl_parameter_ends_with_name(const kl_tokens *t, kl_span param) {
+    static const char qualifiers[] = " const volatile struct class union enum typename register ";
+    if (!kl_tokens_is_word(t, param.last) || kl_tokens_is(t, param.last - 1, "::") ||
+        kl_tokens_is_any(t, param.last, qualifiers) ||
+        kl_tokens_is_any(t, param.last, " char short int long signed unsigned double __int128 "))
+        return false;
+    size_t i = param.first;
+    while (kl_tokens_is_any(t, i, qualifiers))
+        i++;
+    return i < param.last;
+}
+
 kl_span kl_next_parameter(const kl_tokens *t, size_t close, size_t *index) {
     size_t first = *index, i = first, value = 0;
     for (int angles = 0; i < close && (angles || !kl_tokens_is(t, i, ","));

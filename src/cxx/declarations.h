@@ -47,6 +47,8 @@ void kl_namespace_add_prefix(const kl_namespace *scope, kl_buf *out);
 /* Returns the parameter that starts at *index, without its default, and moves *index to the next.
  * close is the ) of the list. */
 kl_span kl_next_parameter(const kl_tokens *t, size_t close, size_t *index);
+/* Whether a parameter's last word is its name rather than the end of its type. */
+bool kl_parameter_ends_with_name(const kl_tokens *t, kl_span param);
 /* Returns the next variable that span declares from *index on, or 0, and moves *index past it. */
 size_t kl_next_variable(const kl_tokens *t, kl_span span, size_t *index);
 

@@ -58,6 +58,12 @@ static KL_RARE kl_error *refuse(const kl_host_function *function, size_t index, 
 
 /* The first array on a GPU chooses the device. Managed memory does so only if there is none. */
 static kl_error *note_place(frame *f, size_t i, const kl_arg *arg, uintptr_t address) {
+    if (KL_UNLIKELY(f->function->library->is_cpu))
+        return kl_tensor_is_on_gpu(arg->as.tensor)
+                   ? refuse(f->function, i, arg,
+                            "is on a GPU, and the library is for the cpu device",
+                            "pass a host array, or build the library with device=\"cuda\"")
+                   : NULL;
     if (f->is_placed && arg->as.tensor->device.id >= 0 && !kl_cuda_has_other_contexts())
         return NULL;
     kl_place place;
@@ -200,6 +206,15 @@ static kl_error *check_context(const frame *f, const kl_dso *dso) {
     return NULL;
 }
 
+/* A kernel's fault is the cause of the failed launches and the exception that follow it. */
+static void note_fault(frame *f, kl_error *fault, kl_failed_launch *failed) {
+    if (!fault)
+        return;
+    failed->code = 0;
+    kl_error_free(f->thrown);
+    f->thrown = kl_error_wrap(fault, "in %s", f->function->title);
+}
+
 static kl_error *go(frame *f, void *result) {
     kl_host_function *function = f->function;
     const kl_binding *binding = atomic_load_explicit(&function->binding, memory_order_acquire);
@@ -214,6 +229,8 @@ static kl_error *go(frame *f, void *result) {
     dso->exports->guard(entry->thunk, binding->address ? binding->address : entry->function,
                         f->params, result, report, f);
     kl_launches_record_in(outer);
+    if (KL_UNLIKELY(function->library->is_cpu))
+        note_fault(f, kl_dso_finish_cpu_call(dso), &failed);
     if (function->may_store_address || (!f->thrown && may_be_address(result, &function->result)))
         atomic_store_explicit(&function->library->has_given_address, true, memory_order_relaxed);
     return check_launches(f, binding->address ? function->library->dso : dso, &failed);
@@ -282,13 +299,14 @@ kl_error *kl_host_function_run(kl_host_function *function, const kl_call_opts *o
     if (!(f.values = KL_SCRATCH(total, sizeof *f.values + sizeof *f.params)))
         return kl_error_no_memory();
     f.params = (void *)(f.values + total);
-    const kl_arg current = kl_arg_pointer(opts->stream);
+    bool is_cpu = function->library->is_cpu; /* a GPU's streams mean nothing to it */
+    const kl_arg current = kl_arg_pointer(is_cpu ? NULL : opts->stream);
     for (size_t i = 0; !err && i < total; i++)
         err = bind_argument(&f, i, i < count ? &args[i] : &current);
     bool orders =
         opts->other_stream_count || other_stream(&f, opts->other_stream_count) != f.stream;
     if (!err)
-        err = f.has_gpu || orders ? go_on_gpu(&f, result, running) : go(&f, result);
+        err = (f.has_gpu || orders) && !is_cpu ? go_on_gpu(&f, result, running) : go(&f, result);
     kl_arena_free(&f.copies);
     kl_scratch_free(total, f.values);
     return err;

@@ -28,6 +28,10 @@ static const kl_signature *signature_of(kl_code_owner *self, const char *symbol)
 static kl_error *share_code(kl_code_owner *self, kl_device *device, const kl_buf *cubin,
                             kl_load *load) {
     kl_dso *dso = (kl_dso *)self, *first = dso;
+    if (kl_dso_is_for_cpu(dso)) {
+        load->code = dso;
+        return kl_dso_load(dso);
+    }
     while (first->earlier)
         first = first->earlier;
     const kl_table_entry *entry = NULL;
@@ -125,10 +129,12 @@ kl_error *kl_dso_of_file(kl_library *library, const char *path, kl_dso **out) {
 
 bool kl_dso_has_device_code(const kl_dso *dso) {
     kl_elf_section section;
-    return kl_elf_section_named(&dso->elf, ".nv_fatbin", &section);
+    return kl_dso_is_for_cpu(dso) || kl_elf_section_named(&dso->elf, ".nv_fatbin", &section);
 }
 
 kl_error *kl_dso_open_module(kl_dso *dso, kl_module **out) {
+    if (kl_dso_is_for_cpu(dso))
+        return kl_dso_open_cpu_module(dso, out);
     kl_input input = {dso->path, dso->built.bytes.data, dso->built.bytes.size};
     return kl_module_open_in_library(&input, dso->has_table ? &dso->code_owner : NULL, out);
 }

@@ -35,6 +35,8 @@ static bool has_several_gpus(void) {
 
 /* Shared variables tie an addition to one GPU, which a library that has not run can still avoid. */
 static kl_error *check_device_code(kl_library *library, kl_dso *addition, kl_module *later) {
+    if (library->is_cpu) /* its runtime shares the variables */
+        return NULL;
     size_t imported = 0;
     kl_error *err = kl_module_check_later(library->module, later, &imported);
     addition->imports_variables = imported != 0;

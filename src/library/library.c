@@ -18,6 +18,7 @@ static kl_library *library_new(void) {
 /* Stores the library in *out, or closes it and returns the error. */
 static kl_error *finish(kl_error *err, size_t failures, kl_library *library, kl_library **out) {
     library->latest = library->dso;
+    library->is_cpu = !err && kl_dso_is_for_cpu(library->dso);
     if (!err)
         err = library->arena.failed ? kl_error_no_memory() : kl_library_list_entries(library);
     err = kl_error_if_alloc_failed(err, failures);
@@ -85,6 +86,11 @@ kl_error *kl_library_build(const char *const *sources, const kl_build_opts *give
         library->log = kl_arena_strdup(&library->arena, kl_buf_text(&built.log));
         err = kl_dso_of_build(library, &built, library->path, &library->dso);
     }
+    if (kl_error_code(err) == KL_ERROR_COMPILE && library->recipe->fallback)
+        err = kl_error_append(err,
+                              "\nThis build is for the cpu device, because %s. To build for a GPU "
+                              "all the same, give its arch, or \"cuda\" as the device.",
+                              library->recipe->fallback);
     kl_built_free(&built);
     if ((err = finish(err, failures, library, out)) && fd >= 0)
         close(fd);
@@ -119,6 +125,14 @@ void kl_library_close(kl_library *library) {
 
 const char *kl_library_path(const kl_library *library) {
     return library ? library->path : NULL;
+}
+
+const char *kl_library_device(const kl_library *library) {
+    return !library ? NULL : library->is_cpu ? "cpu" : "cuda";
+}
+
+const char *kl_library_fallback(const kl_library *library) {
+    return library && library->recipe ? library->recipe->fallback : NULL;
 }
 
 bool kl_library_from_cache(kl_library *library) {

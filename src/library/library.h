@@ -21,6 +21,7 @@ typedef struct kl_dso {
     bool is_from_file, has_table;
     kl_table table;
     kl_arena arena;
+    struct library_kernel *cpu_kernels; /* one for each of the table's, once it has a module */
 
     /* Only an addition has these. */
     struct kl_dso *earlier;
@@ -68,6 +69,7 @@ struct kl_host_function {
 
 struct kl_library {
     const char *path;
+    bool is_cpu;
     kl_recipe *recipe;             /* NULL unless it was built in this process */
     atomic_bool has_given_address; /* a call may have passed out an address in the library */
 
@@ -119,6 +121,16 @@ kl_error *kl_dso_share_variables(kl_module *module, kl_dso *dso);
 kl_failed_launch *kl_launches_record_in(kl_failed_launch *record);
 KL_MAKES_ERROR kl_error *kl_launches_take_failure(kl_failed_launch *failed, bool is_this_threads,
                                                   const char *function);
+
+/* cpu.c */
+static inline bool kl_dso_is_for_cpu(const kl_dso *dso) {
+    return dso->table.format == KL_TABLE_FOR_CPU;
+}
+kl_error *kl_dso_open_cpu_module(kl_dso *dso, kl_module **out);
+/* Gives a newly loaded addition's device code to the library's runtime. */
+void kl_dso_add_cpu_code(const kl_dso *addition);
+/* Ends a call of a host function. Returns the fault of a kernel that it launched. */
+kl_error *kl_dso_finish_cpu_call(const kl_dso *dso);
 
 /* needed.c. Refuses a load that would end the process, or would quietly use the wrong library. */
 kl_error *kl_dso_check_needed(const kl_dso *dso);

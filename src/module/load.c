@@ -151,9 +151,10 @@ static kl_error *load_build(kl_module *module, const kl_code_unit *unit, const k
     kl_buf storage = {0};
     kl_reader bytes = {0};
     kl_error *err = list_imports(module, unit, device, load);
-    if (!err)
+    bool is_listed = module->placement.library_cpu != NULL; /* the module has no code */
+    if (!err && !is_listed)
         err = read_code(unit, build, device, load, &storage, &bytes);
-    if (!err && unit->code_owner && build->program.variable_count)
+    if (!err && unit->code_owner && (build->program.variable_count || is_listed))
         err = unit->code_owner->share_code(unit->code_owner, device, &storage, load);
     load->is_borrowed = load->code != NULL;
     if (!err && !load->is_borrowed) {

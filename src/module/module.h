@@ -77,10 +77,11 @@ typedef struct kl_code_unit {
 /* Where a module runs. */
 typedef struct kl_placement {
     bool is_cpu;
-    int ordinal;          /* or KL_CURRENT_GPU, for the GPU that holds the arrays */
-    const char *name;     /* for kl_module_device */
-    const char *fallback; /* for kl_module_fallback */
-    const char *arch;     /* of the first compile; NULL for a built file if there is no GPU */
+    kl_device *library_cpu; /* the cpu device of a library that has its own runtime, or NULL */
+    int ordinal;            /* or KL_CURRENT_GPU, for the GPU that holds the arrays */
+    const char *name;       /* for kl_module_device */
+    const char *fallback;   /* for kl_module_fallback */
+    const char *arch;       /* of the first compile; NULL for a built file if there is no GPU */
     bool arch_is_fixed;
 } kl_placement;
 
@@ -313,6 +314,11 @@ kl_error *kl_module_take_inputs(kl_module *module, const kl_input *inputs, size_
 /* open.c. As kl_module_open, for the file of a library that outlives the module. */
 kl_error *kl_module_open_in_library(const kl_input *input, kl_code_owner *code_owner,
                                     kl_module **out);
+
+/* Makes the module of a library for the cpu device, which lists its kernels and runs them itself.
+ * The module borrows what the build points to. */
+kl_error *kl_module_open_listed(const char *path, const kl_build *build, kl_code_owner *code_owner,
+                                kl_device *device, kl_module **out);
 
 /* variant.c. Gives a module in which to look for this name: one compiled from the same source with
  * more defines, or the module itself. It takes the lock itself, and several threads can compile at

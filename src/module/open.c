@@ -67,6 +67,33 @@ kl_error *kl_module_open_in_library(const kl_input *input, kl_code_owner *code_o
     return open_module(input, 1, NULL, code_owner, out);
 }
 
+kl_error *kl_module_open_listed(const char *path, const kl_build *build, kl_code_owner *code_owner,
+                                kl_device *device, kl_module **out) {
+    kl_module *module = kl_module_new();
+    if (!module)
+        return kl_error_no_memory();
+    module->request.path = path;
+    module->code_owner = code_owner;
+    module->placement = (kl_placement){.is_cpu = true,
+                                       .library_cpu = device,
+                                       .ordinal = KL_CURRENT_GPU,
+                                       .name = "cpu",
+                                       .arch = build->arch};
+    kl_code_unit *unit = module->units = kl_calloc(1, sizeof *unit);
+    if (unit)
+        *unit = (kl_code_unit){.is_built = true, .code_owner = code_owner, .first = *build};
+    bool ok = unit != NULL;
+    for (size_t i = 0; ok && i < build->program.kernel_count; i++)
+        ok = kl_module_adopt(module, unit, &build->program.kernels[i]) != NULL;
+    if (!ok) {
+        kl_module_close(module);
+        return kl_error_no_memory();
+    }
+    kl_module_sort_kernels(module, 0);
+    *out = module;
+    return NULL;
+}
+
 kl_error *kl_module_compile(const char *source, const kl_compile_opts *opts, kl_module **out) {
     if (!source || !out)
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_module_compile needs a source and an out");

@@ -93,7 +93,7 @@ kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool
 
 kl_error *kl_placement_device(const kl_placement *placement, int ordinal, kl_device **out) {
     if (placement->is_cpu) {
-        *out = kl_cpu_device();
+        *out = placement->library_cpu ? placement->library_cpu : kl_cpu_device();
         return NULL;
     }
     return gpu_device(placement->ordinal == KL_CURRENT_GPU ? ordinal : placement->ordinal, out);

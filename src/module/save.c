@@ -211,6 +211,10 @@ kl_error *kl_module_save(kl_module *module,
                          void *context) {
     if (!module || !write)
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_module_save needs a module and a function");
+    if (module->placement.library_cpu)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot save a kernel of a library that was built for the cpu device\n"
+                            "  fix: build or open the library where the kernel is needed");
     kl_buf out = {0};
     kl_module_lock(module);
     kl_error *err = add_module(&out, module);

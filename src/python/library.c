@@ -36,18 +36,19 @@ static PyObject *wrap_library(kl_library *library) {
         return NULL;
     }
     *self = (py_library){self->ob_base, handle, library, PyDict_New()};
-    if (!self->found || kl_py_warn_of_log(handle, CALLER_OF_BUILD))
+    if (!self->found || kl_py_warn_of_fallback(kl_library_fallback(library), CALLER_OF_BUILD) ||
+        kl_py_warn_of_log(handle, CALLER_OF_BUILD))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
 
 PyObject *kl_py_build_library(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *sources, *output, *archs, *options, *dirs, *defines, *names;
-    PyObject *library_dirs, *libraries, *run_paths, *result = NULL;
+    PyObject *library_dirs, *libraries, *run_paths, *device, *result = NULL;
     int progress, verbose;
-    if (!PyArg_ParseTuple(args, "(OOOOOOOOOO)ppO&", &sources, &output, &archs, &options, &dirs,
-                          &defines, &names, &library_dirs, &libraries, &run_paths, &progress,
-                          &verbose, kl_py_take_package_dirs, NULL))
+    if (!PyArg_ParseTuple(args, "(OOOOOOOOOOO)ppO&", &sources, &output, &archs, &options, &dirs,
+                          &defines, &names, &library_dirs, &libraries, &run_paths, &device,
+                          &progress, &verbose, kl_py_take_package_dirs, NULL))
         return NULL;
     kl_arena arena = {0};
     const char *const *files = kl_py_argv(&arena, sources);
@@ -61,8 +62,9 @@ PyObject *kl_py_build_library(PyObject *Py_UNUSED(self), PyObject *args) {
                           .library_dirs = kl_py_argv(&arena, library_dirs),
                           .libraries = kl_py_argv(&arena, libraries),
                           .run_paths = kl_py_argv(&arena, run_paths),
-                          .flags = (progress ? KL_BUILD_PROGRESS : 0) |
-                                   (verbose ? KL_BUILD_VERBOSE : 0)};
+                          .flags =
+                              (progress ? KL_BUILD_PROGRESS : 0) | (verbose ? KL_BUILD_VERBOSE : 0),
+                          .device = *kl_py_argv(&arena, device)};
     if (!PyErr_Occurred()) {
         kl_library *library = NULL;
         kl_error *err;
@@ -139,6 +141,10 @@ static PyObject *get_path(PyObject *self, void *Py_UNUSED(closure)) {
     return PyUnicode_DecodeFSDefault(kl_library_path(((py_library *)self)->library));
 }
 
+static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(kl_library_device(((py_library *)self)->library));
+}
+
 static PyObject *get_from_cache(PyObject *self, void *Py_UNUSED(closure)) {
     bool from_cache;
     KL_WITHOUT_GIL(from_cache = kl_library_from_cache(((py_library *)self)->library));
@@ -166,6 +172,7 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef attributes[] = {
     {"path", get_path, NULL, "The library's file.", NULL},
+    {"device", get_device, NULL, "What it was built for: \"cpu\" or \"cuda\".", NULL},
     {"functions", get_functions, NULL, "The host functions whose types are known so far.", NULL},
     {"from_cache", get_from_cache, NULL, "Whether no compiler has run for this library.", NULL},
     {"log", get_log, NULL, "The output of the compilers and linkers.", NULL},

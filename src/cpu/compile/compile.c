@@ -297,7 +297,7 @@ static kl_error *compile(job *j) {
     j->rewrite.is_linked = j->request.relocatable;
     kl_host_rewrite(&j->tokens, &j->rewrite);
     kl_error *err = try_compiling(j, &ok);
-    if (!err && !ok && kl_host_prune(&j->tokens)) {
+    if (!err && !ok && !j->request.has_host_pass && kl_host_prune(&j->tokens)) {
         kl_buf_truncate(&j->log, log_start);
         err = try_compiling(j, &ok);
     }
@@ -328,6 +328,7 @@ static kl_error *disable_host_code(job *j) {
 /* Leaves unit.o in the job's folder. Free the job whatever the outcome. */
 static kl_error *make_object(job *j, kl_deps *deps) {
     j->instrumented = j->request.check;
+    j->like_nvcc = j->had_initializers = j->request.has_host_pass;
     kl_error *err = kl_host_options_read(&j->request.options, &j->options);
     if (!err)
         err = kl_dir_make_temporary(&j->dir);
@@ -472,6 +473,14 @@ static kl_error *backend(void *compiler, const kl_request *request, kl_deps *dep
         kl_strings_free(&b.names[i]);
     }
     kl_arena_free(&arena);
+    return err;
+}
+
+kl_error *kl_cpu_add_identity(kl_buf *identity) {
+    kl_strings compiler = {0};
+    kl_buf_printf(identity, "%s\n", kl_host_headers_digest);
+    kl_error *err = kl_host_find_compiler("the cpu device", &compiler, identity);
+    kl_strings_free(&compiler);
     return err;
 }
 

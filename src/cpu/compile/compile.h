@@ -5,6 +5,7 @@
  *   options.c        finds the compiler, and translates nvcc's options
  *   headers.c        writes out the headers of cpu/include, and stand-ins for CUDA's others
  *   rewrite.c        turns CUDA's keywords into C++
+ *   host_pass.c      makes the stubs and launches of host code, for the library builder
  *   prune.c          removes host code that does not compile
  *   log.c            tidies diagnostics, and names the features that the device lacks
  *   program.c        lists what the linked module holds */
@@ -16,5 +17,8 @@
 /* As kl_gpu_compile, for KL_ARCH_CPU. The code is a shared object, and every piece is source. The
  * result may be the refusal of a name. */
 kl_error *kl_cpu_compile(const kl_request *request, kl_program *out);
+
+/* Appends what changes when kl_cpu_compile would use other compilers or headers. */
+kl_error *kl_cpu_add_identity(kl_buf *identity);
 
 #endif

@@ -140,9 +140,7 @@ kl_error *kl_host_read_program(const kl_request *request, const kl_cpu_image *im
     if (!err)
         err = find_host_call(request, image);
     for (size_t i = 0; !err && i < image->count; i++)
-        for (int n = 0; !err && image->symbols[i].descriptor &&
-                        n <= kl_cpu_image_repeats_name(image, &image->symbols[i]);
-             n++)
+        if (image->symbols[i].descriptor)
             err = add_kernel(request, image, &image->symbols[i], out);
     return err ? err : add_variables(request, image, had_initializers, out);
 }

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "compile/probe.h"
+#include "cpu/compile/host_pass.h"
 #include "cxx/statics.h"
 
 #include <stdio.h>
@@ -28,22 +29,9 @@ static const char *spelling(kl_tokens *t, size_t index) {
 
 /* Kernels */
 
-/* Whether the parameter's last word is its name rather than the end of its type. */
-static bool ends_with_name(const kl_tokens *t, kl_span param) {
-    static const char qualifiers[] = " const volatile struct class union enum typename register ";
-    if (!kl_tokens_is_word(t, param.last) || kl_tokens_is(t, param.last - 1, "::") ||
-        kl_tokens_is_any(t, param.last, qualifiers) ||
-        kl_tokens_is_any(t, param.last, " char short int long signed unsigned double __int128 "))
-        return false;
-    size_t i = param.first;
-    while (kl_tokens_is_any(t, i, qualifiers))
-        i++;
-    return i < param.last;
-}
-
 /* Inside the body a parameter may hide the name of a type, so it stands for its own type. */
 static void add_parameter_type(const kl_tokens *t, kl_span param, kl_buf *out) {
-    if (!ends_with_name(t, param)) {
+    if (!kl_parameter_ends_with_name(t, param)) {
         kl_tokens_add_text(t, param, out);
         return;
     }
@@ -76,8 +64,6 @@ static void add_launch_bounds(const kl_tokens *t, const kl_declaration *kernel, 
 }
 
 static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel) {
-    kl_tokens_replace(t, kl_tokens_find(t, kernel->span, " __global__ "),
-                      "__attribute__((used, noinline, noipa))");
     kl_buf text = {0};
     kl_buf_puts(&text, "typedef void __kl_type(");
     add_parameter_types(t, kernel->parameters, &text);
@@ -157,13 +143,14 @@ static void rewrite_device_variables(kl_tokens *t, kl_span span,
     if (kl_tokens_find(t, span, " template ") ||
         (linkage && !define_extern(t, span, linkage, options->is_linked)))
         return;
+    bool is_managed = options->is_host_pass && kl_tokens_find(t, span, " __managed__ ");
     kl_buf roots = {0};
     for (size_t i = span.first, name; (name = kl_next_variable(t, span, &i));) {
         size_t first = name;
         while (kl_tokens_is(t, first - 1, "::"))
             first -= 2;
-        kl_buf_printf(&roots,
-                      "static " KL_ROOT "__kl_root_%zu = (const void *)__builtin_addressof(", name);
+        kl_buf_printf(&roots, "static %s__kl_root_%zu = (const void *)__builtin_addressof(",
+                      is_managed ? KL_POINTER_IN(KL_MANAGED_SECTION) : KL_ROOT, name);
         kl_tokens_add_text(t, (kl_span){first, name}, &roots);
         kl_buf_puts(&roots, ");");
     }
@@ -289,23 +276,44 @@ static void rewrite_asm(kl_tokens *t, size_t keyword, size_t first_number) {
                                : refusal(t, first_number + keyword));
 }
 
-static bool is_triple(const kl_tokens *t, size_t index, const char *text) {
-    kl_token token = kl_tokens_at(t, index);
-    return token.kind == KL_TOKEN_PUNCT && kl_starts_with(token.text, text);
+/* The host pass keeps host code's own assembly. PTX is told from that by the __device__ before it,
+ * which marks a function or a lambda whose body is still open. */
+static bool is_ptx(const kl_tokens *t, size_t keyword) {
+    for (size_t i = keyword; i-- > 1;) {
+        if (t->items[i].partner < i) {
+            i = t->items[i].partner;
+        } else if (kl_tokens_is(t, i, "{")) {
+            kl_span head = {statement_around(t, i).first, i};
+            if (kl_tokens_find(t, head, " __device__ "))
+                return !kl_tokens_find(t, head, " __host__ ");
+        }
+    }
+    return false;
 }
 
-/* k<<<grid, block>>>(x) becomes k(x), which instantiates the same kernel. In host code that never
- * runs. Device code that has one is refused. */
-static void rewrite_launch(kl_tokens *t, size_t open, size_t device_body, size_t first_number) {
+/* nvcc also takes << < and >> >, which is how some editors format them. */
+static bool is_triple(const kl_tokens *t, size_t index, const char *text) {
+    kl_token token = kl_tokens_at(t, index);
+    return token.kind == KL_TOKEN_PUNCT && strncmp(token.text, text, 2) == 0 &&
+           kl_tokens_is(t, index + 2, text + 2);
+}
+
+/* k<<<grid, block>>>(x) becomes k(x), which instantiates the same kernel, and in the host pass
+ * launches it. Device code that has one is refused. */
+static void rewrite_launch(kl_tokens *t, size_t open, size_t device_body,
+                           const kl_rewrite_options *options) {
     size_t close = open + 3;
     while (close < t->count && !kl_tokens_is(t, close, ";") &&
            !(is_triple(t, close, ">>>") && kl_tokens_is(t, close + 3, "(")))
         close = kl_tokens_skip(t, close);
     if (!is_triple(t, close, ">>>"))
         return;
-    kl_tokens_remove(t, (kl_span){open, close + 2});
-    if (device_body) {
-        kl_tokens_append(t, device_body, refusal(t, first_number + open));
+    kl_span chevrons = {open, close + 2};
+    kl_tokens_remove(t, chevrons);
+    if (options->is_host_pass) {
+        kl_host_pass_configure(t, chevrons);
+    } else if (device_body) {
+        kl_tokens_append(t, device_body, refusal(t, options->first_number + open));
         kl_tokens_append(t, device_body, ";");
     }
 }
@@ -332,10 +340,11 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
         return;
     else if (kl_tokens_is(t, i, "__noinline__") && !kl_tokens_is_any(t, i - 1, " ( , :: "))
         kl_tokens_replace(t, i, "__attribute__((noinline))");
-    else if (kl_tokens_is_any(t, i, asm_words) && starts_statement(t, i))
+    else if (kl_tokens_is_any(t, i, asm_words) && starts_statement(t, i) &&
+             (!options->is_host_pass || is_ptx(t, i)))
         rewrite_asm(t, i, options->first_number);
     else if (is_triple(t, i, "<<<") && !kl_tokens_is(t, i - 1, "operator"))
-        rewrite_launch(t, i, device_body, options->first_number);
+        rewrite_launch(t, i, device_body, options);
     else if (options->gcc >= 9 && is_first_row(t, i))
         kl_tokens_replace(t, i, "::__kl::first_row()");
 }
@@ -343,17 +352,19 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
 /* Returns the { of its body if it defines a function that runs only on the device, else 0. */
 static size_t rewrite_declaration(kl_tokens *t, const kl_declaration *d,
                                   const kl_rewrite_options *options) {
-    bool is_kernel = kl_tokens_find(t, d->span, " __global__ ");
+    size_t global = kl_tokens_find(t, d->span, " __global__ ");
     size_t keyword = kl_tokens_find(t, d->span, variable_words);
-    if (!is_kernel && !keyword)
+    if (!global && !keyword)
         return 0;
     if (d->parameters && kl_tokens_is(t, d->span.last, "}")) {
-        if (is_kernel)
-            rewrite_kernel(t, d);
+        if (global) {
+            kl_tokens_replace(t, global, "__attribute__((used, noinline, noipa))");
+            (options->is_host_pass ? kl_host_pass_make_stub : rewrite_kernel)(t, d);
+        }
         return kl_tokens_find(t, d->span, " __host__ ") ? 0 : d->body;
     }
     size_t value = kl_tokens_find(t, d->span, " = ");
-    if (!d->parameters && !is_kernel && !kl_tokens_find(t, d->span, " __shared__ typedef ") &&
+    if (!d->parameters && !global && !kl_tokens_find(t, d->span, " __shared__ typedef ") &&
         (!value || keyword < value)) /* after the = it would mark a lambda */
         rewrite_device_variables(t, d->span, options);
     return 0;
@@ -388,8 +399,11 @@ void kl_host_rewrite(kl_tokens *t, const kl_rewrite_options *options) {
     size_t i = 1;
     for (size_t d = 0; d < t->declaration_count; d++) {
         size_t device_body = rewrite_declaration(t, &t->declarations[d], options);
-        for (; i <= t->declarations[d].span.last; i++)
-            rewrite_token(t, i, device_body, options);
+        kl_span span = t->declarations[d].span;
+        bool is_stub = options->is_host_pass && kl_tokens_find(t, span, " __global__ ");
+        for (; i <= span.last; i++)
+            if (!is_stub || !device_body || i < device_body)
+                rewrite_token(t, i, device_body, options);
     }
     for (; i < t->count; i++) /* after a bracket that is never closed */
         rewrite_token(t, i, 0, options);

@@ -6,8 +6,11 @@
 
 /* The section whose pointers keep kernels and variables from being dropped by the linker. */
 #define KL_ROOTS_SECTION "kl_roots"
-/* Starts the definition of a pointer in that section. */
-#define KL_ROOT "__attribute__((used, section(\"" KL_ROOTS_SECTION "\"))) const void *"
+/* In the host pass, the pointers to __managed__ variables go here instead. */
+#define KL_MANAGED_SECTION "kl_managed"
+/* These start the definition of a pointer in a section. */
+#define KL_POINTER_IN(section) "__attribute__((used, section(\"" section "\"))) const void *"
+#define KL_ROOT KL_POINTER_IN(KL_ROOTS_SECTION)
 
 /* The rewriter replaces code that the device cannot run with a store to __kl::refused<N>, where N
  * is first_number plus the index of the code's first token. This is how that symbol starts. */
@@ -15,6 +18,7 @@
 
 typedef struct kl_rewrite_options {
     bool check;          /* shared variables get the padding that the checker needs */
+    bool is_host_pass;   /* see host_pass.h; the versions below are then both 0 */
     bool is_linked;      /* with other sources */
     size_t first_number; /* added to a token's index, to number it among all the sources' */
     int gcc, clang;      /* the compiler's major version; the other is 0 */

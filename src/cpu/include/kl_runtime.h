@@ -7,19 +7,30 @@
 #pragma GCC system_header
 
 #define __CUDACC__ 1
+#ifndef __KL_HOST
 #define __CUDA_ARCH__ 800 /* the oldest GPU that has bfloat16 and the warp reductions */
+#endif
 #define __KERNLINK_CPU__ 1
 #define __CUDACC_VER_MAJOR__ 12
 #define __CUDACC_VER_MINOR__ 0
 #define CUDART_VERSION 12000
 
-/* These stay in the preprocessed text, where host_rewrite.c gives them their meaning. */
+#ifdef __KL_READ /* the library builder lists a source's functions from text like nvcc's */
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __host__ __attribute__((host))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __managed__ __attribute__((managed))
+#define __launch_bounds__(...)
+#else /* these stay in the preprocessed text, where rewrite.c gives them their meaning */
 #define __global__ __global__
 #define __device__ __device__
 #define __host__ __host__
 #define __shared__ __shared__
 #define __constant__ __constant__
 #define __managed__ __managed__
+#endif
 
 #define __forceinline__ inline
 #define __inline_hint__
@@ -65,6 +76,10 @@ typedef unsigned short ushort;
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#endif
+
+#ifdef __KL_HOST
+extern "C" void kl_runtime_launch_stub(void **params);
 #endif
 
 #ifdef __KL_INSTRUMENTED

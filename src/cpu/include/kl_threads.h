@@ -21,9 +21,11 @@ static constexpr int warpSize = KL_CPU_WARP;
 
 /* A source's one export, which later sources rename. The linker keeps what its section points to,
  * and drops the rest. */
+#ifndef __KL_HOST
 extern "C" {
 __attribute__((used, visibility("default"), section("kl_roots"))) const void *__kl_module = nullptr;
 }
+#endif
 
 namespace __kl {
 
@@ -238,6 +240,7 @@ template <int Number> volatile char refused;
 } // namespace __kl
 
 /* -fsanitize=return,unreachable calls these with a place that starts like a site. */
+#ifndef __KL_HOST
 extern "C" {
 __KL_ONCE __KL_UNCHECKED __attribute__((used, noreturn)) void
 __ubsan_handle_missing_return(void *place) {
@@ -251,6 +254,7 @@ __ubsan_handle_builtin_unreachable(void *place) {
     __kl::fail("__builtin_unreachable() was reached", *static_cast<__kl::site *>(place));
 }
 }
+#endif
 
 inline void __syncthreads(__kl::site at = __kl::here()) {
     __kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads", at, KL_CPU_MAX_THREADS);

@@ -68,17 +68,12 @@ static kl_error *load(kl_device *device, const void *code, size_t size, void **l
     return NULL;
 }
 
-static kl_error *find_function(kl_device *device, void *loaded, const char *name,
+kl_error *kl_cpu_find_function(void *loaded, const char *name, size_t occurrence,
                                kl_function *out) {
-    (void)device;
     module *m = loaded;
-    const kl_cpu_symbol *symbol = kl_cpu_image_find(&m->image, name);
+    const kl_cpu_symbol *symbol = kl_cpu_image_find_nth(&m->image, name, occurrence);
     if (!symbol || !symbol->descriptor)
         return kl_error_new(KL_ERROR_NOT_FOUND, "the module has no kernel %s", name);
-    if (kl_cpu_image_repeats_name(&m->image, symbol))
-        return kl_error_new(KL_ERROR_NOT_FOUND,
-                            "two sources each define a static kernel of that name, and the cpu "
-                            "device cannot tell them apart\n  fix: rename one");
     kl_cpu_entry *entry = &m->entries[symbol - m->image.symbols];
     unsigned long bound = entry->descriptor->max_threads;
     out->handle = entry;
@@ -87,16 +82,21 @@ static kl_error *find_function(kl_device *device, void *loaded, const char *name
     return NULL;
 }
 
+static kl_error *find_function(kl_device *device, void *loaded, const char *name,
+                               kl_function *out) {
+    (void)device;
+    if (kl_cpu_image_find_nth(&((module *)loaded)->image, name, 1))
+        return kl_error_new(KL_ERROR_NOT_FOUND,
+                            "two sources each define a static kernel of that name, and the cpu "
+                            "device cannot tell them apart\n  fix: rename one");
+    return kl_cpu_find_function(loaded, name, 0, out);
+}
+
 /* Returns the variable of this name, or NULL. occurrence counts among variables that share the
  * name. */
 static kl_cpu_symbol *variable_named(module *m, const char *name, size_t occurrence) {
-    const kl_cpu_symbol *found = kl_cpu_image_find(&m->image, name);
-    size_t index = found ? (size_t)(found - m->image.symbols) : m->image.count;
-    while (found && index && kl_equal(m->image.symbols[index - 1].name, name))
-        index--;
-    kl_cpu_symbol *symbol =
-        index + occurrence < m->image.count ? &m->image.symbols[index + occurrence] : NULL;
-    return symbol && symbol->type == STT_OBJECT && kl_equal(symbol->name, name) ? symbol : NULL;
+    kl_cpu_symbol *symbol = kl_cpu_image_find_nth(&m->image, name, occurrence);
+    return symbol && symbol->type == STT_OBJECT ? symbol : NULL;
 }
 
 static kl_error *find_variable(kl_device *device, void *loaded, const char *name, size_t occurrence,
@@ -158,15 +158,21 @@ static kl_error *copy(kl_device *device, void *to, const void *from, size_t size
     return NULL;
 }
 
-static kl_error *run(kl_device *device, kl_function *function, const kl_launch *launch) {
-    (void)device;
+kl_error *kl_cpu_check_launch(const kl_function *function, const kl_launch *launch) {
     if (launch->cluster[0] > 1 || launch->cluster[1] > 1 || launch->cluster[2] > 1)
         return kl_error_new(KL_ERROR_DEVICE,
                             "cannot launch %s: the cpu device has no thread block clusters\n"
                             "  fix: launch it without a cluster, or on a GPU",
                             function->name);
+    return NULL;
+}
+
+static kl_error *run(kl_device *device, kl_function *function, const kl_launch *launch) {
+    (void)device;
     kl_buf printed = {0};
-    kl_error *err = kl_cpu_grid_run(function->handle, function->name, launch, &printed);
+    kl_error *err = kl_cpu_check_launch(function, launch);
+    if (!err)
+        err = kl_cpu_grid_run(function->handle, function->name, launch, &printed);
     kl_cpu_print_flush(&printed);
     return err;
 }

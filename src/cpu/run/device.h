@@ -17,6 +17,12 @@
 
 kl_device *kl_cpu_device(void);
 
+/* As kl_device_ops.function. occurrence chooses among static kernels of one symbol. */
+kl_error *kl_cpu_find_function(void *loaded, const char *name, size_t occurrence, kl_function *out);
+
+/* Refuses a launch that only a GPU can run. */
+kl_error *kl_cpu_check_launch(const kl_function *function, const kl_launch *launch);
+
 /* Makes loaded code, which has not run, use the variables of earlier code. */
 kl_error *kl_cpu_import(void *loaded, const kl_variable_import *imports, size_t count);
 

@@ -30,9 +30,21 @@ kl_cpu_symbol *kl_cpu_image_find(const kl_cpu_image *image, const char *name) {
                         : NULL;
 }
 
-bool kl_cpu_image_repeats_name(const kl_cpu_image *image, const kl_cpu_symbol *symbol) {
-    return (symbol > image->symbols && kl_equal(symbol[-1].name, symbol->name)) ||
-           (symbol + 1 < image->symbols + image->count && kl_equal(symbol[1].name, symbol->name));
+static size_t count_equal_before(const kl_cpu_image *image, const kl_cpu_symbol *symbol) {
+    const kl_cpu_symbol *first = symbol;
+    while (first > image->symbols && kl_equal(first[-1].name, symbol->name))
+        first--;
+    return (size_t)(symbol - first);
+}
+
+kl_cpu_symbol *kl_cpu_image_find_nth(const kl_cpu_image *image, const char *name,
+                                     size_t occurrence) {
+    const kl_cpu_symbol *any = kl_cpu_image_find(image, name);
+    if (!any)
+        return NULL;
+    size_t index = (size_t)(any - image->symbols) - count_equal_before(image, any) + occurrence;
+    bool exists = index < image->count && kl_equal(image->symbols[index].name, name);
+    return exists ? &image->symbols[index] : NULL;
 }
 
 bool kl_cpu_symbol_is_variable(const kl_cpu_symbol *symbol) {
@@ -65,14 +77,19 @@ static kl_error *attach_descriptor(kl_cpu_image *image, const kl_cpu_symbol *des
     char *mangled = kl_format("_Z%.*s", (int)length, encoding);
     if (!mangled)
         return kl_error_no_memory();
-    kl_cpu_symbol *kernel = kl_cpu_image_find(image, mangled);
+    size_t occurrence = count_equal_before(image, descriptor);
+    kl_cpu_symbol *kernel = kl_cpu_image_find_nth(image, mangled, occurrence);
     if (!kernel)
-        kernel = kl_cpu_image_find(image, mangled + 2 + strspn(mangled + 2, "0123456789"));
+        kernel = kl_cpu_image_find_nth(image, mangled + 2 + strspn(mangled + 2, "0123456789"),
+                                       occurrence);
     kl_free(mangled);
     if (!kernel || kernel->type != STT_FUNC)
         return kl_error_new(KL_ERROR_FORMAT, "%s belongs to no function", descriptor->name);
     kernel->descriptor = descriptor->address;
-    kernel->static_shared = static_shared(image, encoding, length);
+    /* The variables of static kernels of one name cannot be told apart, so each gets a share. */
+    while (kl_cpu_image_find_nth(image, descriptor->name, occurrence))
+        occurrence++;
+    kernel->static_shared = static_shared(image, encoding, length) / occurrence;
     return NULL;
 }
 

@@ -33,8 +33,9 @@ bool kl_cpu_symbol_is_variable(const kl_cpu_symbol *symbol);
 
 /* The lookup functions below return NULL if there is no such symbol. */
 kl_cpu_symbol *kl_cpu_image_find(const kl_cpu_image *image, const char *name);
-/* Returns whether another symbol has the same name, as static ones of two sources may. */
-bool kl_cpu_image_repeats_name(const kl_cpu_image *image, const kl_cpu_symbol *symbol);
+/* occurrence chooses among static symbols of one name, in the order of their sources. */
+kl_cpu_symbol *kl_cpu_image_find_nth(const kl_cpu_image *image, const char *name,
+                                     size_t occurrence);
 /* Returns the symbol that the pointer stored at address points into. */
 const kl_cpu_symbol *kl_cpu_image_follow(const kl_cpu_image *image, uint64_t address);
 

@@ -3,6 +3,7 @@
 #ifndef KL_CPU_RUNTIME_CODE_H
 #define KL_CPU_RUNTIME_CODE_H
 
+#include "cpu/include/device_code_abi.h"
 #include "cpu/run/grid.h"
 
 #include <stdatomic.h>
@@ -12,6 +13,15 @@ typedef struct kl_runtime_kernel {
     size_t param_count;
     atomic_uint max_dynamic_shared; /* from cudaFuncSetAttribute; 0 until then */
 } kl_runtime_kernel;
+
+/* Implements kl_device_calls.add. earlier is NULL for a program or library itself. */
+void kl_runtime_add_code(kl_device_code *code, kl_device_code *earlier);
+
+/* Gives the kernel at this index of the code's symbols. */
+kl_error *kl_runtime_kernel_at(kl_device_code *code, size_t index, kl_runtime_kernel **out);
+
+/* Returns the stub that an address of code is in, given that it is in one. */
+const void *kl_runtime_stub_around(const void *address);
 
 /* Returns NULL if the address is not a kernel's. */
 kl_runtime_kernel *kl_runtime_find_kernel(const void *stub);

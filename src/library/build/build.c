@@ -4,6 +4,7 @@
 
 #include "cache/cache.h"
 #include "compile/cached.h"
+#include "library/build/cpu_device.h"
 #include "library/build/link.h"
 #include "library/build/names.h"
 #include "library/build/parallel.h"
@@ -36,16 +37,17 @@ static bool look_up(const kl_digest *key, kl_built *out) {
     return out->from_cache;
 }
 
-static void store(const kl_digest *key, const kl_task *tasks, size_t count, kl_deps *link_deps,
-                  kl_built *built) {
+static void store(const kl_digest *key, const kl_task *tasks, size_t count,
+                  const kl_program *module, kl_deps *link_deps, kl_built *built) {
     kl_buf value = {0};
     kl_deps_write(link_deps, &value);
     bool is_cacheable = !link_deps->uncacheable && !value.failed;
     if (!value.failed)
         kl_deps_join(&built->deps, kl_reader_over(value.data, value.size));
-    for (size_t i = 0; i < count; i++) {
-        kl_deps_join(&built->deps, tasks[i].program.deps);
-        is_cacheable &= tasks[i].program.deps.size || !tasks[i].program.code;
+    for (size_t i = 0; i <= count; i++) {
+        const kl_program *program = i < count ? &tasks[i].program : module;
+        kl_deps_join(&built->deps, program->deps);
+        is_cacheable &= program->deps.size || !program->code;
     }
     kl_digest sum = built->digest = kl_sha256(built->bytes.data, built->bytes.size);
     built->cache_path = kl_cache_put_library(&sum, &built->bytes);
@@ -58,13 +60,21 @@ static void store(const kl_digest *key, const kl_task *tasks, size_t count, kl_d
     kl_buf_free(&value);
 }
 
+/* Without names, only the plan of the cpu device's pass needs to know the sources. */
+static kl_error *read_if_needed(kl_task *task) {
+    bool is_needed = task->tools->recipe->names.count || task->source->language == KL_LANGUAGE_CUDA;
+    return is_needed ? kl_task_read(task) : NULL;
+}
+
 /* Gives each name to a source. An addition compiles only the latest name, unless the host compiler
  * lacks the flag that keeps variables, and so must see every use of them. */
 static kl_error *assign_names(const kl_tools *tools, kl_task *tasks) {
     const kl_recipe *recipe = tools->recipe;
     const kl_strings *names = &recipe->names;
     size_t count = recipe->source_count;
-    kl_error *err = names->count ? kl_tasks_run(kl_task_read, "reading", tasks, count) : NULL;
+    kl_error *err = names->count || (recipe->is_cpu && recipe->cuda_count)
+                        ? kl_tasks_run(read_if_needed, "reading", tasks, count)
+                        : NULL;
     for (size_t i = 0; !err && i < names->count; i++)
         if (!recipe->earlier_count || i < recipe->built_names || !tools->keep_variables ||
             i + 1 == names->count)
@@ -82,6 +92,10 @@ static kl_error *assign_names(const kl_tools *tools, kl_task *tasks) {
 
 /* An addition needs the other sources only for a device link. */
 static kl_error *compile_if_needed(kl_task *task) {
+    if (task->device_pass) {
+        kl_device_pass_run(task->device_pass);
+        return NULL;
+    }
     bool is_needed = !task->tools->recipe->earlier_count || task->is_addition || task->is_bare ||
                      task->is_relocatable;
     return is_needed ? kl_task_compile(task) : NULL;
@@ -94,6 +108,19 @@ static bool needs_device_link(const char *log) {
 static void make_relocatable(kl_task *tasks, size_t count) {
     for (size_t i = 0; i < count; i++)
         tasks[i].is_relocatable = tasks[i].source->language == KL_LANGUAGE_CUDA;
+}
+
+/* The device pass takes longest, so it has the spare place before the first task. */
+static kl_error *compile_for_cpu(kl_task *tasks, size_t count, kl_device_pass *pass) {
+    const kl_recipe *recipe = tasks->tools->recipe;
+    if (recipe->cuda_count > 1)
+        make_relocatable(tasks, count);
+    kl_error *err = assign_names(tasks->tools, tasks);
+    if (err || (err = kl_device_pass_plan(tasks, recipe->source_count, pass)))
+        return err;
+    tasks[-1] = (kl_task){tasks->tools, .is_bare = true, .device_pass = pass};
+    err = kl_tasks_run(compile_if_needed, "compiling", tasks - 1, count + 1);
+    return kl_device_pass_choose_error(pass, err);
 }
 
 /* One CUDA source is compiled whole, which makes better code, unless it turns out to need a link.
@@ -118,7 +145,9 @@ static kl_error *compile_all(const kl_recipe *recipe, const kl_libraries *librar
 static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *out) {
     size_t failures = kl_alloc_failures();
     const kl_recipe *recipe = tools->recipe;
-    kl_task *tasks = kl_calloc(recipe->source_count + 2, sizeof *tasks);
+    kl_task *places = kl_calloc(recipe->source_count + 3, sizeof *places);
+    kl_task *tasks = places ? places + 1 : NULL;
+    kl_device_pass pass = {0};
     char *launches = kl_format("%s%s", kl_embedded_text(kl_builder_files, "launches.h"),
                                kl_embedded_text(kl_builder_files, "launches.cpp"));
     const kl_source_file own[] = {
@@ -129,27 +158,32 @@ static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *ou
     kl_deps_begin(&deps);
     kl_libraries_find(tools, &deps, &libraries);
     kl_error *err = tasks && launches ? NULL : kl_error_no_memory();
-    size_t users = recipe->source_count, count = err ? 0 : users + 1 + libraries.has_kernels;
+    size_t users = recipe->source_count, owns = recipe->is_program ? 0 : 1 + libraries.has_kernels;
+    size_t count = err ? 0 : users + owns;
     for (size_t i = 0; i < count; i++)
         tasks[i] = (kl_task){tools, i < users ? &recipe->sources[i] : &own[i - users], i,
                              .is_bare = i >= users};
-    if (!err)
-        err = compile_all(recipe, &libraries, tasks, count);
+    if (!err && count)
+        err = recipe->is_cpu && recipe->cuda_count ? compile_for_cpu(tasks, count, &pass)
+                                                   : compile_all(recipe, &libraries, tasks, count);
+    kl_buf_puts(&out->log, pass.program.log ? pass.program.log : "");
     for (size_t i = 0; !err && i < count; i++)
         kl_buf_puts(&out->log, tasks[i].program.log ? tasks[i].program.log : "");
     if (!err) {
         kl_progress_show(recipe, "linking %s", recipe->title);
-        err = kl_link_library(tools, tasks, count, &libraries, &deps, &out->log, &out->bytes);
+        err = kl_link_library(tools, tasks, count, &pass.program, &libraries, &deps, &out->log,
+                              &out->bytes);
     }
     kl_progress_show(recipe, "%s", "");
     err = kl_error_if_alloc_failed(err, failures);
     if (!err)
-        store(key, tasks, count, &deps, out);
+        store(key, tasks, count, &pass.program, &deps, out);
     for (size_t i = 0; i < count; i++) {
         kl_task_clear(&tasks[i]);
         kl_strings_free(&tasks[i].names);
     }
-    kl_free(tasks);
+    kl_free(places);
+    kl_device_pass_free(&pass);
     kl_free(launches);
     kl_libraries_free(&libraries);
     kl_deps_free(&deps);

@@ -1,12 +1,15 @@
-/* Builds a shared library from a recipe.
+/* Builds a shared library, or a program, from a recipe.
  *
- *   recipe.c      reads the sources; options.c sorts the options, and gpu_arch.c supplies a default
+ *   recipe.c      reads the sources; options.c sorts the options
+ *   placement.c   chooses the device; gpu_arch.c supplies the default architecture
  *   tools.c       finds the compilers; home.c finds kernlink's own headers
  *   build.c       asks the cache, and otherwise runs the steps below
  *   names.c       decides which source instantiates each name
  *   parallel.c    runs a step for several sources at once
  *   source.c      compiles one. thunks.c and c_types.c write a thunk for each of its functions,
  *                 thunk_errors.c handles those that fail, and object.c and state.c read the object
+ *   cpu_host.c    stands in for nvcc's host pass on the cpu device, and cpu_device.c for its device
+ *                 pass; cpu_symbols.c ties the two together
  *   libraries.c   finds what -l names
  *   link.c        links the device code and the host code, with the table that table.c writes
  *   addition.c    edits the objects of a later name, so that they use the library that is loaded

@@ -79,7 +79,7 @@ void kl_libraries_add_run_path(kl_libraries *libraries, const char *file) {
     kl_free(dir);
 }
 
-static bool has_name(const char *path, const char *name) {
+bool kl_input_has_name(const char *path, const char *name) {
     kl_mapping file = {0};
     kl_error_free(kl_file_map(path, &file));
     bool has = file.size && memmem(file.data, file.size, name, strlen(name) + 1);
@@ -94,14 +94,20 @@ static void add_file(search *s, const char *path, kl_libraries *out) {
         kl_strings_add(&out->inputs, path);
         /* With no toolkit, an archive whose kernels nothing uses needs no CUDA runtime. */
         out->has_kernels |= (s->tools->nvcc || kl_ends_with(path, ".o")) &&
-                            has_name(path, "__cudaPopCallConfiguration");
-        if (has_name(path, "__nv_relfatbin"))
+                            kl_input_has_name(path, "__cudaPopCallConfiguration");
+        if (kl_input_has_name(path, "__nv_relfatbin"))
             kl_strings_add(&out->with_device_code, path);
     } else {
         kl_strings_addf(&out->inputs, "-L%s", kl_arena_take(&s->arena, kl_path_dir(path)));
         kl_strings_addf(&out->inputs, "-l:%s", kl_path_base(path));
         kl_libraries_add_run_path(out, path);
     }
+}
+
+/* The cpu device has its own runtime. A call into one of the others does not compile. */
+static bool is_cudas(const char *name) {
+    return kl_starts_with_any(name, "cuda cublas cufft curand cusparse cusolver cudnn culibos "
+                                    "nvToolsExt nvrtc");
 }
 
 void kl_libraries_find(const kl_tools *tools, kl_deps *deps, kl_libraries *out) {
@@ -120,6 +126,8 @@ void kl_libraries_find(const kl_tools *tools, kl_deps *deps, kl_libraries *out) 
     for (size_t i = 0; i < recipe->inputs.count; i++)
         add_file(&s, recipe->inputs.items[i], out);
     for (size_t i = 0; i < recipe->libraries.count; i++) {
+        if (recipe->is_cpu && is_cudas(recipe->libraries.items[i]))
+            continue;
         const char *path = find_library(&s, &dirs, recipe->libraries.items[i]);
         if (path)
             add_file(&s, path, out);

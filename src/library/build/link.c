@@ -6,6 +6,7 @@
 #include "doctor/doctor.h"
 #include "image/import.h"
 #include "library/build/addition.h"
+#include "library/build/cpu_symbols.h"
 #include "library/build/table.h"
 #include "symbol/spelling.h"
 #include "toolkit/cublas.h"
@@ -19,6 +20,7 @@ typedef struct job {
     kl_strings objects;
     const char **object_of; /* by task */
     kl_addition *addition;  /* NULL for a whole library */
+    kl_cpu_symbols cpu_symbols;
     const char *output;
     kl_buf log;     /* of the last command, as users should see it */
     kl_buf printed; /* its standard output */
@@ -61,9 +63,11 @@ static bool is_linked(const job *j, const kl_task *task) {
 static kl_error *write_object(job *j, const kl_task *task, kl_reader object, const char *path) {
     kl_buf bytes = {0};
     kl_buf_add(&bytes, object.data, object.size);
-    kl_error *err = bytes.failed    ? kl_error_no_memory()
-                    : task->is_bare ? NULL
-                                    : kl_mark_private_symbols(&bytes, task->number);
+    kl_error *err = bytes.failed ? kl_error_no_memory() : NULL;
+    if (!err && j->tools->recipe->is_cpu && task->source->language == KL_LANGUAGE_CUDA)
+        err = kl_cpu_symbols_read(&j->cpu_symbols, &bytes, is_linked(j, task));
+    if (!err && !task->is_bare && !j->tools->recipe->is_program)
+        err = kl_mark_private_symbols(&bytes, task->number);
     if (!err && j->addition && is_linked(j, task))
         err = kl_addition_edit(j->addition, task, &bytes);
     if (!err && !(err = kl_file_write(path, bytes.data, bytes.size)) && is_linked(j, task))
@@ -114,16 +118,29 @@ static void add_input_lines(const job *j, kl_buf *lines) {
                                                     : KL_TABLE_RESIDENT "\n");
 }
 
+/* The runtime's threads outlive a call, so such a library is never unloaded. */
+static kl_error *embed_cpu_code(job *j, kl_buf *lines, kl_buf *source) {
+    const kl_program *module = j->cpu_symbols.module;
+    const char *path = path_of(j, "device.so");
+    kl_buf_puts(lines, KL_TABLE_RESIDENT "\n");
+    kl_error *err = kl_file_write(path, module->code ? module->code : "", module->code_size);
+    return err ? err : kl_cpu_symbols_write(&j->cpu_symbols, j->tools->recipe, path, lines, source);
+}
+
 static kl_error *compile_table(job *j, bool embeds_device_code) {
     kl_buf lines = {0}, source = {0};
     for (size_t i = 0; i < j->task_count; i++)
         if (is_linked(j, &j->tasks[i]))
             kl_buf_puts(&lines, j->tasks[i].lines);
     add_input_lines(j, &lines);
-    kl_error *err = embeds_device_code ? embed_device_code(j) : NULL;
-    if (!err)
-        err = kl_table_write_source(kl_buf_text(&lines), j->libraries->has_kernels,
-                                    embeds_device_code ? "__kl_fatbin" : NULL, &source);
+    const kl_recipe *recipe = j->tools->recipe;
+    kl_error *err = recipe->is_cpu       ? embed_cpu_code(j, &lines, &source)
+                    : embeds_device_code ? embed_device_code(j)
+                                         : NULL;
+    if (!err && !recipe->is_program)
+        err = kl_table_write_source(
+            kl_buf_text(&lines), recipe->is_cpu ? KL_TABLE_FOR_CPU : KL_TABLE_FOR_GPU,
+            j->libraries->has_kernels, embeds_device_code ? "__kl_fatbin" : NULL, &source);
     if (j->addition) {
         kl_buf_puts(&source, "__asm__(");
         kl_add_c_string(&source, kl_buf_text(&j->addition->placeholders));
@@ -132,7 +149,7 @@ static kl_error *compile_table(job *j, bool embeds_device_code) {
     if (!err)
         err = lines.failed || source.failed
                   ? kl_error_no_memory()
-                  : kl_file_write(path_of(j, "table.c"), source.data, source.size);
+                  : kl_file_write(path_of(j, "table.c"), kl_buf_text(&source), source.size);
     kl_buf_free(&lines);
     kl_buf_free(&source);
     if (err)
@@ -235,7 +252,9 @@ static kl_error *link_host_code(job *j, bool is_strict) {
     for (const char *const *flag = kl_strings_argv(&tools->recipe->host_options); *flag; flag++)
         if (!sets_rounding(*flag))
             kl_strings_add(&command, *flag);
-    kl_strings_add_all(&command, (const char *[]){"-shared", "-o", j->output, NULL});
+    bool is_program = tools->recipe->is_program;
+    kl_strings_add_all(&command,
+                       (const char *[]){"-o", j->output, is_program ? NULL : "-shared", NULL});
     kl_strings_add_all(&command, kl_strings_argv(&j->objects));
     kl_strings_add(&command,
                    "-Wl,-t,-z,now,-z,noexecstack,-Bsymbolic-functions,--disable-new-dtags");
@@ -245,7 +264,7 @@ static kl_error *link_host_code(job *j, bool is_strict) {
         kl_strings_add_all(&command, (const char *[]){"-Xlinker", "-rpath", "-Xlinker",
                                                       j->libraries->run_paths.items[i], NULL});
     kl_strings_add_all(&command, kl_strings_argv(&tools->recipe->link_options));
-    if (j->libraries->has_kernels)
+    if (j->libraries->has_kernels && !is_program)
         kl_strings_add(&command,
                        kl_arena_replace(&j->arena, "-Wl " KL_WRAPPED_FUNCTIONS, " ", ",--wrap="));
     if (j->addition) {
@@ -257,6 +276,11 @@ static kl_error *link_host_code(job *j, bool is_strict) {
         if (!j->addition || !kl_ends_with(*input, ".o")) /* the library has all of an object */
             kl_strings_add(&command, *input);
     kl_strings_add(&command, "-Wl,--end-group,--as-needed");
+    if (tools->recipe->is_cpu && !j->addition) { /* an addition may need any part of it */
+        kl_strings_add(&command, "-Wl,--whole-archive");
+        kl_strings_addf(&command, "%s/libkernlink_cpu.a", tools->home.library_dir);
+        kl_strings_add(&command, "-Wl,--no-whole-archive");
+    }
     if (tools->home.archive)
         kl_strings_add(&command, tools->home.archive);
     const char *device_runtime =
@@ -307,6 +331,13 @@ static kl_error *explain(job *j) {
     if (strstr(log, "cannot find -l") || strstr(log, "unable to find library"))
         return kl_error_append(
             err, "\n  fix: check the name, or give its folder with -L (library_dirs)");
+    if (j->tools->recipe->is_program)
+        return strstr(log, "`main'") || strstr(log, "symbol: main")
+                   ? kl_error_append(err, "\n  fix: list the source that has main")
+               : strstr(log, "undefined")
+                   ? kl_error_append(err, "\n  fix: list the source that defines it, or name its "
+                                          "library with -l")
+                   : err;
     kl_buf report = {0};
     if (strstr(log, "undefined"))
         kl_error_free(link_host_code(j, false));
@@ -350,7 +381,7 @@ static kl_error *link_with_imports(job *j, kl_deps *deps) {
         return err;
     report_inputs(j, deps);
     bool is_edited = false;
-    if (j->libraries->inputs.count)
+    if (j->libraries->inputs.count && !j->tools->recipe->is_program)
         err = kl_import_shared_variables(j->output, &deps->stamped, &j->objects, &is_edited);
     return err || !is_edited ? err : link_host_code(j, true);
 }
@@ -363,7 +394,7 @@ static kl_error *link_all(job *j, kl_deps *deps, kl_buf *log, kl_buf *out) {
     bool needs_device_link = j->libraries->with_device_code.count;
     for (size_t i = 0; i < j->task_count; i++)
         needs_device_link |= j->tasks[i].is_relocatable;
-    needs_device_link &= !j->addition || j->addition->has_kernels;
+    needs_device_link &= !j->tools->recipe->is_cpu && (!j->addition || j->addition->has_kernels);
     if (needs_device_link && (err = link_device_code(j)))
         return err;
     kl_buf_puts(log, kl_buf_text(&j->log));
@@ -386,9 +417,16 @@ static kl_error *link_all(job *j, kl_deps *deps, kl_buf *log, kl_buf *out) {
 }
 
 kl_error *kl_link_library(const kl_tools *tools, const kl_task *tasks, size_t count,
-                          kl_libraries *libraries, kl_deps *deps, kl_buf *log, kl_buf *out) {
-    job j = {.tools = tools, .tasks = tasks, .task_count = count, .libraries = libraries};
-    const char *name = tools->recipe->output ? kl_path_base(tools->recipe->output) : "library.so";
+                          const kl_program *module, kl_libraries *libraries, kl_deps *deps,
+                          kl_buf *log, kl_buf *out) {
+    job j = {.tools = tools,
+             .tasks = tasks,
+             .task_count = count,
+             .libraries = libraries,
+             .cpu_symbols.module = module};
+    const char *name = tools->recipe->output       ? kl_path_base(tools->recipe->output)
+                       : tools->recipe->is_program ? "program"
+                                                   : "library.so";
     j.object_of = kl_arena_alloc(&j.arena, count, sizeof *j.object_of);
     j.output = kl_arena_printf(&j.arena, "%s/out/%s", tools->dir, name);
     kl_error *err = j.arena.failed ? kl_error_no_memory() : kl_dir_make(path_of(&j, "out"));
@@ -398,6 +436,7 @@ kl_error *kl_link_library(const kl_tools *tools, const kl_task *tasks, size_t co
     if (!err)
         err = link_all(&j, deps, log, out);
     kl_addition_free(&addition);
+    kl_cpu_symbols_free(&j.cpu_symbols);
     kl_strings_free(&j.objects);
     kl_buf_free(&j.log);
     kl_buf_free(&j.printed);

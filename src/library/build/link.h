@@ -17,6 +17,8 @@ typedef struct kl_libraries {
 /* libraries.c. deps gets each place that was tried. */
 void kl_libraries_find(const kl_tools *tools, kl_deps *deps, kl_libraries *out);
 void kl_libraries_add_run_path(kl_libraries *libraries, const char *file);
+/* Whether a file has this name of a symbol or section in it. */
+bool kl_input_has_name(const char *path, const char *name);
 void kl_libraries_free(kl_libraries *libraries);
 
 /* lto.c. Changes *nvcc to a path in arena, if the toolkit's own cannot link with -dlto. */
@@ -27,8 +29,10 @@ kl_error *kl_nvcc_for_lto(const kl_tools *tools, kl_arena *arena, const char **n
 kl_error *kl_import_shared_variables(const char *output, const kl_strings *inputs,
                                      const kl_strings *objects, bool *is_edited);
 
-/* link.c. Appends the library's bytes, and the linkers' warnings to log. */
+/* link.c. Appends the library's bytes, and the linkers' warnings to log. module is the
+ * cpu device's code, if there is any. */
 kl_error *kl_link_library(const kl_tools *tools, const kl_task *tasks, size_t count,
-                          kl_libraries *libraries, kl_deps *deps, kl_buf *log, kl_buf *out);
+                          const kl_program *module, kl_libraries *libraries, kl_deps *deps,
+                          kl_buf *log, kl_buf *out);
 
 #endif

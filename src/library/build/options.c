@@ -35,7 +35,11 @@ static bool take_option(kl_recipe *r, const kl_option *option) {
     const char *value = option->value;
     if (option->entry->host)
         kl_strings_addf(&r->host_options, "%s%s", option->entry->host, value);
-    switch (option->entry->kind) {
+    kl_option_kind kind = option->entry->kind;
+    if (kind == KL_OPT_HOST_FLAGS || (kind == KL_OPT_STANDARD && strstr(value, "++")) ||
+        (kind >= KL_OPT_SYSTEM_DIR && kind <= KL_OPT_PRE_INCLUDE))
+        kl_option_add_items(option, &r->shared_options);
+    switch (kind) {
     case KL_OPT_HOST_ONLY:
         if (option->entry->traits & KL_NAME_IS_PREFIX)
             kl_option_add_items(option, &r->host_options);
@@ -48,8 +52,7 @@ static bool take_option(kl_recipe *r, const kl_option *option) {
         return false;
     case KL_OPT_SYSTEM_DIR:
     case KL_OPT_QUOTE_DIR:
-        kl_strings_add(&r->host_options,
-                       option->entry->kind == KL_OPT_QUOTE_DIR ? "-iquote" : "-isystem");
+        kl_strings_add(&r->host_options, kind == KL_OPT_QUOTE_DIR ? "-iquote" : "-isystem");
         kl_strings_adopt(&r->host_options, kl_path_absolute(value));
         return false;
     case KL_OPT_PRE_INCLUDE:

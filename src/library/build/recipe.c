@@ -87,21 +87,9 @@ static kl_error *take_output(kl_recipe *r, const char *output) {
                            "cannot write %s: expected the name of a file in a folder that exists",
                            path);
     r->output = kl_arena_strdup(&r->arena, path);
-    r->title = r->output ? kl_path_base(r->output) : "the library";
+    r->title = r->output ? kl_path_base(r->output) : r->is_program ? "the program" : "the library";
     kl_free(dir);
     kl_free(path);
-    return err;
-}
-
-static kl_error *take_archs(kl_recipe *r, const char *const *archs) {
-    kl_error *err = NULL;
-    kl_strings_add_all(&r->archs, archs);
-    for (size_t i = 0; !err && i < r->archs.count; i++)
-        err = kl_arch_check(r->archs.items[i]);
-    kl_strings_sort_unique(&r->archs);
-    r->archs_are_given = r->archs.count || r->has_gencode;
-    if (!err && !r->archs_are_given && (r->cuda_count || r->inputs.count))
-        kl_add_gpu_arch(&r->archs);
     return err;
 }
 
@@ -123,15 +111,16 @@ kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, 
     if (!err)
         err = kl_recipe_check_options(out);
     if (!err)
-        err = take_archs(out, opts->archs);
+        err = kl_recipe_place(out, opts);
     out->built_names = out->names.count;
     return kl_error_if_alloc_failed(err, failures);
 }
 
 void kl_recipe_free(kl_recipe *recipe) {
-    kl_strings *lists[] = {&recipe->inputs,    &recipe->host_options, &recipe->link_options,
-                           &recipe->archs,     &recipe->names,        &recipe->library_dirs,
-                           &recipe->libraries, &recipe->run_paths,    &recipe->first_headers};
+    kl_strings *lists[] = {&recipe->inputs,        &recipe->host_options, &recipe->link_options,
+                           &recipe->archs,         &recipe->names,        &recipe->library_dirs,
+                           &recipe->libraries,     &recipe->run_paths,    &recipe->first_headers,
+                           &recipe->shared_options};
     for (size_t i = 0; i < KL_COUNT(lists); i++)
         kl_strings_free(lists[i]);
     kl_request_free(&recipe->request);
@@ -150,6 +139,8 @@ void kl_recipe_add_compile_key(const kl_recipe *recipe, kl_buf *key) {
     kl_buf_add_string(key, recipe->cxx_standard);
     kl_buf_add_string(key, recipe->c_standard);
     kl_buf_add_u64(key, recipe->request.lto);
+    kl_buf_add_u64(key, recipe->is_program);
+    kl_buf_add_u64(key, recipe->is_cpu);
 }
 
 void kl_recipe_add_key(const kl_recipe *recipe, kl_buf *key) {

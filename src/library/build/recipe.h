@@ -29,12 +29,17 @@ typedef struct kl_recipe {
     kl_strings inputs;  /* objects, archives and shared libraries */
     kl_request request; /* its options are nvcc's alone; also the folders, the macros and lto */
     kl_strings host_options, link_options;
-    kl_strings first_headers;              /* from -include */
-    const char *language;                  /* of every source, from -x; or NULL */
+    kl_strings shared_options; /* those that the request lacks, and a cpu device pass needs */
+    kl_strings first_headers;  /* from -include */
+    const char *language;      /* of every source, from -x; or NULL */
     const char *cxx_standard, *c_standard; /* "c++20", or NULL */
     const char *host_compiler;             /* from -ccbin, or NULL */
     kl_device_link device_link;
-    bool has_gencode; /* the options choose the architectures */
+    bool is_program;      /* an executable, with no thunks and no table */
+    bool is_cpu;          /* it is built for the cpu device */
+    int ordinal;          /* the GPU that was asked for, or KL_CURRENT_GPU */
+    const char *fallback; /* why it is for the cpu device, if nobody asked for that; else NULL */
+    bool has_gencode;     /* the options choose the architectures */
     bool archs_are_given;
     kl_strings archs; /* empty for the default set */
     kl_strings names, library_dirs, libraries, run_paths;
@@ -47,7 +52,7 @@ typedef struct kl_recipe {
     size_t earlier_count, built_names;
 } kl_recipe;
 
-/* Reads the sources too. Free *out whatever the outcome. */
+/* Reads the sources too. *out starts zeroed, but for is_program. Free *out whatever the outcome. */
 kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, kl_recipe *out);
 /* Copies the source's path and text. Returns false without memory. */
 bool kl_recipe_add_source(kl_recipe *recipe, kl_source_file source);
@@ -62,6 +67,9 @@ void kl_recipe_add_key(const kl_recipe *recipe, kl_buf *key);
 kl_error *kl_recipe_take_options(kl_recipe *r, const kl_build_opts *opts);
 /* Refuses an unknown option if there is no CUDA source, since nvcc would never see it. */
 kl_error *kl_recipe_check_options(const kl_recipe *r);
+
+/* placement.c. Chooses the device and the architectures, by the rules in docs/devices.md. */
+kl_error *kl_recipe_place(kl_recipe *r, const kl_build_opts *opts);
 
 /* gpu_arch.c. Adds the architecture of the current GPU, if there is one. */
 void kl_add_gpu_arch(kl_strings *out);

@@ -2,6 +2,7 @@
  *
  *     source/NAME       the source and its thunks, alone so that it finds no header beside itself
  *     flags, macros.h   the host compiler's flags, and the user's macros
+ *     include/          for the cpu device, the headers that stand for CUDA's
  *     NAME.ii           the source, preprocessed for the host
  *     NAME.o, *.d       the object, and the headers that each of the compiler's passes read
  *
@@ -18,8 +19,10 @@
 #include "compile/live_text.h"
 #include "compile/nvcc.h"
 #include "compile/probe.h"
+#include "cpu/compile/headers.h"
 #include "cxx/statics.h"
 #include "image/import.h"
+#include "library/build/cpu_host.h"
 #include "library/build/names.h"
 #include "library/build/object.h"
 #include "symbol/canonical.h"
@@ -34,7 +37,9 @@ typedef struct job {
     kl_deps *deps;      /* or NULL */
     kl_arena arena;
     const char *dir, *stem, *file;
-    char unit[16]; /* tells its entries from those of other sources */
+    const char *cpu_headers; /* their folder, or NULL in a build for a GPU */
+    bool is_reading;         /* the preprocessor's output is for kl_definitions_read */
+    char unit[16];           /* tells its entries from those of other sources */
     kl_thunk *thunks;
     size_t thunk_count;
     kl_buf log, object;
@@ -57,7 +62,10 @@ static kl_error *write_file(job *j, const char *path, kl_buf *text) {
 static kl_error *write_flags(job *j) {
     const kl_tools *tools = j->tools;
     kl_buf flags = {0}, macros = {0};
-    kl_buf_puts(&flags, "-O2 -Wno-psabi\n");
+    /* A program is optimised only when asked, as by nvcc. */
+    kl_buf_puts(&flags, tools->recipe->is_program ? "-Wno-psabi\n" : "-O2 -Wno-psabi\n");
+    if (j->cpu_headers)
+        kl_flags_add(&flags, "-I", j->cpu_headers);
     for (size_t i = 0; !j->task->is_bare && i < tools->recipe->host_options.count; i++)
         kl_flags_add(&flags, "", tools->recipe->host_options.items[i]);
     kl_buf_puts(&flags, "-fPIC -ffunction-sections -fdata-sections -fno-lto -fno-common\n");
@@ -114,6 +122,11 @@ static kl_error *start(kl_task *task, kl_deps *deps, job *j) {
     j->file = kl_arena_printf(&j->arena, "%s/source/%s.%s", j->dir, j->stem,
                               (const char *[]){"cu", "cpp", "c"}[source->language]);
     kl_error *err = kl_dir_make(kl_arena_printf(&j->arena, "%s/source", j->dir));
+    if (!err && task->tools->recipe->is_cpu && !task->is_bare) {
+        j->cpu_headers = kl_arena_printf(&j->arena, "%s/include", j->dir);
+        if (!kl_is_dir(j->cpu_headers) && !(err = kl_dir_make(j->cpu_headers)))
+            err = kl_host_headers_write(j->cpu_headers);
+    }
     return err ? err : write_flags(j);
 }
 
@@ -125,10 +138,15 @@ static void finish(job *j) {
     kl_arena_free(&j->arena);
 }
 
+static bool uses_nvcc(const job *j, kl_language language) {
+    return language == KL_LANGUAGE_CUDA && !j->cpu_headers;
+}
+
+/* A language other than the source's is that of generated code, which needs no first headers. */
 static void add_compiler(job *j, kl_language language, kl_strings *command) {
     const kl_recipe *recipe = j->tools->recipe;
     const char *standard = language == KL_LANGUAGE_C ? recipe->c_standard : recipe->cxx_standard;
-    if (language == KL_LANGUAGE_CUDA) {
+    if (uses_nvcc(j, language)) {
         kl_strings_add(command, j->tools->nvcc);
         const char *code = recipe->request.lto ? ",code=lto_" : ",code=sm_";
         for (const char *const *at = kl_strings_argv(&j->tools->nvcc_options); *at; at++)
@@ -144,6 +162,9 @@ static void add_compiler(job *j, kl_language language, kl_strings *command) {
     }
     if (standard && !j->task->is_bare)
         kl_strings_addf(command, "-std=%s", standard);
+    if (j->cpu_headers && j->source->language == KL_LANGUAGE_CUDA)
+        kl_cpu_host_add_flags(recipe, language == KL_LANGUAGE_CUDA ? j->cpu_headers : NULL,
+                              j->is_reading, command);
     if (language != j->source->language)
         return;
     const char *header;
@@ -159,12 +180,12 @@ static kl_error *run(job *j, kl_language language, const char *phase, const char
                      const char *input, const char *output, kl_buf *made) {
     kl_strings command = {0};
     add_compiler(j, language, &command);
-    if (language == KL_LANGUAGE_CUDA)
+    if (uses_nvcc(j, language))
         kl_strings_addf(&command, "-Xcompiler=%s", flags);
     else
         kl_strings_split(&command, flags, ',');
     /* nvcc would delete the lists of headers that its preprocessor passes write. */
-    if (language == KL_LANGUAGE_CUDA && kl_equal(phase, "-c"))
+    if (uses_nvcc(j, language) && kl_equal(phase, "-c"))
         kl_strings_add_all(&command, (const char *[]){"--keep", "--keep-dir", j->dir, NULL});
     kl_strings_add_all(&command, (const char *[]){phase, input, "-o", output, NULL});
     kl_process_result result;
@@ -210,27 +231,55 @@ static void add_source(const job *j, kl_buf *text) {
     kl_buf_printf(text, "%s\n\n", j->source->text);
 }
 
+/* Preprocesses j->file. For the cpu device it does so again after each stand-in that it adds. */
+static kl_error *preprocess(job *j, const char *flags, kl_buf *out) {
+    kl_error *err = NULL;
+    for (bool again = true; !err && again;) {
+        again = false;
+        err = run(j, j->source->language, "-E", flags, j->file, path_of(j, ".ii"), out);
+        if (!err && j->cpu_headers)
+            err = kl_cpu_host_add_headers(j->cpu_headers, kl_buf_text(out), kl_buf_text(&j->log),
+                                          &again);
+    }
+    return err;
+}
+
+static kl_error *compile_host_pass(job *j, kl_buf *object) {
+    kl_buf preprocessed = {0}, text = {0};
+    kl_error *err = preprocess(j, "-MD", &preprocessed);
+    if (!err && j->ok) {
+        kl_cpu_host_rewrite(preprocessed.data, j->cpu_headers, j->task->is_relocatable, &text);
+        err = write_file(j, path_of(j, "_host.ii"), &text);
+    }
+    if (!err && j->ok)
+        err = run(j, KL_LANGUAGE_CXX, "-c", "-x,c++-cpp-output", path_of(j, "_host.ii"),
+                  path_of(j, ".o"), object);
+    kl_buf_free(&preprocessed);
+    return err;
+}
+
 static kl_error *read_definitions(job *j) {
     kl_task *task = j->task;
     kl_buf text = {0};
     add_source(j, &text);
     kl_error *err = write_file(j, j->file, &text);
+    j->is_reading = true;
     if (!err)
-        err = run(j, j->source->language, "-E", "-v,-U__CUDA_ARCH__", j->file, path_of(j, ".ii"),
-                  &task->preprocessed);
+        err = preprocess(j, "-v,-U__CUDA_ARCH__", &task->preprocessed);
     if (!err && !j->ok) /* the errors are lost among what -v prints */
         err = run(j, j->source->language, "-E", "-U__CUDA_ARCH__", j->file, path_of(j, ".ii"),
                   &task->preprocessed);
+    j->is_reading = false;
     if (err || !j->ok)
         return err ? err : explain(j);
     if (j->deps && strstr(kl_buf_text(&task->preprocessed), ".incbin"))
         j->deps->uncacheable = "the assembler reads a file for it";
     /* nvcc reaches its headers through its own folder. */
     const char *nvcc = j->tools->nvcc ? j->tools->nvcc : j->dir;
-    kl_definitions_read(
-        task->preprocessed.data,
-        kl_arena_printf(&j->arena, "%s/../", kl_arena_take(&j->arena, kl_path_dir(nvcc))),
-        &task->definitions);
+    const char *cuda_dir =
+        kl_arena_printf(&j->arena, "%s/../", kl_arena_take(&j->arena, kl_path_dir(nvcc)));
+    kl_definitions_read(task->preprocessed.data, j->cpu_headers ? j->cpu_headers : cuda_dir,
+                        &task->definitions);
     return task->definitions.tokens.arena.failed ? kl_error_no_memory() : NULL;
 }
 
@@ -257,9 +306,11 @@ static bool has_device_state(const job *j) {
 /* To share a source's device variables with its kernels, kernlink needs one kernel to ask the CUDA
  * runtime about. So a source that has variables gets an empty one. */
 static const char *list_thunks(job *j) {
+    if (j->tools->recipe->is_program)
+        return "";
     kl_definitions *definitions = &j->task->definitions;
     bool is_c = j->source->language == KL_LANGUAGE_C,
-         needs_anchor = j->source->language == KL_LANGUAGE_CUDA && has_device_state(j);
+         needs_anchor = uses_nvcc(j, j->source->language) && has_device_state(j);
     for (size_t i = 0; !j->task->is_addition && i < definitions->count; i++) {
         const kl_definition *d = &definitions->items[i];
         if (d->kind != KL_DEFINES_FUNCTION ||
@@ -312,7 +363,9 @@ static kl_error *compile_thunks(job *j, kl_buf *object) {
         if (has_thunks(j))
             kl_thunks_write(&j->task->definitions, j->thunks, j->thunk_count, j->unit, is_c, &text);
         err = write_file(j, file, &text);
-        if (!err)
+        if (!err && j->cpu_headers && j->source->language == KL_LANGUAGE_CUDA)
+            err = compile_host_pass(j, object);
+        else if (!err)
             err = run(j, is_c ? KL_LANGUAGE_CXX : j->source->language, "-c", is_c ? "-w" : "-MD",
                       file, path_of(j, is_c ? "_thunks.o" : ".o"), object);
         if (err || j->ok)
@@ -405,7 +458,7 @@ static kl_error *keep_live_text(job *j, kl_program *out) {
     kl_live_text_prepare(j->source->text, &text);
     kl_error *err = write_file(j, j->file, &text);
     if (!err)
-        err = run(j, KL_LANGUAGE_CUDA, "-E", "-v,-MD", j->file, path_of(j, ".ii"), &preprocessed);
+        err = preprocess(j, j->cpu_headers ? "-v,-MD,-U__KL_HOST" : "-v,-MD", &preprocessed);
     if (!err && !j->ok)
         err = explain(j);
     if (!err) {

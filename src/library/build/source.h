@@ -8,8 +8,9 @@
 typedef struct kl_task {
     const kl_tools *tools;
     const kl_source_file *source;
-    size_t number; /* among the build's tasks */
-    bool is_bare;  /* it gets no thunks, and none of the user's options */
+    size_t number;                      /* among the build's tasks */
+    bool is_bare;                       /* it gets no thunks, and none of the user's options */
+    struct kl_device_pass *device_pass; /* if this is set, the task only runs that */
     bool is_relocatable;
     bool is_addition; /* only its names get thunks, and it can use a loaded library's variables */
     bool wants_live_text; /* the program's code is then that text, and nothing is compiled */

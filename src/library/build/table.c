@@ -5,8 +5,10 @@
  *     param ...
  *     template NAME                       or  later, or  device
  *     state                               or  resident, or  local_static
+ *     cpu_kernel SYMBOL COUNT             and then COUNT parameters
  *     end
  *
+ * A library for the cpu device has format 3, and only that has cpu_kernel lines.
  * Format 1 has the lines  variable SYMBOL SIZE HAS_DESTRUCTOR  and  pruned  in place of those. */
 #include "library/build/table.h"
 
@@ -15,9 +17,10 @@
 
 #define OPENING "kernlink library"
 
-/* The version of the table and of kl_exports. Libraries of every earlier version must still open.
- */
-enum { TABLE_FORMAT = 2 };
+static void add_params(kl_buf *out, const kl_signature *signature) {
+    for (size_t i = 0; i < signature->count; i++)
+        kl_lines_add_param(out, "param", &signature->params[i]);
+}
 
 void kl_table_add_entry(kl_buf *out, const kl_table_entry *entry) {
     kl_buf_puts(out, entry->is_kernel ? "kernel" : "function");
@@ -26,8 +29,14 @@ void kl_table_add_entry(kl_buf *out, const kl_table_entry *entry) {
     kl_lines_add_word(out, entry->asked);
     kl_buf_printf(out, " %zu\n", entry->signature.count);
     kl_lines_add_param(out, "param", &entry->result);
-    for (size_t i = 0; i < entry->signature.count; i++)
-        kl_lines_add_param(out, "param", &entry->signature.params[i]);
+    add_params(out, &entry->signature);
+}
+
+void kl_table_add_cpu_kernel(kl_buf *out, const kl_kernel_info *kernel) {
+    kl_buf_puts(out, "cpu_kernel");
+    kl_lines_add_word(out, kernel->symbol);
+    kl_buf_printf(out, " %zu\n", kernel->signature.count);
+    add_params(out, &kernel->signature);
 }
 
 static const char *const list_words[] = {
@@ -49,8 +58,16 @@ static void read_name(kl_lines *in, kl_table *table) {
         in->failed = true;
 }
 
-static bool read_entry(kl_lines *in, bool is_kernel, kl_table *table) {
+static kl_signature read_params(kl_lines *in, size_t count) {
     enum { MOST_PARAMS = 1 << 15 };
+    in->failed |= count > MOST_PARAMS;
+    kl_param *params = in->failed ? NULL : kl_arena_alloc(in->arena, count, sizeof *params);
+    for (size_t i = 0; params && i < count; i++)
+        params[i] = kl_lines_param(in, "param");
+    return (kl_signature){params, params ? count : 0};
+}
+
+static bool read_entry(kl_lines *in, bool is_kernel, kl_table *table) {
     kl_table_entry *entry = KL_PUSH(table->entries, table->entry_count);
     if (!entry)
         return false;
@@ -59,12 +76,17 @@ static bool read_entry(kl_lines *in, bool is_kernel, kl_table *table) {
     entry->symbol = kl_lines_word(in);
     entry->asked = kl_lines_word(in);
     size_t count = kl_lines_number(in);
-    in->failed |= count > MOST_PARAMS;
     entry->result = kl_lines_param(in, "param");
-    kl_param *params = in->failed ? NULL : kl_arena_alloc(in->arena, count, sizeof *params);
-    entry->signature = (kl_signature){params, params ? count : 0};
-    for (size_t i = 0; i < entry->signature.count; i++)
-        params[i] = kl_lines_param(in, "param");
+    entry->signature = read_params(in, count);
+    return true;
+}
+
+static bool read_cpu_kernel(kl_lines *in, kl_table *table) {
+    kl_kernel_info *kernel = KL_PUSH(table->cpu_kernels, table->cpu_kernel_count);
+    if (!kernel)
+        return false;
+    kernel->symbol = kl_lines_word(in);
+    kernel->signature = read_params(in, kl_lines_number(in));
     return true;
 }
 
@@ -91,12 +113,14 @@ static kl_error *read_text(kl_arena *arena, const char *text, size_t size, kl_ta
     kl_lines in = {arena, copy + (opens ? strlen(OPENING) : 0), !opens};
     size_t format = out->format = kl_lines_number(&in);
     out->has_state = out->is_resident = format == 1;
-    while (format && format <= TABLE_FORMAT && has_memory && !in.failed &&
+    while (format && format <= KL_TABLE_FOR_CPU && has_memory && !in.failed &&
            !kl_lines_take(&in, "end\n")) {
         if (kl_lines_take(&in, "function"))
             has_memory = read_entry(&in, false, out);
         else if (kl_lines_take(&in, "kernel"))
             has_memory = read_entry(&in, true, out);
+        else if (format == KL_TABLE_FOR_CPU && kl_lines_take(&in, "cpu_kernel"))
+            has_memory = read_cpu_kernel(&in, out);
         else if (!read_state(&in, out))
             read_name(&in, out);
     }
@@ -107,7 +131,7 @@ static kl_error *read_text(kl_arena *arena, const char *text, size_t size, kl_ta
     }
     if (!has_memory || arena->failed)
         return kl_error_no_memory();
-    if (format > TABLE_FORMAT)
+    if (format > KL_TABLE_FOR_CPU)
         return kl_error_new(KL_ERROR_FORMAT,
                             "a later kernlink built it, in format %zu\n  fix: upgrade kernlink",
                             format);
@@ -127,6 +151,7 @@ kl_error *kl_table_read(kl_arena *arena, const kl_elf *elf, bool *has_table, kl_
 
 void kl_table_free(kl_table *table) {
     kl_free(table->entries);
+    kl_free(table->cpu_kernels);
     for (size_t i = 0; i < KL_NAME_LISTS; i++)
         kl_strings_free(&table->names[i]);
     *table = (kl_table){0};
@@ -152,19 +177,22 @@ static void write_source(const char *text, const kl_table *table, bool has_kerne
                   kept ? kept : "__kl_nothing");
     for (size_t i = 0; i < table->entry_count; i++)
         kl_buf_printf(out, "extern void *const __kl_entry_%s[];\n", table->entries[i].id);
-    kl_buf_puts(out, "__attribute__((visibility(\"default\"))) const void *const " KL_EXPORTS_SYMBOL
-                     "[] = {\n  __kl_guard,\n  cudaGetFuncBySymbol,\n");
+    kl_buf_printf(out,
+                  "__attribute__((visibility(\"default\"))) const void *const " KL_EXPORTS_SYMBOL
+                  "[] = {\n  __kl_guard,\n  %s,\n",
+                  table->format == KL_TABLE_FOR_CPU ? "&" KL_DEVICE_CODE_SYMBOL
+                                                    : "cudaGetFuncBySymbol");
     kl_buf_puts(out, has_kernels ? "  __kl_launches,\n" : "  0,\n");
     for (size_t i = 0; i < table->entry_count; i++)
         kl_buf_printf(out, "  __kl_entry_%s,\n", table->entries[i].id);
     kl_buf_printf(out, "  " KL_TABLE_SYMBOL ",\n  %s\n};\n", kept ? kept : "0");
 }
 
-kl_error *kl_table_write_source(const char *lines, bool has_kernels, const char *kept,
+kl_error *kl_table_write_source(const char *lines, int format, bool has_kernels, const char *kept,
                                 kl_buf *out) {
     kl_arena arena = {0};
     kl_table table = {0};
-    const char *text = kl_arena_printf(&arena, OPENING " %d\n%send\n", TABLE_FORMAT, lines);
+    const char *text = kl_arena_printf(&arena, OPENING " %d\n%send\n", format, lines);
     kl_error *err = read_text(&arena, text, strlen(text), &table);
     if (!err)
         write_source(text, &table, has_kernels, kept, out);

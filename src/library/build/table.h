@@ -2,7 +2,8 @@
 #ifndef KL_LIBRARY_BUILD_TABLE_H
 #define KL_LIBRARY_BUILD_TABLE_H
 
-#include "base/error.h"
+#include "compile/compile.h"
+#include "cpu/include/device_code_abi.h"
 #include "image/elf.h"
 #include "library/build/runtime/launches.h"
 #include "symbol/signature.h"
@@ -13,6 +14,11 @@
 #define KL_TABLE_RESIDENT "resident"
 #define KL_TABLE_DEVICE_STATIC "local_static"
 #define KL_EXPORTS_SYMBOL "kernlink_exports"
+#define KL_DEVICE_CODE_SYMBOL "__kl_device_code"
+
+/* The versions of the table and of kl_exports that are written. Every earlier one must still open.
+ */
+enum { KL_TABLE_FOR_GPU = 2, KL_TABLE_FOR_CPU = 3 };
 
 typedef struct kl_table_entry {
     const char *id;     /* the same in a later build with more names */
@@ -35,6 +41,8 @@ typedef enum kl_table_names {
 typedef struct kl_table {
     kl_table_entry *entries;
     size_t entry_count;
+    kl_kernel_info *cpu_kernels; /* all that its code for the cpu device has, by their stubs */
+    size_t cpu_kernel_count;
     size_t format;
     bool has_state;   /* variables or initialisers, so two loads of it can differ */
     bool is_resident; /* it may hand its addresses to something that outlives a call */
@@ -53,18 +61,23 @@ typedef struct kl_export {
 typedef struct kl_exports {
     void (*guard)(kl_thunk_function *thunk, void (*function)(void), void **args, void *result,
                   kl_exception_reporter *report, void *context);
-    int (*function_of_stub)(void **function, void (*stub)(void)); /* the CUDA runtime's, or NULL */
+    union {
+        int (*function_of_stub)(void **function, void (*stub)(void)); /* CUDA's, or NULL */
+        kl_device_code *device_code; /* in a library for the cpu device */
+    };
     kl_launches *launches;      /* NULL if it has no kernels. Format 1 lacks this field. */
     const kl_export *entries[]; /* in the table's order */
 } kl_exports;
 
-/* These append the lines of an entry, and of a name without one. */
+/* These append the lines of an entry, of a kernel for the cpu device, and of a name alone. */
 void kl_table_add_entry(kl_buf *out, const kl_table_entry *entry);
+void kl_table_add_cpu_kernel(kl_buf *out, const kl_kernel_info *kernel);
 void kl_table_add_name(kl_buf *out, kl_table_names list, const char *name);
 
 /* Appends the C source of the section and of the exports, for the lines of all the sources.
  * kept, unless it is NULL, is a symbol that the linker must not drop. */
-kl_error *kl_table_write_source(const char *lines, bool has_kernels, const char *kept, kl_buf *out);
+kl_error *kl_table_write_source(const char *lines, int format, bool has_kernels, const char *kept,
+                                kl_buf *out);
 /* Appends text as a C string. */
 void kl_add_c_string(kl_buf *out, const char *text);
 

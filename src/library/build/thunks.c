@@ -10,7 +10,10 @@ static void add_place(kl_buf *out, const char *file) {
 
 static void add_prelude(kl_buf *out) {
     kl_buf_puts(out, "#pragma GCC visibility push(hidden)\n");
+    /* The cpu device's own pass has the probe already. */
+    kl_buf_puts(out, "#if !defined(__KERNLINK_CPU__) || !defined(__CUDA_ARCH__)\n");
     kl_text_add_replaced(out, strstr(kl_probe_prelude, "namespace"), "__device__ ", "");
+    kl_buf_puts(out, "\n#endif\n");
     kl_buf_puts(out, kl_embedded_text(kl_builder_files, "thunk.hpp"));
     kl_buf_puts(out, "#pragma GCC visibility pop\n");
 }

@@ -5,6 +5,7 @@
 #include "compile/cached.h"
 #include "compile/nearest.h"
 #include "compile/nvcc.h"
+#include "cpu/compile/compile.h"
 #include "cpu/compile/options.h"
 #include "image/binary.h"
 #include "toolkit/driver.h"
@@ -42,7 +43,10 @@ kl_error *kl_tools_find(const kl_recipe *recipe, kl_tools *tools) {
         return err ? err : kl_error_no_memory();
     tools->is_clang = strstr(kl_buf_text(&tools->identity), "clang") != NULL;
     kl_identity_add_variables(&tools->identity, (const char *[]){"C_INCLUDE_PATH", NULL});
-    kl_toolkit_list_nvcc(&tools->every_nvcc);
+    if (recipe->is_cpu) /* the device pass may have another compiler */
+        err = kl_cpu_add_identity(&tools->identity);
+    else
+        kl_toolkit_list_nvcc(&tools->every_nvcc);
     for (size_t i = 0; i < tools->every_nvcc.count; i++)
         kl_nvcc_add_identity(&tools->identity, tools->every_nvcc.items[i]);
     tools->home = kl_home_find(&tools->arena);
@@ -50,7 +54,7 @@ kl_error *kl_tools_find(const kl_recipe *recipe, kl_tools *tools) {
                   tools->every_nvcc.count ? kl_driver_major() : 0,
                   tools->home.archive ? tools->home.include_dir : "");
     bool failed = tools->identity.failed || tools->every_nvcc.failed || tools->arena.failed;
-    return failed ? kl_error_no_memory() : NULL;
+    return !err && failed ? kl_error_no_memory() : err;
 }
 
 /* Returns the first of the folders below root that has the file, or NULL. */
@@ -206,8 +210,13 @@ static void probe_host(kl_tools *t) {
 }
 
 kl_error *kl_tools_start(kl_tools *tools) {
-    probe_host(tools);
-    kl_error *err = choose_nvcc(tools);
+    if (!tools->recipe->is_program)
+        probe_host(tools);
+    if (tools->recipe->is_cpu && !tools->home.library_dir)
+        return kl_error_new(KL_ERROR_NOT_FOUND,
+                            "the cpu device's runtime, libkernlink_cpu.a, is not installed beside "
+                            "kernlink\n  fix: install kernlink with pip, or with cmake --install");
+    kl_error *err = tools->recipe->is_cpu ? NULL : choose_nvcc(tools);
     if (!err && tools->nvcc)
         err = list_nvcc_options(tools);
     if (!err && (tools->arena.failed || tools->nvcc_options.failed))
