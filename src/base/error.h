@@ -12,6 +12,11 @@ typedef enum kl_reason {
     KL_REASON_NONE,
     KL_REASON_AMBIGUOUS, /* a name means several things */
     KL_REASON_UNDEFINED, /* no source defines anything of that name, so no compiler was asked */
+    /* These say why a kernel failed on the cpu device. */
+    KL_REASON_BAD_ADDRESS, /* it used memory that is not there, or not its own */
+    KL_REASON_MISALIGNED,  /* it used an address that is not a multiple of the value's size */
+    KL_REASON_ASSERTION,   /* an assert failed */
+    KL_REASON_TRAP,        /* it had any other fault */
     /* The rest say why a compile for a GPU failed. compile/compile.c acts on them. */
     KL_REASON_SOURCE,            /* the source seems to have a mistake */
     KL_REASON_BAD_NAME,          /* a name expression does not compile */

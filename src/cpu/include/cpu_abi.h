@@ -9,7 +9,7 @@
 #define KL_CPU_ABI_H
 
 enum {
-    KL_CPU_ABI = 1, /* raise it with any change here: a saved module of another is compiled again */
+    KL_CPU_ABI = 2, /* raise it with any change here: a saved module of another is compiled again */
     KL_CPU_WARP = 32,
     KL_CPU_MAX_THREADS = 1024,
     KL_CPU_SHARED_PADDING = 32768, /* on each side of a __shared__ variable, under check=True */
@@ -74,6 +74,7 @@ typedef struct kl_cpu_context {
                 unsigned long closure_size);
     void (*suspend)(struct kl_cpu_context *context);
     int (*print)(const char *format, __builtin_va_list args);
+    void (*note_assertion)(struct kl_cpu_context *context); /* comes before its KL_CPU_FAULT */
     void (*set_rounding)(kl_cpu_rounding rounding);
     /* Under check=True: whether an access is in bounds, and news of memory that the kernel owns. */
     int (*allows)(struct kl_cpu_context *context, const volatile void *address, unsigned long size,

@@ -22,6 +22,7 @@ inline int printf(const char *format, ...) {
 
 __attribute__((noreturn)) inline void __assert_fail(const char *condition, const char *file,
                                                     unsigned line, const char *) noexcept {
+    __kl::context->note_assertion(__kl::context);
     __kl::fail("assertion failed", {file, line}, condition);
 }
 

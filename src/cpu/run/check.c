@@ -64,12 +64,17 @@ static kl_extent dynamic_shared(const kl_cpu_check *check) {
     return (kl_extent){(uintptr_t)check->context->dynamic_shared, check->launch->shared};
 }
 
+/* A launch without extents has only plain values, which may hold pointers. */
+static kl_extent argument(const kl_launch *launch, size_t index) {
+    return launch->extents ? launch->extents[index] : (kl_extent){0, 0};
+}
+
 static search search_regions(const kl_cpu_check *check, uintptr_t address, size_t size) {
     search s = {.address = address, .size = size, .gap = SIZE_MAX, .high = UINTPTR_MAX};
     const kl_launch *launch = check->launch;
     for (size_t i = 0; i < launch->param_count; i++)
-        if (launch->extents[i].start && launch->extents[i].size != SIZE_MAX)
-            consider(&s, (region){launch->extents[i], .argument = i + 1});
+        if (argument(launch, i).start && argument(launch, i).size != SIZE_MAX)
+            consider(&s, (region){argument(launch, i), .argument = i + 1});
     for (const kl_cpu_shared *v = check->context->shared_variables; v; v = v->next)
         consider(&s, (region){{(uintptr_t)v->start, v->size}, .variable = v->name});
     if (distance(dynamic_shared(check), address) < NEAR_SHARED)
@@ -118,10 +123,11 @@ static bool may_come_from(kl_cpu_check *check, const search *s, uintptr_t pointe
 static bool is_reached_by_pointer(kl_cpu_check *check, const search *s) {
     const kl_launch *launch = check->launch;
     for (size_t i = 0; i < launch->param_count; i++) {
-        if (launch->extents[i].size == SIZE_MAX &&
-            may_come_from(check, s, launch->extents[i].start))
+        if (argument(launch, i).size == SIZE_MAX &&
+            may_come_from(check, s, argument(launch, i).start))
             return true;
-        for (size_t at = 0; !launch->extents[i].start && at + 8 <= check->param_sizes[i]; at += 8) {
+        for (size_t at = 0; !argument(launch, i).start && at + 8 <= check->param_sizes[i];
+             at += 8) {
             uintptr_t word;
             __builtin_memcpy(&word, (const char *)launch->params[i] + at, sizeof word);
             if (may_come_from(check, s, word))
@@ -187,7 +193,7 @@ static verdict locate(const kl_cpu_check *check, uintptr_t address, size_t size,
         return IN_RUNTIME;
     }
     const kl_extent *arguments = check->launch->extents;
-    for (size_t i = 0; i < check->launch->param_count; i++)
+    for (size_t i = 0; arguments && i < check->launch->param_count; i++)
         if (arguments[i].size != SIZE_MAX && contains(arguments[i], address, size))
             return IN_ARRAY;
     for (size_t i = 0; i < KL_OWN_MODULE; i++)
@@ -212,6 +218,8 @@ static bool judge_stray(kl_cpu_check *check, verdict where, uintptr_t address, s
     }
     if (where == UNKNOWN && s.gap && is_reached_by_pointer(check, &s))
         return true;
+    check->refusal =
+        contains(s.nearest.extent, address, size) ? KL_REASON_MISALIGNED : KL_REASON_BAD_ADDRESS;
     describe(&s, flags, why);
     return false;
 }

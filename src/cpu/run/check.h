@@ -17,7 +17,8 @@ typedef struct kl_cpu_check {
     const kl_cpu_context *context;
     const unsigned long *param_sizes;
     const kl_cpu_image *image;
-    bool is_active; /* the kernel has asked about an access */
+    bool is_active;    /* the kernel has asked about an access */
+    kl_reason refusal; /* why an access was not allowed, if one was not */
     kl_extent own[KL_OWN_COUNT];
     kl_extent thread_locals; /* the module's; its __shared__ variables are among them */
     /* Holds the latest values that the kernel read or allocated and that may be addresses. */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cpu/run/grid.h"
 #include "cpu/run/image.h"
+#include "cpu/run/print.h"
 #include "cpu/run/signal.h"
 #include "cpu/run/worker.h"
 
@@ -164,7 +165,10 @@ static kl_error *run(kl_device *device, kl_function *function, const kl_launch *
                             "cannot launch %s: the cpu device has no thread block clusters\n"
                             "  fix: launch it without a cluster, or on a GPU",
                             function->name);
-    return kl_cpu_grid_run(function->handle, function->name, launch);
+    kl_buf printed = {0};
+    kl_error *err = kl_cpu_grid_run(function->handle, function->name, launch, &printed);
+    kl_cpu_print_flush(&printed);
+    return err;
 }
 
 kl_device *kl_cpu_device(void) {

@@ -15,6 +15,7 @@
 #include <fenv.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -36,6 +37,7 @@ typedef struct kl_cpu_grid {
 
     pthread_mutex_t lock; /* of all that follows */
     kl_error *error;
+    kl_buf *printed;
     pthread_cond_t changed;
     uint64_t arrived, returned, barriers_passed;
     uint64_t stalled_since, stalled_next; /* when a block first spun, and `next` at that time */
@@ -150,6 +152,29 @@ static void invoke(void *argument) {
                               worker->grid->launch->params);
 }
 
+static int print(const char *format, va_list args) {
+    kl_cpu_grid *grid = kl_cpu_worker_get()->grid;
+    kl_buf text = {0};
+    int result = kl_cpu_print(format, args, &text);
+    pthread_mutex_lock(&grid->lock);
+    kl_buf_add(grid->printed, text.data, text.size);
+    pthread_mutex_unlock(&grid->lock);
+    kl_buf_free(&text);
+    return result;
+}
+
+static void note_assertion(kl_cpu_context *context) {
+    ((kl_cpu_worker *)context)->has_failed_assertion = true;
+}
+
+static kl_reason reason_for(const kl_cpu_worker *worker, int signal_number) {
+    if (signal_number == SIGSEGV || signal_number == SIGBUS)
+        return KL_REASON_BAD_ADDRESS;
+    if (worker->check.refusal)
+        return worker->check.refusal;
+    return worker->has_failed_assertion ? KL_REASON_ASSERTION : KL_REASON_TRAP;
+}
+
 static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     const kl_launch *launch = grid->launch;
     kl_cpu_context *context = &worker->block.context;
@@ -160,7 +185,10 @@ static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     context->cooperative = launch->cooperative;
     context->running = false;
     context->run = run_blocks;
+    context->print = print;
+    context->note_assertion = note_assertion;
     worker->grid = grid;
+    worker->has_failed_assertion = false;
     worker->block_number = 0;
     worker->block.sync_grid = sync_grid;
     worker->block.cancelled = cancelled;
@@ -171,6 +199,7 @@ static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
         (kl_extent){grid->entry->base, grid->entry->image->memory_size};
     worker->check.image = grid->entry->image;
     worker->check.is_active = false;
+    worker->check.refusal = KL_REASON_NONE;
     worker->check.pointer_count = 0;
     worker->check.trusted_count = 0;
     worker->check.follows_pointers = false;
@@ -198,7 +227,9 @@ static void work(void *argument) {
         fail(grid, worker->block_number, kl_error_no_memory());
     else if (fault->size)
         fail(grid, worker->block_number,
-             kl_error_new(KL_ERROR_DEVICE, "kernel %s failed: %s", grid->name, fault->data));
+             kl_error_because(
+                 reason_for(worker, number),
+                 kl_error_new(KL_ERROR_DEVICE, "kernel %s failed: %s", grid->name, fault->data)));
     kl_buf_free(fault);
 }
 
@@ -246,10 +277,12 @@ static void join_threads(kl_cpu_grid *grid) {
     kl_free(grid->threads);
 }
 
-kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch) {
+kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch,
+                          kl_buf *printed) {
     kl_cpu_grid grid = {.entry = entry,
                         .launch = launch,
                         .name = name,
+                        .printed = printed,
                         .blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
                         .run_length = 1,
                         .first_failed = NO_BLOCK,
@@ -267,7 +300,6 @@ kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_
         run_in_order(&grid);
     join_threads(&grid);
     kl_signals_end();
-    kl_cpu_flush_output();
     pthread_cond_destroy(&grid.changed);
     pthread_mutex_destroy(&grid.lock);
     return grid.error;

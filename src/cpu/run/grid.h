@@ -15,7 +15,12 @@ typedef struct kl_cpu_entry {
     const kl_cpu_image *image;
 } kl_cpu_entry;
 
-/* Returns when every block has finished, or one has failed. name is for the error. */
-kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch);
+/* Returns when every block has finished, or one has failed. name is for the error, whose kl_reason
+ * gives the kind of a kernel's fault. The launch's `extents` may be NULL.
+ *
+ * What the kernel prints is appended to `printed`, also after a fault, and the caller passes that
+ * to kl_cpu_print_flush when it is due. The launch does so itself if the buffer grows large. */
+kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch,
+                          kl_buf *printed);
 
 #endif

@@ -1,7 +1,5 @@
 #include "cpu/run/worker.h"
 
-#include "cpu/run/print.h"
-
 #include <fenv.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -103,7 +101,6 @@ static kl_cpu_worker *create(void) {
     kl_cpu_context *context = &worker->block.context;
     context->dynamic_shared = base + SHARED_AT;
     context->suspend = suspend;
-    context->print = kl_cpu_print;
     context->set_rounding = set_rounding;
     context->allows = allows;
     context->allocated = allocated;

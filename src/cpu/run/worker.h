@@ -13,6 +13,7 @@ typedef struct kl_cpu_worker {
     kl_cpu_check check;
     struct kl_cpu_grid *grid; /* the launch that it is working on */
     uint64_t block_number;
+    bool has_failed_assertion;
     char *mapping;
 } kl_cpu_worker;
 
