@@ -5,16 +5,16 @@
 
 /* Each has a stand-in that is empty, or else that includes cooperative_groups.h. */
 static const char stand_ins[] =
-    "cuda.h cuda_runtime.h cuda_runtime_api.h cuda_device_runtime_api.h cuda_profiler_api.h "
-    "builtin_types.h host_defines.h sm_20_atomic_functions.h sm_60_atomic_functions.h "
+    "cuda.h cuda_device_runtime_api.h "
+    "sm_20_atomic_functions.h sm_60_atomic_functions.h "
     "sm_61_intrinsics.h device_atomic_functions.h device_functions.h device_launch_parameters.h "
-    "driver_types.h math_functions.h vector_functions.h vector_types.h "
+    "math_functions.h "
     "cooperative_groups/memcpy_async.h cooperative_groups/reduce.h cooperative_groups/scan.h";
 
 static const char library_prefixes[] =
     "cub/ thrust/ cutlass/ cute/ nvtx3/ nvToolsExt nvml.h nvrtc.h nccl.h cublas cudnn cufft curand "
     "cusolver cusparse mma.h cuda_fp4.h cuda_fp6.h cuda_fp8.h cuda_awbarrier cuda_pipeline "
-    "cuda_gl_interop.h cuda_texture_types.h texture_types.h texture_fetch_functions.h "
+    "cuda_gl_interop.h cuda_texture_types.h texture_fetch_functions.h "
     "texture_indirect_functions.h cudaTypedefs.h";
 
 /* The headers of <cuda/std/...> that the host's library has under the same name. */

@@ -49,8 +49,8 @@ typedef unsigned short ushort;
 
 #include "kl_threads.h"
 
+#include "cuda_runtime.h"
 #include "kl_atomics.h"
-#include "kl_host_api.h"
 #include "kl_intrinsics.h"
 #include "kl_libc.h"
 #include "kl_math.h"

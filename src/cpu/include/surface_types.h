@@ -1,0 +1,3 @@
+/* The types of surface objects. */
+#pragma once
+#include "texture_types.h"
