@@ -10,7 +10,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static _Atomic uint64_t serial = 1;
+/* Each library for the cpu device has this code too, so a number also holds the counter's page. */
+static uint64_t next_serial(void) {
+    static _Atomic uint64_t count;
+    return count++ << 40 | (uintptr_t)&count >> 12;
+}
 
 kl_error *kl_memory_file_new(const void *data, size_t size, int *fd) {
     int made = memfd_create("kernlink", MFD_CLOEXEC);
@@ -35,7 +39,7 @@ static void *open_from_memory(const void *code, size_t size) {
     char process[32] = "";
     ssize_t length = readlink("/proc/self", process, sizeof process);
     kl_buf_printf(&path, "/proc/%.*s/fd/", length > 0 ? (int)length : 0, process);
-    for (uint64_t bits = serial++; bits; bits >>= 1)
+    for (uint64_t bits = next_serial(); bits; bits >>= 1)
         kl_buf_puts(&path, bits & 1 ? "./" : "/");
     kl_buf_printf(&path, "%d", fd);
     void *library = path.failed ? NULL : dlopen(path.data, RTLD_NOW | RTLD_LOCAL);
@@ -45,7 +49,7 @@ static void *open_from_memory(const void *code, size_t size) {
 }
 
 static kl_error *open_from_file(const void *code, size_t size, const char *dir, void **out) {
-    char *path = kl_format("%s/.kernlink-%d-%" PRIu64 ".so", dir, getpid(), serial++);
+    char *path = kl_format("%s/.kernlink-%d-%" PRIu64 ".so", dir, getpid(), next_serial());
     kl_error *err = path ? kl_file_write(path, code, size) : kl_error_no_memory();
     if (!err && !(*out = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
         err = kl_error_new(KL_ERROR_DEVICE, "%s", dlerror());

@@ -133,6 +133,8 @@ static kl_error *run_preprocessor(job *j) {
         kl_strings_add(&command, "-D__KL_INSTRUMENTED");
     if (j->like_nvcc)
         kl_strings_add(&command, "-D__KL_LIKE_NVCC");
+    if (j->request.has_host_pass)
+        kl_strings_add(&command, "-D__KL_HAS_HOST_PASS");
     if (j->request.check)
         kl_strings_add(&command, "-D__KL_CHECK");
     if (j->request.relocatable)
@@ -304,6 +306,20 @@ static kl_error *compile(job *j) {
     return err || ok ? err : kl_host_explain(&j->request, &j->tokens, kl_buf_text(&j->log));
 }
 
+/* A kernel's root points into its section. If several sources have that instance of a template, the
+ * linker keeps one section, which only the symbol finds. */
+static void name_kernels_in_roots(kl_objfile *o) {
+    for (kl_reference r = {0}; kl_objfile_next(o, &r);) {
+        const Elf64_Sym *target = &o->symbols[ELF64_R_SYM(r.entry.r_info)];
+        if (!kl_equal(r.from.name, KL_ROOTS_SECTION) ||
+            ELF64_ST_TYPE(target->st_info) != STT_SECTION)
+            continue;
+        r.symbol = o->first_in[target->st_shndx];
+        if (r.symbol)
+            kl_objfile_retarget(o, &r, r.symbol);
+    }
+}
+
 /* The constructors of the host's variables must not run, nor keep host code in the module. Each
  * source may have its own main. */
 static kl_error *disable_host_code(job *j) {
@@ -316,6 +332,8 @@ static kl_error *disable_host_code(job *j) {
         if (j->request.imports)
             kl_objfile_name_targets(&object);
     }
+    if (!err)
+        name_kernels_in_roots(&object);
     for (size_t i = 0; i < object.symbol_count; i++)
         if (kl_equal(kl_objfile_name(&object, i), "main") && (object.is_edited = true))
             object.symbols[i].st_info = ELF64_ST_INFO(STB_WEAK, STT_FUNC);

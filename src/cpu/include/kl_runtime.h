@@ -78,6 +78,16 @@ typedef unsigned short ushort;
 #include <string.h>
 #endif
 
+/* A module does without these, since they are slow to compile and kernels hardly need them. */
+#ifdef __KL_HAS_HOST_PASS
+#include <ctype.h>
+#include <stdio.h>
+#include <time.h>
+
+#include <new>
+#include <utility>
+#endif
+
 #ifdef __KL_HOST
 extern "C" void kl_runtime_launch_stub(void **params);
 #endif

@@ -17,10 +17,11 @@ void kl_cpu_host_add_flags(const kl_recipe *recipe, const char *include_dir, boo
                            kl_strings *command) {
     const char *standard = recipe->cxx_standard ? recipe->cxx_standard : "";
     kl_strings_add(command, kl_ends_with(standard, "++20") ? "-std=c++2a" : "-std=c++17");
-    kl_strings_split(command,
-                     "-D__KL_HOST -D__KL_LIKE_NVCC -D__KL_LINKED -Wno-attributes "
-                     "-Wno-narrowing -Wno-register",
-                     ' ');
+    kl_strings_split(
+        command,
+        "-D__KL_HOST -D__KL_HAS_HOST_PASS -D__KL_LIKE_NVCC -D__KL_LINKED -Wno-attributes "
+        "-Wno-narrowing -Wno-register",
+        ' ');
     if (is_for_reading)
         kl_strings_add(command, "-D__KL_READ");
     if (!wants_warnings(recipe))

@@ -172,6 +172,8 @@ static void add_compiler(job *j, kl_language language, kl_strings *command) {
         kl_strings_add_all(command, (const char *[]){"-include", header, NULL});
     kl_strings_add(command, "-include");
     kl_strings_addf(command, "%s/macros.h", j->dir);
+    if (j->cpu_headers && language == KL_LANGUAGE_CUDA) /* it follows the user's NDEBUG */
+        kl_strings_add_all(command, (const char *[]){"-include", "assert.h", NULL});
 }
 
 /* Runs a compiler, and sets j->log, j->ok and, on success, *made. flags is a list with commas, for

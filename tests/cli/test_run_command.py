@@ -1,0 +1,233 @@
+"""kernlink run: whole programs, which print the same on both devices."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+from helpers import count_gpus, find_command
+
+
+def run(folder, *arguments, stdin="", **environment):
+    return subprocess.run(
+        [find_command(), "run", *map(str, arguments)],
+        cwd=folder,
+        input=stdin,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return [name for name in files if not name.endswith("h")]
+
+
+LAUNCHES = r"""
+#include <stdio.h>
+#include <type_traits>
+__device__ int seen[16];
+__constant__ int offset;
+__managed__ int total = 5;
+template <class T> __device__ T limit;
+
+__host__ __device__ const char *side() {
+#ifdef __CUDA_ARCH__
+    return "device";
+#else
+    return "host";
+#endif
+}
+
+struct Pair { char c; double d; };
+namespace outer { namespace {
+template <int N, class T> __global__ void scaled(int slot, T x) { seen[slot] = N * x; }
+} }
+template <class T>
+__global__ typename std::enable_if<(sizeof(T) > 2)>::type wide(T x) { seen[3] = x; }
+template <class... A> __global__ void summed(A... a) { seen[4] = (a + ...); }
+__global__ void shapes(int, Pair p, float rows[], int (*const grid)[2], int last = 7) {
+    seen[5] = p.c + p.d + (rows == nullptr) + (grid == nullptr) + last;
+}
+__global__ void plain(int slot) { seen[slot] = gridDim.y * 100 + blockDim.x + offset; }
+__global__ void plain(float) { seen[7] = limit<short>; }
+extern "C" __global__ void speak(void) {
+    printf("%s\n", side());
+    atomicAdd(&total, 1);
+}
+int nested() {
+    plain<<<1, 8>>>(8);
+    return 9;
+}
+struct Table { void (*kernel)(int); };
+
+int main() {
+    int one = 1;
+    short most = 77;
+    cudaMemcpyToSymbol(offset, &one, sizeof one);
+    cudaMemcpyToSymbol(limit<short>, &most, sizeof most);
+    outer::scaled<1 << 2><<<1, 1>>>(0, 2.5f);
+    if (one) ::outer::scaled<(3 > 2), int> << <1, 1 >> > (1, 11);
+    else plain<<<1, 1>>>(1);
+    for (int i = 0; i < 1; i++) plain<<<dim3{1, 2}, 64 >> 1>>>(2);
+    wide<<<1, 1>>>(33L);
+    summed<<<1, 1>>>(1, 2.0, 'a');
+    shapes<<<1, 1>>>(0, {1, 20.0}, nullptr, nullptr);
+    Table table = {plain}, *p = &table;
+    p->kernel<<<1, 6>>>(6);
+    plain<<<1, 1>>>(0.f);
+    (*table.kernel)<<<1, 9>>>(nested());
+    total *= 2;
+    speak<<<1, 1>>>();
+    printf("%s\n", side());
+    int got[16];
+    cudaMemcpyFromSymbol(got, seen, sizeof got);
+    for (int i = 0; i < 10; i++) printf("%d ", got[i]);
+    printf("total %d, error %d\n", total, cudaGetLastError());
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", [None, "g++", "clang++"])
+def test_launches_are_written_in_many_ways(tmp_path, device, compiler):
+    if compiler and (device == "cuda" or not shutil.which(compiler)):
+        pytest.skip(f"needs {compiler} and the cpu device")
+    sources = write(tmp_path, {"a.cu": LAUNCHES})
+    done = run(tmp_path, "--device", device, *sources, **({"CXX": compiler} if compiler else {}))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == "host\ndevice\n10 11 233 33 100 30 107 77 109 110 total 11, error 0\n"
+
+
+SEVERAL = {
+    "shared.cuh": """
+static __device__ int mine = 1;
+static __global__ void bump(int *out) { *out = mine += STEP * WHO; }
+template <class T> __global__ void fill(T *out) { *out = sizeof(T); }
+template <class F> __global__ void apply(F f) { f(); }
+extern __device__ int common;
+__device__ int twice(int x);
+""",
+    "a.cu": """
+#define WHO 10
+#include "shared.cuh"
+__device__ int common = 21;
+__global__ void linked(int *out) { *out = twice(common); }
+void first(int *out) {
+    int hundred = 100;
+    cudaMemcpyToSymbol(mine, &hundred, sizeof hundred);
+    bump<<<1, 1>>>(out);
+    linked<<<1, 1>>>(out + 1);
+    fill<<<1, 1>>>(out + 2);
+}
+""",
+    "b.cu": """
+#define WHO 20
+#include "shared.cuh"
+__device__ int twice(int x) { return 2 * x; }
+void second(int *out) {
+    char small = 3;
+    double large = 4;
+    bump<<<1, 1>>>(out);
+    apply<<<1, 1>>>([=] __device__() { out[1] = small * 10 + large + common; });
+    apply<<<1, 1>>>([=] __device__() { out[2] = large * 10 + small; });
+    fill<<<1, 1>>>(out + 3);
+}
+""",
+    "plain.c": """
+#include <cuda_runtime_api.h>
+int *allocate(void) { void *p; cudaMallocManaged(&p, 64, cudaMemAttachGlobal); return p; }
+""",
+    "main.cpp": """
+#include <cuda_runtime.h>
+#include <iostream>
+extern "C" int *allocate();
+void first(int *), second(int *);
+int main(int count, char **words) {
+    int *out = allocate(), status;
+    first(out);
+    second(out + 3);
+    cudaDeviceSynchronize();
+    for (int i = 0; i < 7; i++) std::cout << out[i] << ' ';
+    for (int i = 0; i < count; i++) std::cerr << '[' << words[i] << ']';
+    std::cin >> status;
+    return status;
+}
+""",
+}
+
+
+def test_a_program_of_several_sources_has_the_streams_arguments_and_status(tmp_path, device):
+    sources = write(tmp_path, SEVERAL)
+    options = ["-D", "STEP=2", "-O2", "-arch=sm_80", "--extended-lambda", "-lcudart", "-lm"]
+    done = run(tmp_path, *sources, *options, "--device", device, "--", "-x", "a b", stdin="3")
+    assert (done.returncode, done.stderr) == (3, "[./a][-x][a b]")
+    assert done.stdout == "120 42 4 41 55 43 4 "
+
+
+def test_a_second_run_is_cached_until_a_header_changes(tmp_path):
+    source = '#include "n.h"\n__global__ void k() { printf("%d", N); }\n'
+    source += "int main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); abort(); }"
+    write(tmp_path, {"a.cu": "#include <stdio.h>\n" + source, "n.h": "#define N 1"})
+    os.utime(tmp_path / "n.h", (1, 1))
+    first, second = (run(tmp_path, "a.cu", "--verbose", KERNLINK_DEVICE="cpu") for _ in range(2))
+    assert first.stdout == second.stdout == "1"
+    assert second.returncode == -signal.SIGABRT
+    assert second.stderr == "# the program is in the cache, so there is nothing to run\n"
+    shutil.rmtree(first.stderr.splitlines()[0].split(" stay in ")[1])
+    write(tmp_path, {"n.h": "#define N 22"})
+    done = run(tmp_path, "a.cu")
+    assert done.stdout == "22"
+    if not count_gpus():
+        assert done.stderr.startswith("kernlink: running on the cpu device, because ")
+        assert done.stderr.count("\n") == 1
+
+
+def test_without_a_gpu_cuda_does_not_fall_back(tmp_path):
+    write(tmp_path, {"a.cu": "int main() {}"})
+    done = run(tmp_path, "--device", "cuda", "a.cu", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 1
+    assert "cannot use a GPU" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("int main() { cudaGraph_t g; cudaGraphCreate(&g, 0); }", "cudaGraph"),
+        ("__global__ void k() {}", "fix: list the source that has main"),
+        (
+            "int n = 1; __global__ void k(int *x) { *x = n; } int main() { n++; k<<<1, 1>>>(0); }",
+            "device code uses n and that is a host variable",
+        ),
+        (
+            "template <int N> __global__ void k() {}\nint main() {\n"
+            "#ifndef __CUDA_ARCH__\nk<1><<<1, 1>>>();\n#endif\n}",
+            "kernel k<1> is not in the device code",
+        ),
+    ],
+)
+def test_a_program_that_cannot_run_on_the_cpu_says_why(tmp_path, source, message):
+    done = run(tmp_path, "--device=cpu", *write(tmp_path, {"a.cu": source}))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "expected a source"),
+        (["a.cu", "--device"], "--device needs a value"),
+        (["a.cu", "--device", "tpu"], "expected cuda, cuda:N or cpu"),
+        (["a.cu", "-o", "a"], "leave out -o"),
+        (["a.cu", "-I", "--", "x"], "-I needs a value"),
+        (["a.cu", "1024"], "cannot build from"),
+    ],
+)
+def test_misuse_is_explained(tmp_path, arguments, message):
+    write(tmp_path, {"a.cu": "int main() {}"})
+    done = run(tmp_path, *arguments)
+    assert done.returncode == 2
+    assert message in done.stderr
