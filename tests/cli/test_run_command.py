@@ -168,6 +168,21 @@ def test_a_program_of_several_sources_has_the_streams_arguments_and_status(tmp_p
     assert done.stdout == "120 42 4 41 55 43 4 "
 
 
+def test_each_source_may_define_the_same_device_variable(tmp_path, device):
+    files = {
+        "k.cuh": """
+__constant__ alignas(16) int n;
+static __global__ void show() { printf("%d ", n); }
+static void set(int to) { cudaMemcpyToSymbol(n, &to, sizeof to); }
+""",
+        "a.cu": '#include "k.cuh"\nvoid other(); int main() { set(1); other(); show<<<1, 1>>>();'
+        "cudaDeviceSynchronize(); }",
+        "b.cu": '#include "k.cuh"\nvoid other() { set(2); show<<<1, 1>>>(); }',
+    }
+    done = run(tmp_path, "--device", device, "-include", "stdio.h", *write(tmp_path, files))
+    assert (done.stdout, done.stderr) == ("2 1 ", "")
+
+
 def test_a_second_run_is_cached_until_a_header_changes(tmp_path):
     source = '#include "n.h"\n__global__ void k() { printf("%d", N); }\n'
     source += "int main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); abort(); }"

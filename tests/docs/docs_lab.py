@@ -140,7 +140,7 @@ def run_commands(block, **settings):
     used.add(block)
     exempt = EXEMPT.get(block.page, {})
     commands = [command for command in block.commands if command not in exempt]
-    shell("\n".join(["set -e", *commands]), **settings)
+    return shell("\n".join(["set -e", *commands]), **settings)
 
 
 def run_session(block, status=0):

@@ -141,6 +141,13 @@ def test_the_page_on_host_functions_with_thrust(torch):
     assert x.tolist() == [0, 1, 2, 3]
 
 
+@runs("programs", "cpp", "sh")
+def test_the_page_on_programs(device):
+    (source,), (command,) = blocks("programs", "cpp"), blocks("programs", "sh")
+    write_block(source, "lesson.cu")
+    assert run_commands(command, KERNLINK_DEVICE=device).stdout == "answer 42\n"
+
+
 AROUND_CMAKE = """
 cmake_minimum_required(VERSION 3.18)
 project(page LANGUAGES C)

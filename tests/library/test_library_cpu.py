@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import count_gpus, kernlink, refused, run_python
+from helpers import SHAPES, kernlink, refused, run_python, write_files
 
 import kernlink as kl
 
@@ -57,6 +57,20 @@ def test_host_functions_kernels_and_late_templates_share_the_variables(library):
     assert (library.device, library["count"]()) == ("cpu", 4)
     library["clear"][1, 1](x, np.array((1, 3), [("first", "i4"), ("last", "i4")])[()])
     assert x.tolist() == [4, 4, 4]
+
+
+def test_late_kernels_share_statics_and_call_earlier_objects(tmp_path):
+    counter = "__device__ int next() { static int n; return ++n; }\n"
+    counter += "template <int N> __global__ void count(long long *at) { at[1] = next(); }\n"
+    counter += "__global__ void skip() { next(); }"
+    library = kl.build(write_files(tmp_path, {"a.cu": SHAPES + counter}), device="cpu")
+    at = np.zeros(2, np.int64)
+    library["skip"][1, 1]()
+    library["count<0>"][1, 1](at)
+    assert at[1] == 2
+    library["make<short>"][1, 1](at)
+    library["late<10>"][1, 1](at)
+    assert at[1] == 20
 
 
 def test_each_library_object_has_its_own_variables(source, library):
@@ -123,7 +137,6 @@ def test_an_arch_is_for_a_gpu(source):
 
 @pytest.mark.gpu
 def test_an_array_on_a_gpu_is_refused(library):
-    assert count_gpus()
     x = kl.zeros(1, "float32", device="cuda")
     with refused("argument 1 is on a GPU, and the library is for the cpu device"):
         library["run_floats"](x, 1)

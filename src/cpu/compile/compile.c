@@ -463,6 +463,8 @@ static kl_error *build_module(build *b, kl_program *out) {
         if (!request->source)
             j->request = kl_request_for_piece(request, &request->pieces[i], b->names[i]);
         j->request.relocatable = !request->source;
+        j->rewrite.has_private_variables =
+            request->has_host_pass && !request->source && !request->relocatable;
         err = make_object(j, b->deps);
         is_preprocessed = j->tokens.count != 0;
     }

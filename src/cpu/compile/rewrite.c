@@ -120,6 +120,14 @@ static bool define_extern(kl_tokens *t, kl_span span, size_t keyword, bool is_li
     return true;
 }
 
+/* Puts specifiers before a declaration's type, since alignas must come before them. */
+static void add_specifiers(kl_tokens *t, kl_span span, const char *skipped, const char *text) {
+    size_t type = span.first;
+    while (kl_tokens_is_any(t, type, skipped) || kl_tokens_skip_attribute(t, type) != type)
+        type = kl_tokens_is_any(t, type, skipped) ? type + 1 : kl_tokens_skip_attribute(t, type);
+    kl_tokens_prepend(t, type, text);
+}
+
 static void rewrite_device_variables(kl_tokens *t, kl_span span,
                                      const kl_rewrite_options *options) {
     bool has_value = kl_tokens_find(t, span, " = { ");
@@ -143,6 +151,8 @@ static void rewrite_device_variables(kl_tokens *t, kl_span span,
     if (kl_tokens_find(t, span, " template ") ||
         (linkage && !define_extern(t, span, linkage, options->is_linked)))
         return;
+    if (options->has_private_variables && !kl_tokens_find(t, span, " static extern "))
+        add_specifiers(t, span, variable_words, "static");
     bool is_managed = options->is_host_pass && kl_tokens_find(t, span, " __managed__ ");
     kl_buf roots = {0};
     for (size_t i = span.first, name; (name = kl_next_variable(t, span, &i));) {
@@ -220,11 +230,8 @@ static void rewrite_shared(kl_tokens *t, size_t keyword, bool check) {
         redirect_shared(t, span, linkage);
         return;
     }
-    /* alignas must come first. Code that reads an array as float4 assumes 16 bytes. */
-    size_t type = span.first;
-    while (kl_tokens_is_any(t, type, storage) || kl_tokens_skip_attribute(t, type) != type)
-        type = kl_tokens_is_any(t, type, storage) ? type + 1 : kl_tokens_skip_attribute(t, type);
-    kl_tokens_prepend(t, type, "static thread_local __attribute__((aligned(16)))");
+    /* Code that reads an array as float4 assumes 16 bytes. */
+    add_specifiers(t, span, storage, "static thread_local __attribute__((aligned(16)))");
 }
 
 static bool has_initializer(const kl_tokens *t, size_t name) {

@@ -17,11 +17,12 @@
 #define KL_REFUSED_PREFIX "_ZN4__kl7refusedILi"
 
 typedef struct kl_rewrite_options {
-    bool check;          /* shared variables get the padding that the checker needs */
-    bool is_host_pass;   /* see host_pass.h; the versions below are then both 0 */
-    bool is_linked;      /* with other sources */
-    size_t first_number; /* added to a token's index, to number it among all the sources' */
-    int gcc, clang;      /* the compiler's major version; the other is 0 */
+    bool check;                 /* shared variables get the padding that the checker needs */
+    bool is_host_pass;          /* see host_pass.h; the versions below are then both 0 */
+    bool is_linked;             /* with other sources */
+    bool has_private_variables; /* each source has its own, as under nvcc without -rdc */
+    size_t first_number;        /* added to a token's index, to number it among all the sources' */
+    int gcc, clang;             /* the compiler's major version; the other is 0 */
 } kl_rewrite_options;
 
 /* Sets gcc or clang, from what the runtime's header has put in the preprocessed text. */

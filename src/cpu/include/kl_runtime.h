@@ -80,6 +80,7 @@ typedef unsigned short ushort;
 
 /* A module does without these, since they are slow to compile and kernels hardly need them. */
 #ifdef __KL_HAS_HOST_PASS
+#define __NVCC__ 1
 #include <ctype.h>
 #include <stdio.h>
 #include <time.h>

@@ -113,8 +113,6 @@ static void make_relocatable(kl_task *tasks, size_t count) {
 /* The device pass takes longest, so it has the spare place before the first task. */
 static kl_error *compile_for_cpu(kl_task *tasks, size_t count, kl_device_pass *pass) {
     const kl_recipe *recipe = tasks->tools->recipe;
-    if (recipe->cuda_count > 1)
-        make_relocatable(tasks, count);
     kl_error *err = assign_names(tasks->tools, tasks);
     if (err || (err = kl_device_pass_plan(tasks, recipe->source_count, pass)))
         return err;
@@ -190,6 +188,23 @@ static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *ou
     return err;
 }
 
+/* A program's sources may each define the same device variable, which nvcc allows without a link.
+ */
+static kl_error *build_linked_or_apart(const kl_tools *tools, const kl_digest *key, kl_built *out) {
+    kl_error *err = build(tools, key, out);
+    kl_recipe apart = *tools->recipe;
+    if (kl_error_reason(err) != KL_REASON_DEFINED_TWICE || !apart.is_program || apart.is_cpu ||
+        apart.device_link != KL_LINK_IF_NEEDED)
+        return err;
+    apart.device_link = KL_LINK_NEVER;
+    kl_tools same = *tools;
+    same.recipe = &apart;
+    kl_built_free(out);
+    kl_error *second = build(&same, key, out);
+    kl_error_free(second ? second : err);
+    return second ? err : NULL;
+}
+
 kl_error *kl_build_run(const kl_recipe *recipe, kl_built *out) {
     kl_tools tools = {0};
     kl_digest key;
@@ -203,7 +218,7 @@ kl_error *kl_build_run(const kl_recipe *recipe, kl_built *out) {
     } else if (!err) {
         err = kl_tools_start(&tools);
         if (!err)
-            err = build(&tools, &key, out);
+            err = build_linked_or_apart(&tools, &key, out);
     }
     kl_cache_release(&claim);
     kl_tools_free(&tools);

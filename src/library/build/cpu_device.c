@@ -22,6 +22,30 @@ static void note_needs(const kl_task *task, kl_request *request) {
     }
 }
 
+static bool has_extern_variable(const kl_task *task) {
+    const kl_tokens *t = &task->definitions.tokens;
+    for (const kl_declaration *d = t->declarations; d < t->declarations + t->declaration_count;
+         d++) {
+        bool is_device = false, is_shared = false;
+        for (size_t i = d->span.first; !d->parameters && i < d->identifier; i++) {
+            is_device |= is_attribute(t, i, " device constant managed ");
+            is_shared |= is_attribute(t, i, " shared ");
+        }
+        if (is_device && !is_shared && kl_tokens_find(t, d->span, " extern "))
+            return true;
+    }
+    return false;
+}
+
+/* A program that shares no variable may count on each source having its own, as nvcc lets it. */
+static bool shares_variables(const kl_task *tasks, size_t count) {
+    const kl_recipe *recipe = tasks->tools->recipe;
+    bool shares = !recipe->is_program || recipe->device_link == KL_LINK_ALWAYS;
+    for (size_t i = 0; !shares && i < count; i++)
+        shares = has_extern_variable(&tasks[i]);
+    return shares;
+}
+
 /* The names are instantiated for the device too, for the sake of the kernels that they launch. */
 static kl_piece make_piece(kl_task *task, kl_arena *arena) {
     kl_thunk *thunks = kl_arena_alloc(arena, task->names.count, sizeof *thunks);
@@ -46,6 +70,7 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
                             .arch = KL_ARCH_CPU,
                             .include_dirs = recipe->request.include_dirs,
                             .defines = recipe->request.defines,
+                            .relocatable = recipe->cuda_count > 1 && shares_variables(tasks, count),
                             .imports = recipe->earlier_count != 0,
                             .has_host_pass = true};
     kl_strings_add_all(&request->options, kl_strings_argv(&recipe->request.options));
@@ -54,6 +79,7 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
         if (task->source->language != KL_LANGUAGE_CUDA)
             continue;
         note_needs(task, request);
+        task->is_relocatable = request->relocatable;
         pieces[request->piece_count++] = make_piece(task, &pass->arena);
     }
     if (!pieces || pass->arena.failed || request->options.failed)

@@ -12,7 +12,8 @@ typedef struct kl_device_pass {
     kl_error *error;
 } kl_device_pass;
 
-/* Makes the request. The tasks must have been read, and given their names. */
+/* Makes the request, and sets each is_relocatable. The tasks must have been read, and given their
+ * names. */
 kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass);
 /* Compiles, and sets the program or the error. Any thread may call it. */
 void kl_device_pass_run(kl_device_pass *pass);

@@ -45,11 +45,16 @@ kl_error *kl_cpu_host_add_headers(const char *include_dir, const char *text, con
     return err;
 }
 
-void kl_cpu_host_rewrite(char *preprocessed, const char *include_dir, bool is_linked, kl_buf *out) {
+void kl_cpu_host_rewrite(char *preprocessed, const char *include_dir, const kl_task *task,
+                         kl_buf *out) {
     kl_tokens t = {0};
+    bool has_others = task->tools->recipe->cuda_count > 1;
+    kl_rewrite_options options = {.is_host_pass = true,
+                                  .is_linked = has_others,
+                                  .has_private_variables = has_others && !task->is_relocatable};
     kl_declarations_read(preprocessed, include_dir, &t);
     if (!t.arena.failed) {
-        kl_host_rewrite(&t, &(kl_rewrite_options){.is_host_pass = true, .is_linked = is_linked});
+        kl_host_rewrite(&t, &options);
         kl_tokens_write(&t, out);
     }
     out->failed |= t.arena.failed;

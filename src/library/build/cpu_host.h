@@ -2,8 +2,7 @@
 #ifndef KL_LIBRARY_BUILD_CPU_HOST_H
 #define KL_LIBRARY_BUILD_CPU_HOST_H
 
-#include "cxx/tokens.h"
-#include "library/build/recipe.h"
+#include "library/build/source.h"
 
 /* Appends the flags that make the host compiler preprocess a CUDA source. With is_for_reading,
  * CUDA's keywords become attributes, as nvcc's do. */
@@ -16,6 +15,7 @@ kl_error *kl_cpu_host_add_headers(const char *include_dir, const char *text, con
                                   bool *added);
 
 /* Appends the C++ that the host compiler gets for a preprocessed CUDA source, which it changes. */
-void kl_cpu_host_rewrite(char *preprocessed, const char *include_dir, bool is_linked, kl_buf *out);
+void kl_cpu_host_rewrite(char *preprocessed, const char *include_dir, const kl_task *task,
+                         kl_buf *out);
 
 #endif

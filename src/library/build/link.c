@@ -217,7 +217,8 @@ static kl_error *link_device_code(job *j) {
                                "instantiate it there, or define it in the header");
     if (strstr(kl_buf_text(&j->log), "Multiple definition"))
         return kl_error_append(
-            err, "\n  fix: define it in one source; in a header, make it inline or static");
+            kl_error_because(KL_REASON_DEFINED_TWICE, err),
+            "\n  fix: define it in one source; in a header, make it inline or static");
     return err;
 }
 

@@ -41,8 +41,10 @@ static bool take_option(kl_recipe *r, const kl_option *option) {
         kl_option_add_items(option, &r->shared_options);
     switch (kind) {
     case KL_OPT_HOST_ONLY:
-        if (option->entry->traits & KL_NAME_IS_PREFIX)
+        if (option->entry->traits & KL_NAME_IS_PREFIX) {
             kl_option_add_items(option, &r->host_options);
+            kl_strings_addf(&r->shared_options, "--compiler-options=%s", *option->items);
+        }
         return false;
     case KL_OPT_HOST_FLAGS:
         kl_option_add_forwarded(option, "", &r->host_options);

@@ -250,7 +250,7 @@ static kl_error *compile_host_pass(job *j, kl_buf *object) {
     kl_buf preprocessed = {0}, text = {0};
     kl_error *err = preprocess(j, "-MD", &preprocessed);
     if (!err && j->ok) {
-        kl_cpu_host_rewrite(preprocessed.data, j->cpu_headers, j->task->is_relocatable, &text);
+        kl_cpu_host_rewrite(preprocessed.data, j->cpu_headers, j->task, &text);
         err = write_file(j, path_of(j, "_host.ii"), &text);
     }
     if (!err && j->ok)
@@ -499,7 +499,9 @@ kl_error *kl_task_compile(kl_task *task) {
     kl_buf key = {0};
     kl_buf_printf(&key, "%d %d %s %s %d %zu", task->wants_live_text, task->source->language,
                   kl_builder_files_digest, tools->nvcc && !task->wants_live_text ? tools->nvcc : "",
-                  task->is_relocatable, task->is_addition ? tools->recipe->earlier_count : 0);
+                  task->is_relocatable +
+                      2 * (tools->recipe->is_cpu && tools->recipe->cuda_count > 1),
+                  task->is_addition ? tools->recipe->earlier_count : 0);
     kl_buf_add_string(&key, tools->identity.data);
     kl_buf_add_list(&key, &task->names);
     kl_request request = {.source = task->source->text, .path = task->source->path, .arch = "host"};
