@@ -109,7 +109,7 @@ def test_kernels_share_variables_with_host_functions(two_files):
 @pytest.mark.nvcc
 @pytest.mark.own_process(CUDA_VISIBLE_DEVICES="")
 def test_with_no_gpu_there_are_several_architectures_and_ptx(tmp_path):
-    library = kl.build(write_files(tmp_path, {"a.cu": "__global__ void k() {}"}))
+    library = kl.build(write_files(tmp_path, {"a.cu": "__global__ void k() {}"}), device="cuda")
     images = {(image.kind, image.arch) for image in kl.inspect(library.path).images}
     assert {arch for kind, arch in images if kind == "cubin"} == {"sm_75", "sm_80", "sm_90"}
     assert [kind for kind, _ in images].count("ptx") == 1

@@ -102,6 +102,25 @@ static void test_libraries(const char *path, const char *c_path, const char *out
     kl_library_close(NULL);
 }
 
+static void test_the_cpu_device(const char *path) {
+    static const char launches[] = "__global__ void k(int *x) { *x = 2 * blockDim.x; }\n"
+                                   "int f(int n) { k<<<1, n>>>(&n); return n; }\n";
+    CHECK_OK(kl_file_write(path, launches, strlen(launches)));
+    kl_library *library = NULL;
+    kl_build_opts opts = {
+        .size = sizeof opts, .options = (const char *[]){"-x", "cu", NULL}, .device = "cpu"};
+    CHECK_OK(kl_library_build((const char *[]){path, NULL}, &opts, &library));
+    CHECK_TEXT(kl_library_device(library), "cpu");
+    CHECK(!kl_library_fallback(library));
+    int result = 0;
+    kl_host_function *f = find(library, "f");
+    CHECK_OK(kl_host_function_call(f, NULL, (kl_arg[]){kl_arg_int(7)}, 1, sizeof result, &result));
+    CHECK(result == 14);
+    CHECK_ERROR(kl_host_function_call(f, NULL, (kl_arg[]){kl_arg_int(0)}, 1, 0, NULL),
+                KL_ERROR_DEVICE, "block (0, 1, 1)");
+    kl_library_close(library);
+}
+
 /* All of these are settled before a GPU is needed. */
 static void test_gemm_refusals(void) {
     const kl_dtype f32 = {KL_DTYPE_FLOAT, 32, 1};
@@ -148,6 +167,7 @@ int main(void) {
     kl_arena arena = {0};
     CHECK_OK(kl_dir_make_temporary(&dir));
     test_libraries(kl_arena_printf(&arena, "%s/a.cpp", dir), kl_arena_printf(&arena, "%s/b.c", dir),
+                   test_the_cpu_device(kl_arena_printf);
                    kl_arena_printf(&arena, "%s/libx.so", dir));
     test_gemm_refusals();
     kl_dir_remove(dir);

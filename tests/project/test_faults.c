@@ -176,11 +176,13 @@ static kl_error *restore(void) {
     return err;
 }
 
-static kl_error *build(void) {
+static kl_error *build_from(const char *source, const char *device) {
     kl_library *library = NULL;
     kl_host_function *function;
     int answer = 0;
-    kl_error *err = kl_library_build((const char *[]){"dep.cpp", NULL}, NULL, &library);
+    kl_error *err =
+        kl_library_build((const char *[]){source, NULL},
+                         &(kl_build_opts){sizeof(kl_build_opts), .device = device}, &library);
     if (!err && !(err = kl_library_function(library, "twice", NULL, &function)) &&
         !(err = kl_host_function_call(function, NULL, (kl_arg[]){kl_arg_int(21)}, 1, sizeof answer,
                                       &answer)))
@@ -190,6 +192,14 @@ static kl_error *build(void) {
         close((int)strtol(kl_path_base(kl_library_path(library)), NULL, 10));
     kl_library_close(library);
     return err;
+}
+
+static kl_error *build(void) {
+    return build_from("dep.cpp", NULL);
+}
+
+static kl_error *build_for_cpu(void) {
+    return build_from("twice.cu", "cpu");
 }
 
 static kl_error *take_report(kl_error *err, kl_report **report) {
@@ -315,6 +325,8 @@ static void make_inputs(void) {
     write_text("a.cu", source);
     write_text("t.h", "typedef short T;\n");
     write_text("dep.cpp", "namespace lib { int twice(long x) { return 2 * x; } }");
+    write_text("twice.cu", "__managed__ int r; static __global__ void k(int x) { r = 2 * x; }\n"
+                           "int twice(int x) { k<<<1, 1>>>(x); return r; }");
     write_text("user.cpp", "namespace lib { int twice(int); } int use() { return lib::twice(1); }");
     CHECK(run_tool("g++ -shared -fPIC dep.cpp -o libdep.so"));
     CHECK(run_tool(
@@ -330,7 +342,7 @@ int main(int argc, char **argv) {
         {"cpu-cached", on_cpu, false, 2000},  {"restore", restore, false, 2000},
         {"fatbin", load_fatbin, false, 2000}, {"inspect", inspect, false, 2000},
         {"doctor", doctor, false, 200},       {"build", build, true, 1},
-        {"build-cached", build, false, 200},
+        {"build-cached", build, false, 200},  {"build-cpu", build_for_cpu, true, 1},
     };
     char *folder, path[256];
     CHECK_OK(kl_dir_make_plain_temporary(&folder));
@@ -343,7 +355,8 @@ int main(int argc, char **argv) {
     }
     make_inputs();
     for (size_t i = 0; i < KL_COUNT(jobs); i++)
-        if (argc > 2 ? kl_equal(argv[2], jobs[i].name) : argc > 1 || jobs[i].run != with_nvcc)
+        if (argc > 2 ? kl_equal(argv[2], jobs[i].name)
+                     : argc > 1 || (jobs[i].run != with_nvcc && jobs[i].run != build_for_cpu))
             run_all(&jobs[i], argc > 1 ? argv[1] : "");
     kl_dir_remove(folder);
     kl_free(folder);
