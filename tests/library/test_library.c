@@ -107,8 +107,7 @@ static void test_the_cpu_device(const char *path) {
                                    "int f(int n) { k<<<1, n>>>(&n); return n; }\n";
     CHECK_OK(kl_file_write(path, launches, strlen(launches)));
     kl_library *library = NULL;
-    kl_build_opts opts = {
-        .size = sizeof opts, .options = (const char *[]){"-x", "cu", NULL}, .device = "cpu"};
+    kl_build_opts opts = {.size = sizeof opts, .device = "cpu"};
     CHECK_OK(kl_library_build((const char *[]){path, NULL}, &opts, &library));
     CHECK_TEXT(kl_library_device(library), "cpu");
     CHECK(!kl_library_fallback(library));
@@ -167,8 +166,8 @@ int main(void) {
     kl_arena arena = {0};
     CHECK_OK(kl_dir_make_temporary(&dir));
     test_libraries(kl_arena_printf(&arena, "%s/a.cpp", dir), kl_arena_printf(&arena, "%s/b.c", dir),
-                   test_the_cpu_device(kl_arena_printf);
                    kl_arena_printf(&arena, "%s/libx.so", dir));
+    test_the_cpu_device(kl_arena_printf(&arena, "%s/k.cu", dir));
     test_gemm_refusals();
     kl_dir_remove(dir);
     kl_free(dir);

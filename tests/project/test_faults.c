@@ -176,12 +176,12 @@ static kl_error *restore(void) {
     return err;
 }
 
-static kl_error *build_from(const char *source, const char *device) {
+static kl_error *build_from(const char *path, const char *device) {
     kl_library *library = NULL;
     kl_host_function *function;
     int answer = 0;
     kl_error *err =
-        kl_library_build((const char *[]){source, NULL},
+        kl_library_build((const char *[]){path, NULL},
                          &(kl_build_opts){sizeof(kl_build_opts), .device = device}, &library);
     if (!err && !(err = kl_library_function(library, "twice", NULL, &function)) &&
         !(err = kl_host_function_call(function, NULL, (kl_arg[]){kl_arg_int(21)}, 1, sizeof answer,
