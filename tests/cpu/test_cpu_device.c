@@ -49,6 +49,7 @@ static const char kernels[] = "#include <cooperative_groups.h>\n" SOURCE(
         cg::this_grid().sync();
         if (threadIdx.x == 0) x[blockIdx.x] = next;
     }
+    __global__ void barriers() { for (int i = 0; i < 100; i++) __syncthreads(); }
     __global__ void count() { atomicAdd(&total, 1); }
     __global__ void deadlock() { if (threadIdx.x < 5) __syncwarp(); else __syncthreads(); }
     __global__ void fails(int first) { __syncthreads(); assert(blockIdx.x < first || !threadIdx.y); }
@@ -57,6 +58,7 @@ static const char kernels[] = "#include <cooperative_groups.h>\n" SOURCE(
     __global__ void through(view v) { v.data[threadIdx.x] = v.count; }
     __global__ void divide(int *x) { x[0] = x[1] / x[2]; }
     __global__ void overflow(int *x) { x[0] = recurse(x[0]); }
+    __global__ void late_overflow(int *x) { __syncthreads(); if (threadIdx.x == 9) *x = recurse(*x); }
     });
 // clang-format on
 
@@ -135,6 +137,8 @@ static void test_faults(const module *m) {
     int x[3] = {0, 1, 0};
     CHECK_ERROR(launch(m, "overflow", SHAPE(4, 1), ARGUMENTS(ARRAY(x))), KL_ERROR_DEVICE,
                 "stack overflow");
+    CHECK_ERROR(launch(m, "late_overflow", SHAPE(1, 40), ARGUMENTS(ARRAY(x))), KL_ERROR_DEVICE,
+                "stack overflow");
 #ifdef __x86_64__
     CHECK_ERROR(launch(m, "divide", SHAPE(1, 1), ARGUMENTS(ARRAY(x))), KL_ERROR_DEVICE,
                 "integer division by zero");
@@ -195,6 +199,15 @@ static void test_other_code_is_refused(const module *m) {
     CHECK_ERROR(cpu->ops->load(cpu, cubin, sizeof cubin, &loaded), KL_ERROR_FORMAT, "built cubin");
 }
 
+/* After many barriers, the calling thread's worker has a stack for each thread of a block. */
+static void test_own_stacks(const module *m) {
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(launch(m, "barriers", SHAPE(1, 210), NULL));
+    test_faults(m);
+    test_every_thread_runs_once(m);
+    test_waiting(m);
+}
+
 int main(void) {
     struct sigaction before, after;
     sigaction(SIGSEGV, NULL, &before);
@@ -203,6 +216,7 @@ int main(void) {
         test_faults(&m);
         test_every_thread_runs_once(&m);
         test_waiting(&m);
+        test_own_stacks(&m);
         test_cooperative(&m);
         test_threads_and_fork(&m);
         if (check) {

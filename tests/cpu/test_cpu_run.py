@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -117,6 +118,41 @@ __global__ void never_zeroed(float *o) {
     __syncthreads();
     if (t == 1) o[5] = own, o[6] = wide, o[7] = outer, o[8] = inner(), o[9] = rest[2];
 }
+__global__ void barriers(long long *o) { for (int i = 0; i < 100; i++) __syncthreads();
+                                         long long local; o[t] = (long long)&local; }
+__device__ __noinline__ double pass_on(double value, int rank, int first, int size) {
+    __shared__ double s[1024];
+    s[rank] = value;
+    __syncthreads();
+    value = s[rank + 1 < size ? rank + 1 : first];
+    __syncthreads();
+    return value;
+}
+__global__ void relay(double *o) {
+    int size = blockDim.x * blockDim.y * blockDim.z, first = blockIdx.x % size;
+    auto rank = [] { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + t; };
+    if (rank() < first) return;
+    double own = rank() + 0.5 * blockIdx.x, next = pass_on(own, rank(), first, size);
+    int odd = __syncthreads_count(rank() % 2), all = __syncthreads_count(1);
+    o += 4 * (blockIdx.x * size + rank());
+    o[0] = own, o[1] = next, o[2] = odd, o[3] = all;
+}
+__global__ void odd_lanes(int *o) {
+    int value = t;
+    __syncthreads();
+    if (t >= 72 && t % 2) value = __shfl_xor_sync(t < 96 ? 0xaaaaaa00 : 0xaaaaaaaa, value, 2);
+    else if (t < 64 && t >= 40) value = __shfl_sync(0xffffff00, value, 31);
+    o[t] = value + 1000 * __syncthreads_count(t < 50);
+}
+__device__ __noinline__ int use_stack(int bytes) {
+    char *room = (char *)__builtin_alloca(bytes);
+    asm volatile("" ::: "memory");
+    room[0] = room[bytes - 1] = 1;
+    __syncthreads();
+    return room[t / 64] + room[bytes - 1 - t / 64];
+}
+__global__ void deep(int *o, int bytes) { alignas(64) int kept[16]; kept[o[t]] = 5;
+                                          o[t] = use_stack(t == 37 ? bytes : 64) + kept[o[t]]; }
 """
 
 
@@ -133,6 +169,26 @@ def still_works(check=False):
     out = ints(640)
     load(check)["iota"][10, 64](out)
     return out.tolist() == list(range(64)) * 10
+
+
+@pytest.fixture(scope="module")
+def thread_with_stacks():
+    """A thread whose launches have waited so often that a block's threads get their own stacks."""
+    with ThreadPoolExecutor(1) as pool:
+        places = np.zeros(128, np.int64)
+        for count in (1, 127):
+            pool.submit(load()["barriers"][1, 128], places).result()
+            if platform.machine() in ("x86_64", "aarch64"):
+                assert len(set(places[1:])) == count
+        yield pool
+
+
+@pytest.fixture(params=["shared stack", "own stacks"])
+def call(request, thread_with_stacks):
+    """Calls a function in that thread, or in one that has not launched before."""
+    with ThreadPoolExecutor(1) as fresh:
+        pool = thread_with_stacks if request.param == "own stacks" else fresh
+        yield lambda *arguments: pool.submit(*arguments).result()
 
 
 @pytest.mark.parametrize(
@@ -155,12 +211,12 @@ def still_works(check=False):
         ("waits_for_a_failure", ["assertion failed", "block (1, 0, 0)"]),
     ],
 )
-def test_faults_name_the_block_and_thread(kernel, parts):
+def test_faults_name_the_block_and_thread(kernel, parts, call):
     with pytest.raises(kl.DeviceError) as caught:
-        load()[kernel][(2, 4), 64](ints(64))
+        call(load()[kernel][(2, 4), 64], ints(64))
     for part in [kernel, *parts]:
         assert part in str(caught.value)
-    assert still_works()
+    assert call(still_works)
 
 
 def test_a_crash_is_an_error():
@@ -180,29 +236,29 @@ def test_printf(capfd):
     assert capfd.readouterr().out == "1:1099511627776 0.5 ok\n2:1099511627776 0.5 ok\n"
 
 
-def test_warps_may_meet_at_different_barriers():
+def test_warps_may_meet_at_different_barriers(call):
     out = ints(32)
-    load()["specialised"][1, 64](out)
+    call(load()["specialised"][1, 64], out)
     assert out.tolist() == list(range(32, 64))
 
 
-def test_threads_that_returned_hold_nobody_up():
+def test_threads_that_returned_hold_nobody_up(call):
     out = ints(40)
-    load()["half_a_warp"][1, 40](out)
+    call(load()["half_a_warp"][1, 40], out)
     assert out.tolist() == [2820] * 20 + [0] * 12 + [2808] * 8
 
 
-def test_activemask_follows_branches():
+def test_activemask_follows_branches(call):
     out = np.zeros(128, np.uint32)
-    load()["active"][1, 40](out)
+    call(load()["active"][1, 40], out)
     assert set(out[0:32:3]) == {0x49249249} and set(out[33:40:3]) == {0x92}
     assert out[64:104].tolist() == [0xFFFFFFFF] * 32 + [0xFF] * 8
 
 
 @pytest.mark.parametrize("kernel, expected", [("in_step", 2016), ("spins", 4)])
-def test_volatile_memory(kernel, expected):
+def test_volatile_memory(kernel, expected, call):
     out = ints(1)
-    load()[kernel][1, 64](out)
+    call(load()[kernel][1, 64], out)
     assert out[0] == expected
 
 
@@ -219,10 +275,51 @@ def test_a_grid_may_arrive_and_then_wait():
     assert out.tolist() == [12] * 13
 
 
-def test_locals_survive_a_barrier():
+def test_locals_survive_a_barrier(call):
     out = np.arange(0, 19200, 300, dtype=np.int32)
-    load()["large_locals"][1, 64](out)
+    call(load()["large_locals"][1, 64], out)
     assert out.tolist() == list(range(0, 64 * 301, 301))
+
+
+def test_any_thread_may_be_the_first_to_wait(call):
+    blocks, size = 400, 105
+    out = np.zeros((blocks, size, 4))
+    call(load()["relay"][blocks, (7, 5, 3)], out)
+    for block, rows in enumerate(out):
+        first = block % size
+        ranks = np.arange(first, size)
+        own = ranks + 0.5 * block
+        counts = np.tile([(ranks % 2).sum(), ranks.size], (ranks.size, 1))
+        assert not rows[:first].any()
+        assert np.array_equal(rows[first:], np.column_stack([own, np.roll(own, -1), counts]))
+
+
+def test_some_lanes_may_shuffle_while_the_rest_reach_a_barrier(call):
+    out, expected = ints(128), np.arange(128)
+    call(load()["odd_lanes"][1, 128], out)
+    expected[40:64] = 63
+    expected[73::2] ^= 2
+    assert out.tolist() == (expected + 50000).tolist()
+
+
+def test_every_thread_has_2_mib_of_stack(call):
+    out = ints(64)
+    call(load()["deep"][1, 64], out, 2**21 - 4096)
+    assert out.tolist() == [7] * 64
+    with pytest.raises(kl.DeviceError, match="stack overflow.* 2 MiB"):
+        call(load()["deep"][1, 64], ints(64), 2**21 + 8192)
+    assert call(still_works)
+
+
+def test_check_allows_a_thread_only_its_own_stack(thread_with_stacks):
+    module, out, places, x = load(check=True), ints(64), np.zeros(128, np.int64), floats(1)
+    thread_with_stacks.submit(module["deep"][1, 64], out, 64).result()
+    assert out.tolist() == [7] * 64
+    thread_with_stacks.submit(module["barriers"][1, 128], places).result()
+    if places[99] != places[100]:
+        offset = int(places[100] - x.ctypes.data) // 4
+        with pytest.raises(kl.DeviceError, match="read of 4 bytes"):
+            thread_with_stacks.submit(module["copy"][1, 1], x, floats(1), offset, 0).result()
 
 
 def test_limits():

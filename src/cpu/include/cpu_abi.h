@@ -3,16 +3,23 @@
  *
  * The device calls a kernel's function once on each core. That function wraps the kernel's body and
  * arguments in a closure and hands it to `run`, which calls `threads` for one block after another.
- * `threads` is a plain loop over the block. A thread that must wait fills in `request` and calls
- * `suspend`. From then on the device starts each remaining thread of that block by itself. */
+ * `threads` is a plain loop over the block, until a thread must wait. From then on each remaining
+ * thread of that block runs as a fiber.
+ *
+ * The device runs fibers in batches: threads of consecutive ranks that all come to wait for the
+ * same thing. A thread that stops fills in `request`, calls `arrive`, and switches to the thread
+ * that it returns. In the middle of a batch it may skip all that, and switch to the next rank. */
 #ifndef KL_CPU_ABI_H
 #define KL_CPU_ABI_H
 
 enum {
-    KL_CPU_ABI = 2, /* raise it with any change here: a saved module of another is compiled again */
+    KL_CPU_ABI = 3, /* raise it with any change here: a saved module of another is compiled again */
     KL_CPU_WARP = 32,
     KL_CPU_MAX_THREADS = 1024,
     KL_CPU_SHARED_PADDING = 32768, /* on each side of a __shared__ variable, under check=True */
+    /* The distance between the stacks of two threads. Its odd numbers of pages and of cache lines
+     * spread their frames over the processor's caches. */
+    KL_CPU_STACK_STRIDE = (3 << 20) + 4096 + 5 * 64,
 };
 
 typedef enum kl_cpu_request_kind {
@@ -22,6 +29,7 @@ typedef enum kl_cpu_request_kind {
     KL_CPU_EXCHANGE, /* the lanes in the mask `group` meet and see each other's values */
     KL_CPU_CONVERGE, /* asks which lanes are at the same place */
     KL_CPU_YIELD,    /* lets the other threads run */
+    KL_CPU_RETURN,   /* has finished, and can run the same thread of another block */
     KL_CPU_FAULT,    /* ends the launch; `what` says why, or is null after `allows` refused */
 } kl_cpu_request_kind;
 
@@ -31,10 +39,17 @@ typedef struct kl_cpu_request {
     unsigned group;
     unsigned line; /* 0 if unknown */
     const char *file;
-    const char *what;   /* the function that the user called */
-    const char *detail; /* of a fault; may be null */
-    unsigned long long value;
+    const char *what; /* the function that the user called */
 } kl_cpu_request;
+
+/* A thread that runs as a fiber. The assembly in kl_switch.h knows the first three fields. */
+typedef struct kl_cpu_thread {
+    void *stack;           /* its stack pointer */
+    void (*address)(void); /* where it goes on */
+    void *frame[2];        /* the registers that a compiler may reserve to address its frame */
+    unsigned index[3];     /* threadIdx */
+    unsigned rank;
+} kl_cpu_thread;
 
 typedef struct kl_cpu_reply {
     unsigned members; /* the lanes that met, or the number of threads at a barrier */
@@ -58,7 +73,9 @@ typedef enum kl_cpu_rounding {
 
 enum { KL_CPU_WRITE = 1, KL_CPU_ALIGNED = 2 };
 
-typedef void kl_cpu_threads(const void *closure, unsigned first);
+/* With a null `self` it runs a block, and returns if no thread waited. Otherwise it is that thread
+ * in one block after another, and never returns. */
+typedef void kl_cpu_threads(const void *closure, kl_cpu_thread *self);
 
 /* One for each thread of the operating system. */
 typedef struct kl_cpu_context {
@@ -68,11 +85,13 @@ typedef struct kl_cpu_context {
     void *dynamic_shared; /* never moves */
     const kl_cpu_shared *shared_variables;
     kl_cpu_request request;
-    kl_cpu_reply reply;
+    /* `arrive` sets this. The threads before it need not call it if they make the same request. */
+    const kl_cpu_thread *batch_last;
+    const char *fault_detail; /* may be null */
 
     void (*run)(struct kl_cpu_context *context, kl_cpu_threads *threads, const void *closure,
                 unsigned long closure_size);
-    void (*suspend)(struct kl_cpu_context *context);
+    kl_cpu_thread *(*arrive)(struct kl_cpu_context *context);
     int (*print)(const char *format, __builtin_va_list args);
     void (*note_assertion)(struct kl_cpu_context *context); /* comes before its KL_CPU_FAULT */
     void (*set_rounding)(kl_cpu_rounding rounding);
@@ -83,7 +102,14 @@ typedef struct kl_cpu_context {
     /* Under check=True: fills a variable with garbage, or all shared memory if that is null. */
     void (*spoil_shared)(struct kl_cpu_context *context, const kl_cpu_shared *variable);
 
-    unsigned long long values[KL_CPU_MAX_THREADS]; /* of each thread's last exchange */
+    /* A thread leaves its value here before it waits, and its vote in its warp's mask. */
+    unsigned long long offers[KL_CPU_MAX_THREADS];
+    unsigned votes[KL_CPU_MAX_THREADS / KL_CPU_WARP];
+    /* The results of each thread's last exchange, and of each warp's last barrier. */
+    unsigned long long values[KL_CPU_MAX_THREADS];
+    kl_cpu_reply replies[KL_CPU_MAX_THREADS];
+    kl_cpu_reply barrier_replies[KL_CPU_MAX_THREADS / KL_CPU_WARP];
+    kl_cpu_thread threads[KL_CPU_MAX_THREADS];
 } kl_cpu_context;
 
 /* Each kernel has one, as a static local named __kl_kernel. */

@@ -2,9 +2,18 @@
 #pragma once
 #pragma GCC system_header
 
-#include "cpu_abi.h"
+#include "kl_switch.h"
 
 #define __KL_UNCHECKED __attribute__((no_sanitize_thread))
+
+#define __KL_ALWAYS_INLINE __attribute__((always_inline)) inline
+
+/* Waiting is fastest inside the kernel's own function, but there the hooks would watch it. */
+#ifdef __KL_INSTRUMENTED
+#define __KL_WAITS __KL_UNCHECKED __attribute__((noinline)) inline
+#else
+#define __KL_WAITS __KL_ALWAYS_INLINE
+#endif
 
 /* The sources of one module share one copy of what the runtime defines. */
 #ifdef __KL_LINKED
@@ -61,8 +70,16 @@ __attribute__((always_inline)) constexpr int first_row() {
 #endif
 
 __KL_STATE thread_local kl_cpu_context *context;
-/* Set once a thread of this block has waited: from then on the device starts each thread. */
-__KL_STATE thread_local bool interleaved;
+
+/* The alignment keeps a module out of the C library's small reserve of static thread-local storage,
+ * without which some libraries cannot be loaded. */
+__KL_STATE thread_local struct alignas(256) fiber_state {
+    kl_cpu_thread *current; /* is running; null while the block runs as a plain loop */
+    /* These describe the batch that is running, and its request. */
+    const kl_cpu_thread *last;
+    unsigned long long key; /* holds the group, the line and the kind */
+    const char *file, *what;
+} fibers;
 
 /* A place in the user's source. */
 struct site {
@@ -86,39 +103,83 @@ inline unsigned lane() {
     return thread_rank() % KL_CPU_WARP;
 }
 
-__KL_UNCHECKED inline kl_cpu_reply wait(kl_cpu_request_kind kind, const char *what, site at,
-                                        unsigned group = 0, unsigned long long value = 0) {
+/* Makes a thread that has just started or been resumed the one that is running. */
+__KL_ALWAYS_INLINE void become(kl_cpu_thread *self) {
+    fibers.current = self;
+    threadIdx = {self->index[0], self->index[1], self->index[2]};
+}
+
+struct handover {
+    kl_cpu_thread *from, *to;
+};
+
+/* Tells the device what the running thread waits for. */
+__KL_UNCHECKED __attribute__((noinline)) inline handover
+arrive(unsigned long long key, const char *file, const char *what) {
     kl_cpu_context *device = context;
-    uint3 self = threadIdx;
-    kl_cpu_request &request = device->request;
-    request.kind = kind;
-    request.thread = (self.z * blockDim.y + self.y) * blockDim.x + self.x;
-    request.group = group;
-    request.line = at.line;
-    request.file = at.file;
-    request.what = what;
-    request.value = value;
-    device->suspend(device);
-    threadIdx = self;
-    interleaved = true;
-    return device->reply;
+    unsigned rank = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    kl_cpu_request_kind kind = kl_cpu_request_kind(key & 7);
+    device->request = {kind, rank, unsigned(key >> 32), unsigned(key) >> 3, file, what};
+    kl_cpu_thread *next = device->arrive(device);
+    fibers.last = device->batch_last;
+    fibers.key = key;
+    fibers.file = file;
+    fibers.what = what;
+    return {device->threads + rank, next};
+}
+
+/* Lets other threads run until the device has met the request. The kind is nearly always a
+ * constant, which drops the comparisons that it does not need. */
+__KL_WAITS void suspend(kl_cpu_request_kind kind, const char *what, site at, unsigned group = 0) {
+    static_assert(KL_CPU_FAULT < 8, "a kind has three bits of the key");
+    unsigned long long key = (unsigned long long)group << 32 | at.line << 3 | kind;
+    kl_cpu_thread *from = fibers.current, *to;
+    bool has_file = kind != KL_CPU_RETURN && kind != KL_CPU_YIELD;
+    if (__builtin_expect(from < fibers.last && fibers.key == key &&
+                             (!has_file || fibers.file == at.file) &&
+                             (kind != KL_CPU_EXCHANGE || fibers.what == what),
+                         1)) {
+        to = from + 1;
+    } else {
+        handover next = arrive(key, at.file, what);
+        from = next.from;
+        to = next.to;
+    }
+    become(__kl_switch(from, to));
+}
+
+/* Waits like suspend, and has a say in the result: the value is a vote, and in an exchange the
+ * other lanes can read it. */
+__KL_WAITS kl_cpu_reply wait(kl_cpu_request_kind kind, const char *what, site at,
+                             unsigned group = 0, unsigned long long value = 0) {
+    unsigned rank = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    if (kind == KL_CPU_EXCHANGE)
+        context->offers[rank] = value;
+    if (!__builtin_constant_p(value) || value)
+        context->votes[rank / KL_CPU_WARP] |= unsigned(value != 0) << rank % KL_CPU_WARP;
+    suspend(kind, what, at, group);
+    rank = fibers.current->rank;
+    return kind == KL_CPU_EXCHANGE || kind == KL_CPU_CONVERGE
+               ? context->replies[rank]
+               : context->barrier_replies[rank / KL_CPU_WARP];
 }
 
 __KL_UNCHECKED __attribute__((noreturn, cold)) inline void fail(const char *what, site at,
                                                                 const char *detail = nullptr) {
-    context->request.detail = detail;
-    wait(KL_CPU_FAULT, what, at);
+    context->fault_detail = detail;
+    handover next = arrive(at.line << 3 | KL_CPU_FAULT, at.file, what);
+    __kl_switch(next.from, next.to);
     __builtin_trap();
 }
 
-__KL_UNCHECKED inline void yield() {
-    wait(KL_CPU_YIELD, "", {});
+__KL_UNCHECKED __attribute__((noinline)) inline void yield() {
+    suspend(KL_CPU_YIELD, nullptr, {});
 }
 
 /* For what a thread does while it waits for another. Now and then it lets the others run. */
 __KL_UNCHECKED inline void may_be_spinning() {
     static thread_local unsigned count;
-    if (++count % (interleaved ? 16 : 4096) == 0)
+    if (++count % (fibers.current ? 16 : 4096) == 0)
         yield();
 }
 
@@ -137,31 +198,48 @@ inline void allow_for_hooks() {
 #endif
 }
 
-template <class Body> void run_threads(const void *closure, unsigned first) {
+/* Runs the block's threads from the running one on. Returns false as soon as one that is a fiber
+ * has finished, since each of the rest is then a fiber too. */
+template <class Body> __KL_ALWAYS_INLINE bool run_in_order(const void *closure) {
     const typename choose<sizeof(Body) <= 128, Body, const Body &>::type body =
         *static_cast<const Body *>(closure);
-    const unsigned *index = context->block_index;
-    blockIdx = {index[0], index[1], index[2]};
-    const dim3 size = blockDim;
-    unsigned x = 0, y = 0, z = 0;
-    if (first)
-        x = first % size.x, y = first / size.x % size.y, z = first / size.x / size.y;
-    interleaved = first != 0;
-#ifdef __KL_CHECK
-    if (!first)
-        context->spoil_shared(context, nullptr);
-#endif
-    for (; z < size.z; z++, y = 0)
-        for (; y < size.y; y++, x = 0)
-            for (; x < size.x; x++) {
+    const kl_cpu_thread *self = fibers.current;
+    unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
+    const unsigned row_end = self ? 0 : blockDim.x;
+    do {
+        do {
+            do { /* For a kernel that cannot wait, this compiles to a counted loop. */
                 threadIdx = {x, y, z};
                 Body own = body; /* a thread may change its parameters */
                 allow_for_hooks();
                 own();
                 allow_for_hooks();
-                if (interleaved)
-                    return;
-            }
+            } while (fibers.current == self && ++x < row_end);
+            if (fibers.current)
+                return false;
+            x = 0;
+        } while (++y < blockDim.y);
+        y = 0;
+    } while (++z < blockDim.z);
+    return true;
+}
+
+/* Implements kl_cpu_threads. */
+template <class Body> void run_threads(const void *closure, kl_cpu_thread *self) {
+    if (self) {
+        become(self);
+    } else {
+        const unsigned *index = context->block_index;
+        blockIdx = {index[0], index[1], index[2]};
+        threadIdx = {0, 0, 0};
+        fibers.current = nullptr;
+        fibers.last = nullptr;
+#ifdef __KL_CHECK
+        context->spoil_shared(context, nullptr);
+#endif
+    }
+    while (!run_in_order<Body>(closure))
+        suspend(KL_CPU_RETURN, nullptr, {});
 }
 
 __KL_STATE thread_local const kl_cpu_shared *shared_variables;
@@ -171,8 +249,10 @@ template <class Body> inline void run(const Body &body) {
     kl_cpu_context *device = context;
     if (device->running)
         fail("a kernel called another kernel", {});
-    blockDim = dim3(device->block[0], device->block[1], device->block[2]);
-    gridDim = dim3(device->grid[0], device->grid[1], device->grid[2]);
+    /* After a constructor had run, Clang would take it that any store may change these. */
+    const unsigned *size = device->block, *grid = device->grid;
+    blockDim.x = size[0], blockDim.y = size[1], blockDim.z = size[2];
+    gridDim.x = grid[0], gridDim.y = grid[1], gridDim.z = grid[2];
     device->shared_variables = shared_variables;
     device->run(device, run_threads<Body>, &body, sizeof body);
 }
@@ -207,6 +287,8 @@ template <class... Param> struct caller<void(Param...)> {
 
     static void invoke(kl_cpu_context *device, void (*function)(), void *const *params) {
         context = device;
+        /* A thread's first use of a thread-local may overwrite vector registers, in older glibc. */
+        asm volatile("" ::: "memory");
         call(reinterpret_cast<void (*)(Param...)>(function), params, count_to<sizeof...(Param)>());
     }
 };
@@ -256,8 +338,8 @@ __ubsan_handle_builtin_unreachable(void *place) {
 }
 #endif
 
-inline void __syncthreads(__kl::site at = __kl::here()) {
-    __kl::wait(KL_CPU_SYNC_BLOCK, "__syncthreads", at, KL_CPU_MAX_THREADS);
+__KL_ALWAYS_INLINE void __syncthreads(__kl::site at = __kl::here()) {
+    __kl::suspend(KL_CPU_SYNC_BLOCK, "__syncthreads", at, KL_CPU_MAX_THREADS);
 }
 
 inline int __syncthreads_count(int predicate, __kl::site at = __kl::here()) {

@@ -9,20 +9,29 @@ struct meeting {
     const unsigned long long *values; /* by lane; good until this thread next waits */
 };
 
-inline meeting meet(const char *what, site at, unsigned mask, unsigned long long value) {
+__KL_ALWAYS_INLINE meeting meet(const char *what, site at, unsigned mask,
+                                unsigned long long value) {
     kl_cpu_reply reply = wait(KL_CPU_EXCHANGE, what, at, mask, value);
-    return {reply.members, reply.votes, context->values + (thread_rank() & -KL_CPU_WARP)};
+    return {reply.members, reply.votes, context->values + (fibers.current->rank & -KL_CPU_WARP)};
 }
 
 /* What a lane that takes no part holds is undefined in CUDA. Here it is zero. */
+__KL_WAITS unsigned long long read_word(const char *what, site at, unsigned mask,
+                                        unsigned long long word, unsigned source) {
+    context->offers[thread_rank()] = word;
+    suspend(KL_CPU_EXCHANGE, what, at, mask);
+    unsigned rank = fibers.current->rank;
+    bool takes_part = context->replies[rank].members >> source & 1;
+    return takes_part ? context->values[(rank & -KL_CPU_WARP) + source] : 0;
+}
+
 template <class Value>
-inline Value read_lane(const char *what, site at, unsigned mask, Value value, unsigned source) {
+__KL_ALWAYS_INLINE Value read_lane(const char *what, site at, unsigned mask, Value value,
+                                   unsigned source) {
     unsigned long long words[(sizeof(Value) + 7) / 8] = {};
     __builtin_memcpy(words, &value, sizeof value);
-    for (unsigned long long &word : words) {
-        meeting m = meet(what, at, mask, word);
-        word = m.members >> source & 1 ? m.values[source] : 0;
-    }
+    for (unsigned long long &word : words)
+        word = read_word(what, at, mask, word, source);
     return bits_as<Value>(words);
 }
 
@@ -45,6 +54,15 @@ inline unsigned lane_xor(int bits, int width) {
     return other <= (lane() | (width - 1)) ? other : lane();
 }
 
+/* The lane of a mask that has `rank` others below it. Most masks have no gaps. */
+inline unsigned lane_of_rank(unsigned mask, unsigned rank) {
+    if (((mask + (mask & -mask)) & mask) == 0)
+        return __builtin_ctz(mask) + rank;
+    while (rank--)
+        mask &= mask - 1;
+    return __builtin_ctz(mask);
+}
+
 inline unsigned equal_lanes(const meeting &m, unsigned long long value) {
     unsigned equal = 0;
     for (unsigned i = 0; i < KL_CPU_WARP; i++)
@@ -64,9 +82,11 @@ inline unsigned match_all(site at, unsigned mask, unsigned long long value, int 
 
 } // namespace __kl
 
+/* The overloads are templates, so that only those in use cost compile time. */
 #define __KL_SHUFFLE(name, type, Operand, source)                                                  \
-    inline type name(unsigned mask, type value, Operand operand, int width = KL_CPU_WARP,          \
-                     __kl::site at = __kl::here()) {                                               \
+    template <class = void>                                                                        \
+    __KL_ALWAYS_INLINE type name(unsigned mask, type value, Operand operand,                       \
+                                 int width = KL_CPU_WARP, __kl::site at = __kl::here()) {          \
         return __kl::read_lane(#name, at, mask, value, __kl::source(operand, width));              \
     }
 
@@ -78,9 +98,11 @@ inline unsigned match_all(site at, unsigned mask, unsigned long long value, int 
 
 #define __KL_WARP_FUNCTIONS(type)                                                                  \
     __KL_SHUFFLES(type)                                                                            \
+    template <class = void>                                                                        \
     inline unsigned __match_any_sync(unsigned mask, type value, __kl::site at = __kl::here()) {    \
         return __kl::match_any(at, mask, __kl::bits_as<unsigned long long>(value));                \
     }                                                                                              \
+    template <class = void>                                                                        \
     inline unsigned __match_all_sync(unsigned mask, type value, int *all,                          \
                                      __kl::site at = __kl::here()) {                               \
         return __kl::match_all(at, mask, __kl::bits_as<unsigned long long>(value), all);           \

@@ -5,24 +5,24 @@
 #include "base/buf.h"
 #include "cpu/run/fiber.h"
 
-typedef struct kl_cpu_thread {
-    kl_cpu_request request; /* what it waits for */
-    kl_cpu_reply reply;
-    kl_fiber fiber;
-} kl_cpu_thread;
+/* Consecutive lanes of a warp that wait for the same thing. The request is the first lane's. */
+typedef struct kl_cpu_wait {
+    kl_cpu_request request;
+    uint32_t lanes;
+} kl_cpu_wait;
 
-/* Each mask is a set of lanes. A live lane is in exactly one of the masks from `ready` on. */
+/* Each mask is a set of lanes. */
 typedef struct kl_cpu_warp {
-    uint32_t live, fresh;
-    uint32_t ready, yielded, exchanging, converging, at_barrier;
+    uint32_t live;
+    uint32_t ready, exchanging, converging, at_barrier; /* a lane is in at most one of these */
+    uint32_t yielded; /* these lanes become ready at the end of the warp's turn */
+    uint32_t leaders; /* the first lane of each wait; out of date for lanes that do not wait */
     unsigned converge_wait; /* how long the converging lanes have waited for those that yield */
+    kl_cpu_wait waits[KL_CPU_WARP]; /* by leader */
 } kl_cpu_warp;
 
 typedef struct kl_cpu_block {
     kl_cpu_context context;
-    kl_fiber_stack stack;
-    kl_cpu_threads *function;
-    const void *closure;
     /* Waits for the other blocks. False if they will never come. */
     bool (*sync_grid)(struct kl_cpu_block *block);
     /* Returns whether this block should stop, because another has failed. */
@@ -33,10 +33,21 @@ typedef struct kl_cpu_block {
     kl_buf fault;  /* what went wrong */
     kl_buf access; /* why `allows` refused */
 
+    bool has_fibers;     /* for this launch; they are made when a thread first waits */
+    bool is_interleaved; /* a thread of this block has waited */
     unsigned size, live;
+    unsigned batch_first, batch_end; /* ranks */
+    kl_cpu_request batch_request;
     kl_cpu_warp warps[KL_CPU_MAX_THREADS / KL_CPU_WARP];
-    kl_cpu_thread threads[KL_CPU_MAX_THREADS];
+    kl_fibers fibers;
 } kl_cpu_block;
+
+/* The block must be zeroed. stack is the lowest of KL_STACK_SIZE bytes, which the block borrows. */
+void kl_cpu_block_init(kl_cpu_block *block, char *stack);
+
+/* Names the code of the blocks that follow. Call it once in each launch, when the context has the
+ * launch's sizes. */
+void kl_cpu_block_set_kernel(kl_cpu_block *block, kl_cpu_threads *function, const void *closure);
 
 /* Runs the block that the context names. On false, `fault` says why, unless it was cancelled. */
 bool kl_cpu_block_run(kl_cpu_block *block);

@@ -1,143 +1,216 @@
+/* Starts and resumes fibers, with the switch of kl_switch.h or else with ucontext. */
 #include "cpu/run/fiber.h"
 
 #include "base/alloc.h"
+#include "cpu/include/kl_switch.h"
 
 #include <string.h>
 
-/* AddressSanitizer's marks on a frame would stay behind when the frame is copied away. */
-#define ON_THE_STACK __attribute__((no_sanitize_address, noinline))
+/* A sanitizer's marks on a frame would stay behind when the frame is copied away or abandoned. */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define ON_THE_STACK                                                                               \
+    __attribute__((no_sanitize_address, disable_sanitizer_instrumentation, noinline))
+#else
+#define ON_THE_STACK __attribute__((no_sanitize_address, no_sanitize_thread, noinline))
+#endif
+
+enum { COPIES_BEFORE_STACK = 64 }; /* for each thread; it doubles with each refusal */
+
+static char *shared_top(const kl_fibers *fibers) {
+    return fibers->shared_stack + KL_STACK_SIZE;
+}
 
 #if (defined(__x86_64__) || defined(__aarch64__)) && !defined(KL_PORTABLE_FIBERS)
 
-/* Both push the registers that a call preserves, and store the stack pointer in *from.
- * switch pops them from the stack at `to`. call runs function on the stack at `top`, then pops them
- * from wherever *from points by that time. The code that they land in sees false from switch, and
- * true from call. That lets both be tail calls, so no return follows that would be mispredicted. */
-bool kl_fiber_switch(void **from, void *to);
-bool kl_fiber_call(void **from, void *top, kl_cpu_threads *function, const void *closure,
-                   unsigned first);
+/* A function that waits also makes calls, so it keeps nothing below its stack pointer. */
+enum { CAN_SWITCH_DIRECTLY = true, USED_BELOW_POINTER = 0 };
 
-#define FUNCTION(name)                                                                             \
-    ".p2align 4\n.globl " name "\n.hidden " name "\n.type " name ", %function\n" name ":\n"
-
-// clang-format off
 #ifdef __x86_64__
-#define PUSH "push %rbp\n push %rbx\n push %r12\n push %r13\n push %r14\n push %r15\n"             \
-             "mov %rsp, (%rdi)\n mov %rsi, %rsp\n xor %eax, %eax\n"
-/* A jump is predicted by where it went before. A return would be predicted wrongly every time. */
-#define POP  "pop %r15\n pop %r14\n pop %r13\n pop %r12\n pop %rbx\n pop %rbp\n"                   \
-             "pop %rcx\n jmp *%rcx\n"
-#define CALL "mov %rdi, %rbx\n xor %ebp, %ebp\n mov %rcx, %rdi\n mov %r8d, %esi\n call *%rdx\n"    \
-             "mov (%rbx), %rsp\n mov $1, %eax\n"
+enum { RETURN_ADDRESS_SIZE = 8 };
 #else
-#define PAIRS(op) op " x19, x20, [sp]\n"      op " x21, x22, [sp, 16]\n"                           \
-                  op " x23, x24, [sp, 32]\n"  op " x25, x26, [sp, 48]\n"                           \
-                  op " x27, x28, [sp, 64]\n"  op " x29, x30, [sp, 80]\n"                           \
-                  op " d8, d9, [sp, 96]\n"    op " d10, d11, [sp, 112]\n"                          \
-                  op " d12, d13, [sp, 128]\n" op " d14, d15, [sp, 144]\n"
-#define PUSH "sub sp, sp, 160\n" PAIRS("stp") "mov x9, sp\n str x9, [x0]\n mov sp, x1\n"  \
-             "mov x9, x0\n mov w0, 0\n"
-#define POP  PAIRS("ldp") "add sp, sp, 160\n ret\n"
-#define CALL "mov x19, x9\n mov x29, 0\n mov x0, x3\n mov w1, w4\n blr x2\n"                       \
-             "ldr x9, [x19]\n mov sp, x9\n mov w0, 1\n"
+enum { RETURN_ADDRESS_SIZE = 0 };
 #endif
 
-__asm__(".pushsection .text\n"
-        FUNCTION("kl_fiber_switch") PUSH POP
-        FUNCTION("kl_fiber_call") PUSH CALL POP
-        ".popsection\n");
-// clang-format on
-
-bool kl_fiber_start(kl_fiber_stack *stack, kl_cpu_threads *function, const void *closure,
-                    unsigned first) {
-    return kl_fiber_call(&stack->outside, stack->top, function, closure, first);
+/* Makes a switch to thread call function(thread), with the fibers in the thread's frame[1]. */
+static void aim(kl_fibers *fibers, kl_cpu_thread *thread, char *top,
+                void (*function)(kl_cpu_thread *)) {
+    thread->stack = top - RETURN_ADDRESS_SIZE;
+    thread->address = (void (*)(void))function;
+    thread->frame[0] = NULL;
+    thread->frame[1] = fibers;
 }
 
-static bool enter(kl_fiber_stack *stack, void *inside) {
-    return kl_fiber_switch(&stack->outside, inside);
+ON_THE_STACK static void run_loop(kl_cpu_thread *self) {
+    kl_fibers *fibers = self->frame[1];
+    fibers->function(fibers->closure, NULL);
+    fibers->has_finished = true;
+    __kl_switch(self, &fibers->scheduler);
 }
 
-/* Returns the lowest byte that the stopped fiber needs. */
-static const char *lowest_in_use(const kl_fiber_stack *stack) {
-    return stack->inside;
+ON_THE_STACK static void run_thread(kl_cpu_thread *self) {
+    const kl_fibers *fibers = self->frame[1];
+    fibers->function(fibers->closure, self);
 }
 
-ON_THE_STACK void kl_fiber_suspend(kl_fiber_stack *stack) {
-    kl_fiber_switch(&stack->inside, stack->outside);
+static void enter_loop(kl_fibers *fibers) {
+    kl_cpu_thread loop;
+    aim(fibers, &loop, shared_top(fibers), run_loop);
+    __kl_switch(&fibers->scheduler, &loop);
+}
+
+static void rewind_thread(kl_fibers *fibers, kl_cpu_thread *thread, char *top) {
+    aim(fibers, thread, top, run_thread);
+}
+
+static inline void enter_thread(kl_fibers *fibers, kl_cpu_thread *thread) {
+    __kl_switch(&fibers->scheduler, thread);
+}
+
+static kl_cpu_thread *leave(kl_fibers *fibers) {
+    return &fibers->scheduler;
 }
 
 #else /* Any other processor uses ucontext, which makes a system call for each switch. */
 
 #include <ucontext.h>
 
+/* A stopped thread's `stack` points to its ucontext, which is the only local of its frame. The
+ * margin covers the rest of that frame. */
+enum { CAN_SWITCH_DIRECTLY = false, USED_BELOW_POINTER = 1024 };
+
 /* makecontext passes only ints. */
 static _Thread_local struct start {
-    kl_fiber_stack *stack;
-    kl_cpu_threads *function;
-    const void *closure;
-    unsigned first;
+    kl_fibers *fibers;
+    kl_cpu_thread *thread;
 } pending;
 
 ON_THE_STACK static void run_pending(void) {
     struct start start = pending;
-    start.function(start.closure, start.first);
-    setcontext(start.stack->outside);
+    start.fibers->function(start.fibers->closure, start.thread);
+    start.fibers->has_finished = true;
+    setcontext(start.fibers->scheduler.stack);
 }
 
-static bool enter(kl_fiber_stack *stack, void *inside) {
+static void enter(kl_fibers *fibers, const ucontext_t *inside) {
     ucontext_t outside;
-    stack->inside = NULL;
-    stack->outside = &outside;
+    fibers->scheduler.stack = &outside;
     swapcontext(&outside, inside);
-    stack->outside = NULL;
-    return !stack->inside;
+    fibers->scheduler.stack = NULL;
 }
 
-bool kl_fiber_start(kl_fiber_stack *stack, kl_cpu_threads *function, const void *closure,
-                    unsigned first) {
+static void enter_new(kl_fibers *fibers, kl_cpu_thread *thread) {
     ucontext_t inside;
     getcontext(&inside);
-    inside.uc_stack = (stack_t){.ss_sp = stack->bottom, .ss_size = stack->top - stack->bottom};
+    inside.uc_stack = (stack_t){.ss_sp = fibers->shared_stack, .ss_size = KL_STACK_SIZE};
     inside.uc_link = NULL;
     makecontext(&inside, run_pending, 0);
-    pending = (struct start){stack, function, closure, first};
-    return enter(stack, &inside);
+    pending = (struct start){fibers, thread};
+    enter(fibers, &inside);
 }
 
-/* The context is the only local of its frame. The margin covers the rest of that frame. */
-static const char *lowest_in_use(const kl_fiber_stack *stack) {
-    return (const char *)stack->inside - 1024;
+static void enter_loop(kl_fibers *fibers) {
+    enter_new(fibers, NULL);
 }
 
-ON_THE_STACK void kl_fiber_suspend(kl_fiber_stack *stack) {
+static void rewind_thread(kl_fibers *fibers, kl_cpu_thread *thread, char *top) {
+    (void)fibers;
+    (void)top;
+    thread->stack = NULL;
+}
+
+static void enter_thread(kl_fibers *fibers, kl_cpu_thread *thread) {
+    if (thread->stack)
+        enter(fibers, thread->stack);
+    else
+        enter_new(fibers, thread);
+}
+
+/* It returns once the thread has been resumed, so the thread then switches to itself. */
+ON_THE_STACK static kl_cpu_thread *leave(kl_fibers *fibers) {
+    kl_cpu_thread *self = &fibers->context->threads[fibers->context->request.thread];
     ucontext_t inside;
-    stack->inside = &inside;
-    swapcontext(&inside, stack->outside);
+    self->stack = &inside;
+    swapcontext(&inside, fibers->scheduler.stack);
+    return self;
 }
 
 #endif
 
-bool kl_fiber_resume(kl_fiber_stack *stack, const kl_fiber *fiber) {
-    memcpy(stack->top - fiber->size, fiber->bytes, fiber->size);
-    return enter(stack, fiber->inside);
+bool kl_fibers_start(kl_fibers *fibers) {
+    fibers->has_finished = false;
+    enter_loop(fibers);
+    return fibers->has_finished;
 }
 
-bool kl_fiber_save(const kl_fiber_stack *stack, kl_fiber *fiber) {
-    size_t size = (size_t)(stack->top - lowest_in_use(stack));
-    if (size > fiber->capacity) {
-        char *bytes = kl_realloc(fiber->bytes, size + size / 4);
-        if (!bytes)
-            return false;
-        fiber->bytes = bytes;
-        fiber->capacity = size + size / 4;
+bool kl_fibers_choose_stacks(kl_fibers *fibers, unsigned size) {
+    uint64_t enough = (uint64_t)COPIES_BEFORE_STACK * size << fibers->refusals;
+    if (CAN_SWITCH_DIRECTLY && size > fibers->stacks.count && fibers->copy_count >= enough) {
+        fibers->copy_count = 0;
+        fibers->refusals += !kl_stacks_grow(&fibers->stacks, size);
     }
-    memcpy(fiber->bytes, lowest_in_use(stack), size);
-    fiber->size = size;
-    fiber->inside = stack->inside;
+    bool had_own_stacks = fibers->has_own_stacks;
+    fibers->has_own_stacks = size <= fibers->stacks.count;
+    return fibers->has_own_stacks != had_own_stacks;
+}
+
+void kl_fibers_reset(kl_fibers *fibers, unsigned rank) {
+    char *bottom =
+        fibers->has_own_stacks ? kl_stacks_bottom(&fibers->stacks, rank) : fibers->shared_stack;
+    rewind_thread(fibers, &fibers->context->threads[rank], bottom + KL_STACK_SIZE);
+    fibers->copies[rank].size = 0;
+}
+
+bool kl_fibers_run(kl_fibers *fibers, unsigned rank) {
+    for (; rank != KL_SCHEDULER; rank = fibers->next) {
+        const kl_fiber_copy *copy = &fibers->copies[rank];
+        if (!fibers->has_own_stacks && copy->size)
+            memcpy(shared_top(fibers) - copy->size, copy->bytes, copy->size);
+        enter_thread(fibers, &fibers->context->threads[rank]);
+        if (!kl_fibers_set_aside(fibers))
+            return false;
+    }
     return true;
 }
 
-void kl_fiber_free(kl_fiber *fiber) {
-    kl_free(fiber->bytes);
-    *fiber = (kl_fiber){0};
+kl_cpu_thread *kl_fibers_pass(kl_fibers *fibers, unsigned next) {
+    if (fibers->has_own_stacks && next != KL_SCHEDULER)
+        return &fibers->context->threads[next];
+    fibers->next = next;
+    return leave(fibers);
+}
+
+bool kl_fibers_set_aside(kl_fibers *fibers) {
+    if (fibers->has_own_stacks)
+        return true;
+    unsigned rank = fibers->context->request.thread;
+    if (fibers->context->request.kind == KL_CPU_RETURN) {
+        kl_fibers_reset(fibers, rank);
+        return true;
+    }
+    kl_fiber_copy *copy = &fibers->copies[rank];
+    const char *lowest = (const char *)fibers->context->threads[rank].stack - USED_BELOW_POINTER;
+    size_t size = (size_t)(shared_top(fibers) - lowest);
+    if (size > copy->capacity) {
+        char *bytes = kl_realloc(copy->bytes, size + size / 4);
+        if (!bytes)
+            return false;
+        copy->bytes = bytes;
+        copy->capacity = size + size / 4;
+    }
+    memcpy(copy->bytes, lowest, size);
+    copy->size = size;
+    fibers->copy_count++;
+    return true;
+}
+
+char *kl_fibers_stack_around(const kl_fibers *fibers, const void *frame) {
+    uintptr_t index = kl_stacks_find(&fibers->stacks, (uintptr_t)frame);
+    return index < fibers->stacks.count ? kl_stacks_bottom(&fibers->stacks, index)
+                                        : fibers->shared_stack;
+}
+
+void kl_fibers_free(kl_fibers *fibers) {
+    for (size_t i = 0; i < KL_CPU_MAX_THREADS; i++)
+        kl_free(fibers->copies[i].bytes);
+    kl_stacks_free(&fibers->stacks);
 }

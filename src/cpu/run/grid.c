@@ -126,8 +126,7 @@ static void run_blocks(kl_cpu_context *context, kl_cpu_threads *threads, const v
                        unsigned long closure_size) {
     kl_cpu_worker *worker = (kl_cpu_worker *)context;
     kl_cpu_grid *grid = worker->grid;
-    worker->block.function = threads;
-    worker->block.closure = closure;
+    kl_cpu_block_set_kernel(&worker->block, threads, closure);
     worker->check.own[KL_OWN_CLOSURE] = (kl_extent){(uintptr_t)closure, closure_size};
     void *thread_locals = NULL;
     dlinfo(grid->entry->library, RTLD_DI_TLS_DATA, &thread_locals);

@@ -12,7 +12,7 @@
  *   gap | stack | gap | dynamic shared memory | gap | signal stack */
 enum {
     GAP = 1 << 20,
-    STACK_SIZE = 2 << 20,
+    STACK_SIZE = KL_STACK_SIZE,
     SHARED_SIZE = 256 << 10,
     SIGNAL_STACK_SIZE = 256 << 10,
     STACK_AT = GAP,
@@ -24,10 +24,6 @@ enum {
 static pthread_key_t key;
 static bool has_key;
 
-static void suspend(kl_cpu_context *context) {
-    kl_fiber_suspend(&((kl_cpu_worker *)context)->block.stack);
-}
-
 static void set_rounding(kl_cpu_rounding rounding) {
     static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD};
     fesetround(modes[rounding]);
@@ -37,6 +33,8 @@ static int allows(kl_cpu_context *context, const volatile void *address, unsigne
                   unsigned flags) {
     kl_cpu_worker *worker = (kl_cpu_worker *)context;
     worker->check.is_active = true;
+    char *stack = kl_fibers_stack_around(&worker->block.fibers, __builtin_frame_address(0));
+    worker->check.own[KL_OWN_STACK] = (kl_extent){(uintptr_t)stack, STACK_SIZE};
     return kl_cpu_check_access(&worker->check, (uintptr_t)address, size, flags,
                                &worker->block.access);
 }
@@ -96,17 +94,14 @@ static kl_cpu_worker *create(void) {
     if (sigaltstack(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE))
         sigaltstack(&(stack_t){.ss_sp = base + SIGNAL_STACK_AT, .ss_size = SIGNAL_STACK_SIZE},
                     NULL);
-    worker->block.stack.bottom = base + STACK_AT;
-    worker->block.stack.top = base + STACK_AT + STACK_SIZE;
+    kl_cpu_block_init(&worker->block, base + STACK_AT);
     kl_cpu_context *context = &worker->block.context;
     context->dynamic_shared = base + SHARED_AT;
-    context->suspend = suspend;
     context->set_rounding = set_rounding;
     context->allows = allows;
     context->allocated = allocated;
     context->spoil_shared = spoil_shared;
     worker->check.context = context;
-    worker->check.own[KL_OWN_STACK] = (kl_extent){(uintptr_t)base + STACK_AT, STACK_SIZE};
     worker->check.own[KL_OWN_CONTEXT] = (kl_extent){(uintptr_t)context, sizeof *context};
     return worker;
 }
@@ -128,7 +123,8 @@ void kl_cpu_worker_report_signal(kl_cpu_worker *worker, int number, uintptr_t ad
     kl_buf *fault = &worker->block.fault;
     const unsigned *index = worker->block.context.block_index;
     bool memory = number == SIGSEGV || number == SIGBUS;
-    bool overflow = memory && address - (uintptr_t)worker->mapping < GAP;
+    bool overflow = memory && (address - (uintptr_t)worker->mapping < GAP ||
+                               kl_stacks_is_overflow(&worker->block.fibers.stacks, address));
     kl_buf_truncate(fault, 0); /* the signal may have cut another report short */
     kl_buf_printf(fault, "%s in block (%u, %u, %u)",
                   overflow           ? "stack overflow"

@@ -1,4 +1,4 @@
-/* What a thread of the operating system needs in order to run kernels: a stack for their threads,
+/* What a thread of the operating system needs in order to run kernels: stacks for their threads,
  * dynamic shared memory, and the functions that their code calls. */
 #ifndef KL_CPU_RUN_WORKER_H
 #define KL_CPU_RUN_WORKER_H
