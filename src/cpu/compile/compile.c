@@ -228,6 +228,16 @@ static void limit_optimizer(const job *j, kl_strings *command) {
     add_words(command, "-fsanitize=return,unreachable");
 }
 
+/* GCC by itself leaves short loops rolled, and calls the C library for the address of threadIdx or
+ * shared memory again after each branch. The limits keep the compile short. */
+static void tune_gcc(kl_strings *command) {
+    add_words(command, "-fpeel-loops --param=max-completely-peel-times=32 "
+                       "--param=max-completely-peeled-insns=140 --param=max-peel-branches=0");
+#ifdef __x86_64__
+    add_words(command, "-mtls-dialect=gnu2");
+#endif
+}
+
 static kl_error *compile_rewritten(job *j, bool *ok) {
     kl_buf text = {0};
     kl_tokens_write(&j->tokens, &text);
@@ -243,6 +253,8 @@ static kl_error *compile_rewritten(job *j, bool *ok) {
     limit_optimizer(j, &command);
     if (j->rewrite.gcc) /* it would reach one variable by its distance from another */
         kl_strings_add(&command, "-fno-section-anchors");
+    if (j->rewrite.gcc && !j->instrumented)
+        tune_gcc(&command);
     if (j->request.imports)
         add_words(&command, kl_import_compile_flags);
     /* Each struct is described in full, and each function stays in one piece of its own. */

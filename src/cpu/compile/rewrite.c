@@ -63,7 +63,15 @@ static void add_launch_bounds(const kl_tokens *t, const kl_declaration *kernel, 
         kl_buf_puts(out, "()");
 }
 
-static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel) {
+/* Left alone, the compilers would not inline the body of a template. */
+static const char *lambda_specifiers(const kl_rewrite_options *options) {
+    if (options->clang)
+        return "__attribute__((always_inline)) mutable";
+    return options->gcc >= 10 ? "mutable __attribute__((always_inline))" : "mutable";
+}
+
+static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
+                           const kl_rewrite_options *options) {
     kl_buf text = {0};
     kl_buf_puts(&text, "typedef void __kl_type(");
     add_parameter_types(t, kernel->parameters, &text);
@@ -82,7 +90,7 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel) {
         if (kl_tokens_is_any(t, i, " __func__ __FUNCTION__ ")) /* they would name the lambda */
             kl_tokens_replace(
                 t, i, kl_arena_printf(&t->arena, "\"%s\"", spelling(t, kernel->identifier)));
-    kl_buf_puts(&text, " ::__kl::run([=]() mutable -> void {");
+    kl_buf_printf(&text, " ::__kl::run([=]() %s -> void {", lambda_specifiers(options));
     append_buf(t, kernel->body, &text);
     kl_tokens_prepend(t, kernel->span.last, "});");
 }
@@ -366,7 +374,10 @@ static size_t rewrite_declaration(kl_tokens *t, const kl_declaration *d,
     if (d->parameters && kl_tokens_is(t, d->span.last, "}")) {
         if (global) {
             kl_tokens_replace(t, global, "__attribute__((used, noinline, noipa))");
-            (options->is_host_pass ? kl_host_pass_make_stub : rewrite_kernel)(t, d);
+            if (options->is_host_pass)
+                kl_host_pass_make_stub(t, d);
+            else
+                rewrite_kernel(t, d, options);
         }
         return kl_tokens_find(t, d->span, " __host__ ") ? 0 : d->body;
     }
