@@ -173,7 +173,7 @@ class __partition : public thread_group {
     template <class Value> Value __read(const Value &value, unsigned source, __kl::site at) const {
         if (__type == __lanes)
             return __kl::read_lane("the shuffle of a group", at, __members, value,
-                                   __fns(__members, 0, int(source) + 1));
+                                   __kl::lane_of_rank(__members, source));
         static thread_local char __kl_slots[KL_CPU_MAX_THREADS][sizeof(Value)];
         __builtin_memcpy(__kl_slots[__kl::thread_rank()], &value, sizeof value);
         sync(at);
