@@ -1,46 +1,56 @@
-"""Measures the cpu device against its targets. Needs numpy and numba.
+"""Measures the cpu device against its targets. Needs numpy, and numba unless given --baseline.
 
 Each figure is the median of runs that alternate with the peer's, so both see the same machine.
+
+With --baseline it compares this kernlink, under each compiler, with another on kernels that wait
+at barriers. Those targets hold against a release build of commit 9dea4fa.
 """
 
+import argparse
 import os
 import platform
+import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"  # read when numba is imported
 
+import cpu_kernels
 import numpy as np
-from numba import cuda
 
 import kernlink as kl
 
+try:
+    from numba import cuda
+except ImportError:
+    cuda = None
+
 BLOCK = 256
 
-SAXPY = """
-extern "C" __global__ void saxpy(float a, const float *x, const float *y, float *out, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) out[i] = a * x[i] + y[i];
-}
-"""
+SAXPY = cpu_kernels.SAXPY
+KERNELS = Path(cpu_kernels.__file__).with_suffix(".cu").read_text()
 
-REDUCE = """
-extern "C" __global__ void reduce(const float *x, float *partial) {
-    __shared__ float s[256];
-    int t = threadIdx.x;
-    s[t] = x[blockIdx.x * 256 + t];
-    for (int half = 128; half; half /= 2) {
-        __syncthreads();
-        if (t < half) s[t] += s[t + half];
-    }
-    if (t == 0) partial[blockIdx.x] = s[0];
-}
-"""
+# Each task of cpu_kernels.py, and how many times as fast as the baseline it must be.
+TASKS = [
+    ("reduce", "barrier reduction of 2^20 floats", 4),
+    ("multiply16", "512 x 512 product in 16 x 16 tiles", 4),
+    ("multiply32", "512 x 512 product in 32 x 32 tiles", 4),
+    ("reduce_dynamic", "reduction with a group's sync()", None),
+    ("reduce_shuffles", "reduction with shuffles", None),
+    ("reduce_tiles", "reduction in groups of 16 lanes", None),
+    ("scan", "scan of each block", None),
+    ("stencil", "stencil in shared memory", None),
+    ("saxpy", "saxpy of 2^20 floats", None),
+    ("launch", "1,000 launches of one thread", None),
+    ("compile", "first compile of saxpy", None),
+]
 
 
-@cuda.jit
 def simulated_reduce(x, partial):
     s = cuda.shared.array(BLOCK, np.float32)
     t = cuda.threadIdx.x
@@ -88,13 +98,14 @@ def saxpy():
 
 
 def reduction():
-    reduce = kl.compile(REDUCE, device="cpu")["reduce"]
+    reduce = kl.compile(KERNELS, device="cpu")["reduce"]
     x = np.random.default_rng(0).integers(0, 9, (4096, BLOCK)).astype(np.float32)
     partial, theirs = np.zeros(4096, np.float32), np.zeros(16, np.float32)
+    simulated = cuda.jit(simulated_reduce)[16, BLOCK]
     ours, numbas = medians(
         5,
         lambda: reduce[16, BLOCK](x, partial),
-        lambda: simulated_reduce[16, BLOCK](x[:16].ravel(), theirs),
+        lambda: simulated(x[:16].ravel(), theirs),
     )
     np.testing.assert_array_equal(theirs, partial[:16])
     met = report(
@@ -133,11 +144,56 @@ def launching():
     return True
 
 
+def start_timer(stack, package, compiler):
+    """Starts cpu_kernels.py with a package, and returns a function that times one task there."""
+    env = {name: value for name, value in os.environ.items() if name != "CXX"}
+    env |= {"PYTHONPATH": str(package.parent), "OPENBLAS_NUM_THREADS": "1"}
+    env |= {"CXX": compiler} if compiler else {}
+    command = [sys.executable, cpu_kernels.__file__]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    child = stack.enter_context(subprocess.Popen(command, env=env, text=True, **pipes))
+    imported = child.stdout.readline().strip()
+    if imported != str(package):
+        sys.exit(f"cannot time {package}: Python imported {imported or 'no kernlink'}")
+
+    def time_task(task):
+        print(task, file=child.stdin, flush=True)
+        return float(child.stdout.readline() or sys.exit(f"{task} failed with {package}"))
+
+    return time_task
+
+
+def compare(baseline):
+    compilers = [name for name in ("g++", "clang++") if shutil.which(name)]
+    ours, results = Path(kl.__file__).parent, []
+    with ExitStack() as stack:
+        timers = [start_timer(stack, baseline, None)]
+        timers += [start_timer(stack, ours, name) for name in compilers]
+        print(f"{'':36}{'baseline':>11}" + "".join(f"{name:>19}" for name in compilers))
+        for task, title, target in TASKS:
+            runs = [[time_task(task) for time_task in timers] for _ in range(9)]
+            before, *after = map(statistics.median, zip(*runs, strict=True))
+            cells = "".join(f"{taken:9.1f} ms {before / taken:5.1f}x" for taken in after)
+            met = not target or before >= target * max(after)
+            results.append(
+                report(f"{title:36}{before:8.1f} ms{cells}", target and f"{target}x", met)
+            )
+    return results
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--baseline", type=Path, help="the kernlink folder of another install")
+    baseline = parser.parse_args().baseline
+    if not baseline and not cuda:
+        parser.error("install numba, or give --baseline")
     print(f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["KERNLINK_CACHE_DIR"] = cache
-        results = [saxpy(), reduction(), compiling(), launching()]
+        if baseline:
+            results = compare(baseline.resolve())
+        else:
+            results = [saxpy(), reduction(), compiling(), launching()]
     return 0 if all(results) else 1
 
 
