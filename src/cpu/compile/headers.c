@@ -3,30 +3,44 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* Each has a stand-in that is empty, or else that includes cooperative_groups.h. */
+/* Each has a stand-in that is empty. */
 static const char stand_ins[] =
-    "cuda.h cuda_device_runtime_api.h "
-    "sm_20_atomic_functions.h sm_60_atomic_functions.h "
+    "cuda_device_runtime_api.h sm_20_atomic_functions.h sm_60_atomic_functions.h "
     "sm_61_intrinsics.h device_atomic_functions.h device_functions.h device_launch_parameters.h "
-    "math_functions.h "
-    "cooperative_groups/memcpy_async.h cooperative_groups/reduce.h cooperative_groups/scan.h";
+    "math_functions.h";
 
 static const char library_prefixes[] =
-    "cub/ thrust/ cutlass/ cute/ nvtx3/ nvToolsExt nvml.h nvrtc.h nccl.h cublas cudnn cufft curand "
-    "cusolver cusparse mma.h cuda_fp4.h cuda_fp6.h cuda_fp8.h cuda_awbarrier cuda_pipeline "
+    "cub/ thrust/ cutlass/ cute/ nvtx3/ nvToolsExt nvfunctional nvml.h nvrtc.h nccl.h cublas cudnn "
+    "cufft curand "
+    "cusolver cusparse mma.h cuda_fp4.h cuda_fp6.h cuda_awbarrier cuda_pipeline "
     "cuda_gl_interop.h cuda_texture_types.h texture_fetch_functions.h "
     "texture_indirect_functions.h cudaTypedefs.h";
 
 /* The headers of <cuda/std/...> that the host's library has under the same name. */
 static const char standard_headers[] =
     "algorithm array bit cassert cfloat climits cmath complex concepts cstddef cstdint cstdlib "
-    "cstring functional initializer_list iterator limits numeric optional ratio span tuple "
+    "cstring functional initializer_list iterator limits numeric optional ratio tuple "
     "type_traits utility variant";
 
-/* Left incomplete, because the general template would answer zero for these types. */
-static const char half_limits[] = "struct __half;\nstruct __nv_bfloat16;\n"
-                                  "template <> struct std::numeric_limits<__half>;\n"
-                                  "template <> struct std::numeric_limits<__nv_bfloat16>;\n";
+/* A library's stand-in declares none of its functions, but includes what the real header does. The
+ * first row with a prefix of its name applies. */
+static const struct {
+    const char *prefixes, *includes;
+    const char *declarations;
+} contents[] = {
+    {"cublas_v2.h cublas.h cublas_api.h cublasXt.h",
+     "stdint.h driver_types.h cuComplex.h cuda_bf16.h", ""},
+    {"cublas cusolver", "stdint.h stdio.h driver_types.h cuComplex.h cuda_bf16.h", ""},
+    {"cusparse", "stdint.h stdio.h cuda_runtime_api.h cuComplex.h cuda_fp16.h", ""},
+    {"cufft", "cufft.h", ""},
+    {"cudnn cuda_pipeline cuda_awbarrier", "stdint.h cuda_runtime_api.h", ""},
+    {"nccl.h cuda_fp4.h cuda_fp6.h", "cuda_runtime.h cuda_fp8.h", ""},
+    {"nvToolsExtCudaRt.h", "nvtx3/nvToolsExtCudaRt.h", ""},
+    {"nvToolsExt nvtx3/", "nvtx3/nvToolsExt.h", ""},
+    {"thrust/", "cmath kl_cuda_std.h", "namespace thrust {}\n"},
+    {"cub/", "cmath kl_cuda_std.h", "namespace cub {}\n"},
+    {"cuda/", "cuda/atomic", ""},
+};
 
 kl_error *kl_host_write(const char *dir, const char *name, const char *text) {
     char *path = kl_path_join(dir, name);
@@ -41,24 +55,30 @@ kl_error *kl_host_write(const char *dir, const char *name, const char *text) {
 
 kl_error *kl_host_headers_write(const char *dir) {
     kl_error *err = NULL;
-    for (const kl_embedded_file *header = kl_host_headers; !err && header->name; header++)
-        err = kl_host_write(dir, header->name, header->text);
     kl_strings names = {0};
     kl_strings_split(&names, stand_ins, ' ');
     for (size_t i = 0; !err && i < names.count; i++)
-        err = kl_host_write(dir, names.items[i],
-                            strchr(names.items[i], '/') ? "#include <cooperative_groups.h>\n" : "");
+        err = kl_host_write(dir, names.items[i], "");
     kl_strings_free(&names);
+    for (const kl_embedded_file *header = kl_host_headers; !err && header->name; header++)
+        err = kl_host_write(dir, header->name, header->text);
     return err;
 }
 
-static void add_standard_header(kl_buf *text, const char *name) {
-    if (kl_is_one_of(name, strlen(name), standard_headers))
-        kl_buf_printf(text,
-                      "#pragma once\n#include <%s>\n%s"
-                      "namespace std {}\n"
-                      "namespace cuda { namespace std { using namespace ::std; } }\n",
-                      name, kl_equal(name, "limits") ? half_limits : "");
+static void add_contents(kl_buf *text, const char *name) {
+    const char *standard = kl_starts_with(name, "cuda/std/") ? name + strlen("cuda/std/") : "";
+    if (*standard && kl_is_one_of(standard, strlen(standard), standard_headers)) {
+        kl_buf_printf(text, "#include <%s>\n#include <kl_cuda_std.h>\n", standard);
+        return;
+    }
+    size_t row = 0;
+    while (row < KL_COUNT(contents) && !kl_starts_with_any(name, contents[row].prefixes))
+        row++;
+    if (row == KL_COUNT(contents))
+        return;
+    for (const char *c = contents[row].includes; *(c += strspn(c, " ")); c += strcspn(c, " "))
+        kl_buf_printf(text, "#include <%.*s>\n", (int)strcspn(c, " "), c);
+    kl_buf_puts(text, contents[row].declarations);
 }
 
 static bool is_library_header(const char *name) {
@@ -70,11 +90,10 @@ kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
     if (!is_library_header(name))
         return NULL;
     kl_buf text = {0};
-    if (kl_starts_with(name, "cuda/std/"))
-        add_standard_header(&text, name + strlen("cuda/std/"));
+    add_contents(&text, name);
     char *path = kl_path_join(dir, name);
-    kl_error *err = NULL;
-    if (path && !kl_is_file(path)) {
+    kl_error *err = !path || text.failed ? kl_error_no_memory() : NULL;
+    if (!err && !kl_is_file(path)) {
         err = kl_host_write(dir, name, kl_buf_text(&text));
         *added = true;
     }

@@ -16,8 +16,8 @@ kl_error *kl_host_write(const char *dir, const char *name, const char *text);
 kl_error *kl_host_headers_write(const char *dir);
 
 /* If name, as in #include <name>, belongs to a CUDA library and has no stand-in yet, writes one and
- * sets *added. Most are empty: a file that uses the library only in its host code still compiles.
- */
+ * sets *added. It declares none of the library, but a file that uses the library only in its host
+ * code still compiles. */
 kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added);
 
 /* If path is a CUDA library's real header, which cannot compile here, writes a stand-in that hides

@@ -1,10 +1,12 @@
-/* Cooperative groups: blocks, grids, tiles and coalesced groups, with their collectives. The
- * headers under cooperative_groups/ all lead here.
+/* Cooperative groups: blocks, grids, tiles and coalesced groups, with their shuffles and votes.
+ * The other collectives are under cooperative_groups/.
  *
  * A group inside a warp is a mask of lanes, and shares values as a shuffle does. A tile of several
  * warps shares them through memory, between two barriers. */
 #pragma once
 #pragma GCC system_header
+
+#include "cuda/atomic"
 
 namespace cooperative_groups {
 
@@ -341,44 +343,6 @@ template <class Group> inline auto group_size(const Group &group) {
     return group.size();
 }
 
-#define __KL_GROUP_OPERATOR(name, expression)                                                      \
-    template <class Value> struct name {                                                           \
-        Value operator()(Value a, Value b) const {                                                 \
-            return expression;                                                                     \
-        }                                                                                          \
-    };
-
-__KL_GROUP_OPERATOR(plus, a + b);
-__KL_GROUP_OPERATOR(less, b < a ? b : a);
-__KL_GROUP_OPERATOR(greater, a < b ? b : a);
-__KL_GROUP_OPERATOR(bit_and, (a & b));
-__KL_GROUP_OPERATOR(bit_or, a | b);
-__KL_GROUP_OPERATOR(bit_xor, a ^ b);
-
-template <class Value, class Operator = plus<Value>>
-inline Value inclusive_scan(const __partition &group, Value value, Operator combine = Operator(),
-                            __kl::site at = __kl::here()) {
-    for (unsigned delta = 1; delta < group.size(); delta *= 2) {
-        Value earlier = group.shfl_up(value, delta, at);
-        if (delta <= group.thread_rank())
-            value = combine(value, earlier);
-    }
-    return value;
-}
-
-template <class Value, class Operator = plus<Value>>
-inline Value exclusive_scan(const __partition &group, Value value, Operator combine = Operator(),
-                            __kl::site at = __kl::here()) {
-    Value earlier = group.shfl_up(inclusive_scan(group, value, combine, at), 1, at);
-    return group.thread_rank() ? earlier : Value();
-}
-
-template <class Value, class Operator>
-inline Value reduce(const __partition &group, Value value, Operator combine,
-                    __kl::site at = __kl::here()) {
-    return group.shfl(inclusive_scan(group, value, combine, at), int(group.size()) - 1, at);
-}
-
 template <class Group, class Function, class... Argument>
 inline void invoke_one(const Group &group, Function &&function, Argument &&...arguments) {
     if (group.thread_rank() == 0)
@@ -392,30 +356,6 @@ inline auto invoke_one_broadcast(const __partition &group, Function &&function,
         return group.shfl(function(static_cast<Argument &&>(arguments)...), 0);
     typedef decltype(group.shfl(function(static_cast<Argument &&>(arguments)...), 0)) Result;
     return group.shfl(__kl::bits_as<Result>(0), 0);
-}
-
-/* Each thread copies its share at once, so waiting is only a barrier. */
-template <class Group, class Element>
-inline void memcpy_async(const Group &group, Element *to, const Element *from, size_t bytes) {
-    size_t share = (bytes + group.size() - 1) / group.size(), start = share * group.thread_rank();
-    if (start < bytes)
-        ::memcpy((char *)to + start, (const char *)from + start,
-                 share < bytes - start ? share : bytes - start);
-}
-
-template <class Group, class Element>
-inline void memcpy_async(const Group &group, Element *to, size_t to_count, const Element *from,
-                         size_t from_count) {
-    memcpy_async(group, to, from, (to_count < from_count ? to_count : from_count) * sizeof *to);
-}
-
-template <class Group> inline void wait(const Group &group, __kl::site at = __kl::here()) {
-    group.sync(at);
-}
-
-template <unsigned Stage, class Group>
-inline void wait_prior(const Group &group, __kl::site at = __kl::here()) {
-    group.sync(at);
 }
 
 } // namespace cooperative_groups

@@ -1,10 +1,12 @@
 #pragma once
 #pragma GCC system_header
 
+#ifdef __cplusplus
 #include "cuda_fp16.h"
 
 __KL_FLOAT16(__nv_bfloat16, bfloat16, 7);
 __KL_FLOAT16_PAIR(__nv_bfloat16, bfloat16);
+__KL_FLOAT16_DEVICE(__nv_bfloat16);
 
 typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
@@ -16,3 +18,4 @@ typedef __nv_bfloat162 nv_bfloat162;
 #define CUDART_MAX_NORMAL_BF16 __ushort_as_bfloat16(0x7f7f)
 #define CUDART_INF_BF16 __ushort_as_bfloat16(0x7f80)
 #define CUDART_NAN_BF16 __ushort_as_bfloat16(0x7fff)
+#endif

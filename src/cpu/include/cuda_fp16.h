@@ -1,10 +1,12 @@
 #pragma once
 #pragma GCC system_header
 
+#ifdef __cplusplus
 #include "kl_float16.h"
 
 __KL_FLOAT16(__half, half, 10);
 __KL_FLOAT16_PAIR(__half, half);
+__KL_FLOAT16_DEVICE(__half);
 
 typedef __half half;
 typedef __half2 half2;
@@ -16,3 +18,4 @@ typedef __half2 half2;
 #define CUDART_MAX_NORMAL_FP16 __ushort_as_half(0x7bff)
 #define CUDART_INF_FP16 __ushort_as_half(0x7c00)
 #define CUDART_NAN_FP16 __ushort_as_half(0x7fff)
+#endif

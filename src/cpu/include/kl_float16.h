@@ -1,12 +1,61 @@
 /* The 16-bit floating types, in software. cuda_fp16.h and cuda_bf16.h each define one with
- * __KL_FLOAT16 and __KL_FLOAT16_PAIR.
+ * __KL_FLOAT16, __KL_FLOAT16_PAIR and __KL_FLOAT16_DEVICE. A plain C++ file may include them too.
  *
  * An operation is done in double and rounded once more, which for these widths gives the correctly
  * rounded result. Only a fused multiply-add and a wide integer need more care. */
 #pragma once
 #pragma GCC system_header
 
+#include "cpu_abi.h"
+#include "vector_types.h"
+
 namespace __kl {
+
+template <class To, class From> inline To recast(From from) {
+    To to;
+    __builtin_memcpy((void *)&to, &from, sizeof to);
+    return to;
+}
+
+/* The exponent and fraction of x, which is no NaN, in a narrower format with no upper limit. */
+inline unsigned round_magnitude(double x, int fraction, int bias, kl_cpu_rounding mode) {
+    typedef unsigned long long word;
+    word size = recast<word>(x) << 1 >> 1;
+    int exponent = int(size >> 52) - 1023 + bias;
+    word digits = size ? (size << 12 >> 12) | 1ull << 52 : 0;
+    int dropped = 52 - fraction + (exponent < 1 ? 1 - exponent : 0);
+    dropped = dropped < 60 ? dropped : 60;
+    word kept = digits >> dropped, rest = digits - (kept << dropped);
+    bool outward = mode == (x < 0 ? KL_CPU_DOWNWARD : KL_CPU_UPWARD);
+    kept += mode == KL_CPU_TO_NEAREST ? rest + (kept & 1) > 1ull << (dropped - 1) : outward && rest;
+    return unsigned(kept) + (unsigned(exponent < 1 ? 0 : exponent - 1) << fraction);
+}
+
+/* Rounds, then clamps. A NaN gives 0, or the top bit alone in a 64-bit type. */
+template <class Integer> inline Integer narrow_to_integer(float x, kl_cpu_rounding mode) {
+    const Integer top = Integer(1ull << (8 * sizeof(Integer) - 1));
+    const Integer least = Integer(-1) < 0 ? top : 0, most = ~least;
+    if (x != x)
+        return sizeof(Integer) == 8 ? top : 0;
+    x = mode == KL_CPU_TO_NEAREST ? __builtin_rintf(x)
+        : mode == KL_CPU_UPWARD   ? __builtin_ceilf(x)
+        : mode == KL_CPU_DOWNWARD ? __builtin_floorf(x)
+                                  : x;
+    return x >= float(most) ? most : x <= float(least) ? least : Integer(x);
+}
+
+/* A NaN loses, and -0 is less than +0. */
+inline double lesser(double a, double b) {
+    return b < a || a != a || (a == b && __builtin_signbit(b)) ? b : a;
+}
+
+inline double greater(double a, double b) {
+    return -lesser(-a, -b);
+}
+
+inline double saturate(double x) {
+    return x > 1 ? 1 : x > 0 ? x : 0;
+}
 
 /* Fraction is the number of bits after the point: 10 for half, 7 for bfloat16. */
 template <int Fraction> struct format {
@@ -15,33 +64,24 @@ template <int Fraction> struct format {
 
     static float widen(unsigned short bits) {
         if (Fraction == 7)
-            return bits_as<float>(unsigned(bits) << 16);
+            return recast<float>(unsigned(bits) << 16);
         unsigned size = bits & 0x7fff, sign = unsigned(bits >> 15) << 31;
         if (size >= infinity)
-            return bits_as<float>(sign | 0x7f800000 | size << 13);
+            return recast<float>(size > infinity ? 0x7fffffff : sign | 0x7f800000);
         if (size < 1 << Fraction)
-            return bits_as<float>(sign | bits_as<unsigned>(size * 0x1p-24f));
-        return bits_as<float>(sign | ((size << 13) + ((127 - bias) << 23)));
+            return recast<float>(sign | recast<unsigned>(size * 0x1p-24f));
+        return recast<float>(sign | ((size << 13) + ((127 - bias) << 23)));
     }
 
     static unsigned short narrow(double x, kl_cpu_rounding mode = KL_CPU_TO_NEAREST) {
-        typedef unsigned long long word;
-        word bits = bits_as<word>(x), size = bits << 1 >> 1;
-        unsigned sign = unsigned(bits >> 63) << 15;
-        if (size >= 0x7ffull << 52)
-            return size > 0x7ffull << 52 ? 0x7fff : sign | infinity;
-        int exponent = int(size >> 52) - 1023 + bias;
-        word digits = size ? (size << 12 >> 12) | 1ull << 52 : 0;
-        int dropped = 52 - Fraction + (exponent < 1 ? 1 - exponent : 0);
-        dropped = dropped < 60 ? dropped : 60;
-        word kept = digits >> dropped, rest = digits - (kept << dropped);
+        unsigned sign = __builtin_signbit(x) ? 0x8000 : 0;
+        if (!__builtin_isfinite(x))
+            return x != x ? 0x7fff : sign | infinity;
         bool outward = mode == (sign ? KL_CPU_DOWNWARD : KL_CPU_UPWARD);
-        kept +=
-            mode == KL_CPU_TO_NEAREST ? rest + (kept & 1) > 1ull << (dropped - 1) : outward && rest;
-        kept += word(exponent < 1 ? 0 : exponent - 1) << Fraction;
-        if (kept >= infinity)
-            kept = mode == KL_CPU_TO_NEAREST || outward ? infinity : infinity - 1;
-        return sign | kept;
+        unsigned size = round_magnitude(x, Fraction, bias, mode);
+        if (size >= infinity)
+            size = mode == KL_CPU_TO_NEAREST || outward ? infinity : infinity - 1;
+        return sign | size;
     }
 };
 
@@ -50,10 +90,10 @@ template <int Fraction> struct format {
 inline double fused(double a, double b, double c) {
     double product = a * b, sum = product + c, part = sum - product;
     double error = (product - (sum - part)) + (c - part);
-    long long bits = bits_as<long long>(sum);
+    long long bits = recast<long long>(sum);
     if ((error > 0 || error < 0) && !(bits & 1))
         bits += (error > 0) == (sum > 0) ? 1 : -1;
-    return bits_as<double>(bits);
+    return recast<double>(bits);
 }
 
 template <class Integer> inline double sticky(Integer x) {
@@ -72,6 +112,12 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
 
 /* Pieces of the scalar type */
 
+#define __KL_HALF_ROUNDINGS(define, name, ...)                                                     \
+    define(name##_rn, KL_CPU_TO_NEAREST, __VA_ARGS__);                                             \
+    define(name##_rz, KL_CPU_TO_ZERO, __VA_ARGS__);                                                \
+    define(name##_ru, KL_CPU_UPWARD, __VA_ARGS__);                                                 \
+    define(name##_rd, KL_CPU_DOWNWARD, __VA_ARGS__);
+
 #define __KL_HALF_FROM(Half, type, value)                                                          \
     Half(type x) : __x(__format::narrow(value)) {}
 
@@ -82,18 +128,18 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
 
 #define __KL_HALF_TO_INTEGER(name, mode, Half, Integer)                                            \
     inline Integer name(Half x) {                                                                  \
-        return __kl::to_integer<Integer>(x.__value(), mode);                                       \
+        return __kl::narrow_to_integer<Integer>(x.__value(), mode);                                \
     }
 
 #define __KL_HALF_CAST(Integer)                                                                    \
     explicit operator Integer() const {                                                            \
-        return __kl::to_integer<Integer>(__value(), KL_CPU_TO_ZERO);                               \
+        return __kl::narrow_to_integer<Integer>(__value(), KL_CPU_TO_ZERO);                        \
     }
 
 #define __KL_HALF_INTEGER(Half, word, integer_word, Integer)                                       \
-    __KL_EACH_ROUNDING(__KL_HALF_FROM_REAL, __##integer_word##2##word, Half, Integer,              \
-                       __kl::sticky(x))                                                            \
-    __KL_EACH_ROUNDING(__KL_HALF_TO_INTEGER, __##word##2##integer_word, Half, Integer)
+    __KL_HALF_ROUNDINGS(__KL_HALF_FROM_REAL, __##integer_word##2##word, Half, Integer,             \
+                        __kl::sticky(x))                                                           \
+    __KL_HALF_ROUNDINGS(__KL_HALF_TO_INTEGER, __##word##2##integer_word, Half, Integer)
 
 /* Each of these defines a function of the scalar, and its counterpart for the pair. */
 
@@ -161,7 +207,7 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
 #define __KL_HALF_ARITHMETIC(Half, name, op, assign)                                               \
     __KL_HALF_BINARY(Half, name, , a op b)                                                         \
     __KL_HALF_BINARY(Half, name, _rn, a op b)                                                      \
-    __KL_HALF_BINARY(Half, name, _sat, min(max(a op b, 0.0), 1.0))                                 \
+    __KL_HALF_BINARY(Half, name, _sat, __kl::saturate(a op b))                                     \
     __KL_HALF_OPERATOR(Half, op, assign, name)                                                     \
     __KL_HALF_OPERATOR(Half##2, op, assign, name##2)
 
@@ -183,11 +229,7 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         return negate(a);                                                                          \
     }                                                                                              \
     __KL_HALF_STEP(type, ++, +=, one)                                                              \
-    __KL_HALF_STEP(type, --, -=, one)                                                              \
-    __KL_SHUFFLES(type)                                                                            \
-    __KL_ATOMIC_FUNCTION(atomicAdd, type, __kl::add_to(address, value))
-
-#define __KL_HALF_MATH(Half, name) __KL_HALF_UNARY(Half, h##name, h2##name, ::name(a))
+    __KL_HALF_STEP(type, --, -=, one)
 
 #define __KL_HALF_FUNCTION(type, name, params, ...)                                                \
     inline type name params {                                                                      \
@@ -246,7 +288,7 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_FUNCTION(Half, __float2##word, (float x), x)                                         \
     __KL_HALF_FUNCTION(Half, __double2##word, (double x), x)                                       \
     __KL_HALF_FUNCTION(float, __##word##2float, (Half x), x.__value())                             \
-    __KL_EACH_ROUNDING(__KL_HALF_FROM_REAL, __float2##word, Half, float, x)                        \
+    __KL_HALF_ROUNDINGS(__KL_HALF_FROM_REAL, __float2##word, Half, float, x)                       \
     __KL_HALF_INTEGER(Half, word, short, short)                                                    \
     __KL_HALF_INTEGER(Half, word, ushort, unsigned short)                                          \
     __KL_HALF_INTEGER(Half, word, int, int)                                                        \
@@ -255,10 +297,11 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_INTEGER(Half, word, ull, unsigned long long)                                         \
     __KL_HALF_TO_INTEGER(__##word##2char_rz, KL_CPU_TO_ZERO, Half, signed char)                    \
     __KL_HALF_TO_INTEGER(__##word##2uchar_rz, KL_CPU_TO_ZERO, Half, unsigned char)                 \
-    __KL_REINTERPRET(__##word##_as_short, short, Half)                                             \
-    __KL_REINTERPRET(__##word##_as_ushort, unsigned short, Half)                                   \
-    __KL_REINTERPRET(__short_as_##word, Half, short)                                               \
-    __KL_REINTERPRET(__ushort_as_##word, Half, unsigned short)                                     \
+    __KL_HALF_FUNCTION(short, __##word##_as_short, (Half x), __kl::recast<short>(x))               \
+    __KL_HALF_FUNCTION(unsigned short, __##word##_as_ushort, (Half x),                             \
+                       __kl::recast<unsigned short>(x))                                            \
+    __KL_HALF_FUNCTION(Half, __short_as_##word, (short x), __kl::recast<Half>(x))                  \
+    __KL_HALF_FUNCTION(Half, __ushort_as_##word, (unsigned short x), __kl::recast<Half>(x))        \
     __KL_HALF_FUNCTION(bool, __hisnan, (Half x), x.__value() != x.__value())                       \
     __KL_HALF_FUNCTION(int, __hisinf, (Half x),                                                    \
                        (x.__value() == __builtin_inff()) - (x.__value() == -__builtin_inff()))
@@ -302,14 +345,16 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_OPERATOR(Half, /, /=, __hdiv)                                                        \
     __KL_HALF_OPERATOR(Half##2, /, /=, __h2div)                                                    \
     __KL_HALF_FMA(Half, , a)                                                                       \
-    __KL_HALF_FMA(Half, _sat, min(max(a, 0.0), 1.0))                                               \
+    __KL_HALF_FMA(Half, _sat, __kl::saturate(a))                                                   \
     __KL_HALF_FMA(Half, _relu, a <= 0 ? 0 : a)                                                     \
-    __KL_HALF_BINARY(Half, __hmin, , min(a, b))                                                    \
-    __KL_HALF_BINARY(Half, __hmax, , max(a, b))                                                    \
-    __KL_HALF_BINARY(Half, __hmin, _nan, a != a || b != b ? __builtin_nan("") : min(a, b))         \
-    __KL_HALF_BINARY(Half, __hmax, _nan, a != a || b != b ? __builtin_nan("") : max(a, b))         \
+    __KL_HALF_BINARY(Half, __hmin, , __kl::lesser(a, b))                                           \
+    __KL_HALF_BINARY(Half, __hmax, , __kl::greater(a, b))                                          \
+    __KL_HALF_BINARY(Half, __hmin, _nan,                                                           \
+                     a != a || b != b ? __builtin_nan("") : __kl::lesser(a, b))                    \
+    __KL_HALF_BINARY(Half, __hmax, _nan,                                                           \
+                     a != a || b != b ? __builtin_nan("") : __kl::greater(a, b))                   \
     __KL_HALF_UNARY(Half, __hneg, __hneg2, -a)                                                     \
-    __KL_HALF_UNARY(Half, __habs, __habs2, ::fabs(a))                                              \
+    __KL_HALF_UNARY(Half, __habs, __habs2, __builtin_fabs(a))                                      \
     __KL_HALF_UNARY(Half, hrcp, h2rcp, 1 / a)                                                      \
     __KL_HALF_SIGNS(Half, __hneg, Half(1))                                                         \
     __KL_HALF_SIGNS(Half##2, __hneg2, Half##2(1, 1))                                               \
@@ -321,7 +366,20 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_COMPARISON(Half, lt, <, __hblt2)                                                     \
     __KL_HALF_COMPARISON(Half, le, <=, __hble2)                                                    \
     __KL_HALF_COMPARISON(Half, gt, >, __hbgt2)                                                     \
-    __KL_HALF_COMPARISON(Half, ge, >=, __hbge2)                                                    \
+    __KL_HALF_COMPARISON(Half, ge, >=, __hbge2)
+
+/* What only device code may call. A plain C++ file lacks the runtime that these need. */
+
+#define __KL_HALF_MATH(Half, name) __KL_HALF_UNARY(Half, h##name, h2##name, ::name(a))
+
+#ifndef __CUDACC__
+#define __KL_FLOAT16_DEVICE(Half)
+#else
+#define __KL_FLOAT16_DEVICE(Half)                                                                  \
+    __KL_SHUFFLES(Half)                                                                            \
+    __KL_SHUFFLES(Half##2)                                                                         \
+    __KL_ATOMIC_FUNCTION(atomicAdd, Half, __kl::add_to(address, value))                            \
+    __KL_ATOMIC_FUNCTION(atomicAdd, Half##2, __kl::add_to(address, value))                         \
     __KL_HALF_MATH(Half, sqrt)                                                                     \
     __KL_HALF_MATH(Half, rsqrt)                                                                    \
     __KL_HALF_MATH(Half, exp)                                                                      \
@@ -337,3 +395,4 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_MATH(Half, floor)                                                                    \
     __KL_HALF_MATH(Half, trunc)                                                                    \
     __KL_HALF_MATH(Half, rint)
+#endif
