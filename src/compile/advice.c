@@ -18,8 +18,40 @@ const char *kl_missing_header_fix(const char *name) {
     return advice ? advice : "add its folder to include_dirs";
 }
 
+const char kl_texture_reference_fix[] =
+    "CUDA 12 removed texture and surface references. Make a texture object with "
+    "cudaCreateTextureObject, pass it to the kernel as a cudaTextureObject_t, and read it as in "
+    "tex2D<float>(object, x, y); or pass a pointer and index it";
+
+const char kl_host_library_fix[] =
+    "only host code can call that library. Call it between launches, or write the computation in "
+    "the kernel";
+
+static bool log_has_any(const char *log, const char *opening, const char *prefixes) {
+    for (const char *at = log; (at = strstr(at, opening));)
+        if (kl_starts_with_any(at += strlen(opening), prefixes))
+            return true;
+    return false;
+}
+
+/* Returns the fix for code that no GPU takes with a supported version of CUDA, or NULL. */
+static const char *source_fix(const char *log) {
+    if (strstr(log, "error: texture is not a template") ||
+        strstr(log, "error: surface is not a template") ||
+        log_has_any(log, "error: identifier \"",
+                    "cudaBindTexture cudaUnbindTexture cudaBindSurface"))
+        return kl_texture_reference_fix;
+    if (log_has_any(log, "calling a __host__ function(\"",
+                    "cublas cufft cusparse cusolver cudnn nccl curandCreate curandGenerate"))
+        return kl_host_library_fix;
+    return NULL;
+}
+
 /* ptxas says the same of an instruction that needs a newer GPU, and one that needs the suffix. */
 kl_error *kl_add_target_advice(kl_error *err, const char *arch) {
+    const char *fix = source_fix(kl_error_log(err));
+    if (fix)
+        return kl_error_append(err, "\n  fix: %s", fix);
     if (!kl_log_wants_other_target(kl_error_log(err)) || !kl_is_digit(arch[strlen(arch) - 1]))
         return err;
     return kl_error_append(err,

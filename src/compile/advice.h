@@ -9,7 +9,10 @@
 const char *kl_header_advice(const char *name);
 /* Returns the fix for any missing header. Never NULL. */
 const char *kl_missing_header_fix(const char *name);
-/* Appends a fix to the error if its log shows code for a GPU other than arch. Takes over err. */
+/* What to do about a texture or surface reference, and about a host library's call in a kernel. */
+extern const char kl_texture_reference_fix[], kl_host_library_fix[];
+/* Appends a fix to the error if its log shows one of those, or code for a GPU other than arch.
+ * Takes over err. */
 kl_error *kl_add_target_advice(kl_error *err, const char *arch);
 /* Whether a CUDA toolkit should have a header of this name. */
 bool kl_is_cuda_header(const char *name);

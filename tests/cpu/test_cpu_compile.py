@@ -21,15 +21,15 @@ def run(source, threads=1, shared=0, **keywords):
 REFUSED = {
     "inline PTX": '\n\n__global__ void k(int *o) { asm volatile("mov.u32 %0, 1;" : "=r"(*o)); }',
     "tensor cores (inline PTX)": '\n\n__global__ void k() { if (1) asm("mma.sync.aligned;"); }',
-    "tensor cores (wmma)": "#include <mma.h>\n\nusing namespace nvcuda;",
-    "CUB": "#include <cub/cub.cuh>\n__global__ void k() {\n__shared__ cub::Storage s; }",
-    "Thrust": "#include <thrust/complex.h>\n\n__global__ void k(thrust::complex<float> *) {}",
-    "textures": "\n\n__global__ void k(cudaTextureObject_t t) { texCubemap<int>(t, 0, 0, 0); }",
+    "this part of wmma": "#include <mma.h>\n\n__device__ nvcuda::wmma::experimental::s4 x;",
+    "this part of CUB": "#include <cub/cub.cuh>\n\n__shared__ cub::Storage s;",
+    "this part of Thrust": "#include <thrust/pair.h>\n\n__device__ thrust::pair<int, int> x;",
+    "this part of textures": "\n\n__global__ void k() { texCubemap<int>(0, 0, 0, 0); }",
     "surfaces": "\n\n__global__ void k(cudaSurfaceObject_t s) { surfCubemapwrite(1, s, 0, 0, 0); }",
-    "cuRAND": "#include <curand_kernel.h>\n\n__global__ void k(curandState *) {}",
+    "this part of cuRAND": "#include <curand_kernel.h>\n\n__device__ curandStateSobol32_t x;",
     "thread block clusters": "\n\n__global__ void __cluster_dims__(2, 1, 1) k() {}",
-    "8-bit and narrower floating types": "#include <cuda_fp8.h>\n\n__device__ __nv_fp8_e4m3 x;",
-    "this part of libcu++": "#include <cuda/atomic>\n\n__device__ cuda::atomic<int> x;",
+    "this narrow floating type": "#include <cuda_fp4.h>\n\n__device__ __nv_fp4_e2m1 x;",
+    "this part of libcu++": "#include <cuda/latch>\n\n__device__ cuda::std::latch *x;",
     "a launch from device code (dynamic parallelism)": (
         "__global__ void child() {}\n__global__ void k() {\nchild<<<1, 1>>>(); }"
     ),

@@ -11,6 +11,7 @@
 #include "compile/note.h"
 #include "compile/options.h"
 #include "compile/stored.h"
+#include "cpu/compile/log.h"
 #include "cpu/compile/rewrite.h"
 #include "cpu/include/cpu_abi.h"
 #include "cxx/definitions.h"
@@ -237,6 +238,12 @@ static void fuzz_log(const char *data, size_t size) {
     char *log = kl_strndup(data, size);
     for (kl_tool tool = KL_TOOL_NVRTC; log && tool <= KL_TOOL_LINKER; tool++)
         kl_diagnose(tool, &(kl_request){.path = "/a.cu", .arch = "sm_90"}, log);
+    kl_tokens tokens;
+    kl_tokens_read(log ? log : "", log ? strlen(log) : 0, "/own", &tokens);
+    kl_request request = {.path = "/a.cu", .source = ""};
+    if (log)
+        ok(kl_host_explain(&request, size % 2 ? &tokens : NULL, log));
+    kl_tokens_free(&tokens);
     kl_free(log);
 }
 

@@ -2,32 +2,9 @@
 
 #include "base/text.h"
 #include "compile/advice.h"
+#include "cpu/compile/features.h"
 
 #include <stdlib.h>
-
-typedef struct feature {
-    const char *name;
-    const char *words;  /* with a space on each side; one that ends in * is a prefix */
-    const char *header; /* part of the path of its headers, or NULL */
-} feature;
-
-static const feature features[] = {
-    {"CUB", " cub BlockReduce BlockScan WarpReduce WarpScan ", "/cub/"},
-    {"Thrust", " thrust ", "/thrust/"},
-    {"CUTLASS", " cutlass cute ", "/cut"},
-    {"tensor cores (wmma)", " wmma nvcuda ", "/mma.h"},
-    {"textures", " texture tex1D* tex2D* tex3D* texCubemap* cudaTextureObject_t ", NULL},
-    {"surfaces", " surface surf1D* surf2D* surf3D* surfCubemap* cudaSurfaceObject_t ", NULL},
-    {"thread block clusters", " __cluster* this_cluster cluster_group ", NULL},
-    {"cuRAND", " curand* ", "/curand"},
-    {"8-bit and narrower floating types", " __nv_fp8* __nv_fp6* __nv_fp4* __nv_cvt_* ",
-     "/cuda_fp8"},
-    {"asynchronous pipelines", " __pipeline_* __mbarrier* ", "/cuda_pipeline"},
-    {"tensor maps (TMA)", " CUtensorMap ", NULL},
-    {"address spaces", " __cvta_* __isShared __isGlobal __isLocal __isConstant ", NULL},
-    {"inline PTX", " asm __asm__ ", NULL},
-    {"this part of libcu++", " cuda ", NULL},
-};
 
 /* *shown is the line that was added last, which is not repeated. */
 static void add_source_line(const kl_request *request, const char *diagnostic, unsigned long *shown,
@@ -92,16 +69,6 @@ void kl_host_log_add(const kl_request *request, const char *own_dir, const char 
     kl_arena_free(&arena);
 }
 
-static bool is_word_of(const feature *f, kl_token word) {
-    for (const char *c = f->words + 1; *c; c += strcspn(c, " ") + 1) {
-        size_t length = strcspn(c, " *");
-        if ((c[length] == '*' ? word.length >= length : word.length == length) &&
-            memcmp(c, word.text, length) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Makes an error that the compiler does not find, with a log in the compiler's form. Frees reason.
  */
 static kl_error *error_at(const kl_request *request, const kl_listed_token *at, const char *problem,
@@ -120,25 +87,15 @@ static kl_error *error_at(const kl_request *request, const kl_listed_token *at, 
     return err;
 }
 
-static kl_error *refuse(const kl_request *request, const kl_tokens *t, const feature *f,
-                        size_t index) {
-    const kl_listed_token *at = &t->items[index];
+static kl_error *refuse(const kl_request *request, const kl_feature_use *use) {
     kl_buf reason = {0};
-    kl_buf_printf(&reason, "it cannot run %s, used at %s:%u", f->name, at->file, at->line);
-    for (size_t i = 0; f->header && i < t->include_count; i++) {
-        const kl_include *include = &t->includes[i];
-        if (strstr(include->path, f->header) && !strstr(include->includer, f->header)) {
-            kl_buf_printf(&reason, " (included at %s:%u)", include->includer, include->line);
-            break;
-        }
-    }
-    kl_buf_puts(&reason, "\n  fix: run this kernel on a GPU, or give it plain C++ under "
-                         "#ifdef __KERNLINK_CPU__");
-    return error_at(request, at, "the cpu device cannot run", f->name, kl_buf_take(&reason));
+    kl_feature_add_reason(use, &reason);
+    return error_at(request, &use->at, "the cpu device cannot run", use->feature->name,
+                    kl_buf_take(&reason));
 }
 
 kl_error *kl_host_explain_refusal(const kl_request *request, const kl_tokens *t, size_t index) {
-    feature f = {.name = "a launch from device code (dynamic parallelism)"};
+    kl_feature f = {.name = "a launch from device code (dynamic parallelism)"};
     if (!kl_tokens_is(t, index, "<")) {
         f.name = "inline PTX";
         for (size_t i = index; i < t->count && !kl_tokens_is(t, i, ";"); i++) {
@@ -147,7 +104,7 @@ kl_error *kl_host_explain_refusal(const kl_request *request, const kl_tokens *t,
                 f.name = "tensor cores (inline PTX)";
         }
     }
-    return refuse(request, t, &f, index);
+    return refuse(request, &(kl_feature_use){.feature = &f, .at = t->items[index]});
 }
 
 /* NVIDIA's compilers warn of an anonymous union, and put it in local or global memory. */
@@ -168,31 +125,15 @@ kl_error *kl_host_explain_bad_shared(const kl_request *request, kl_tokens *t, si
             name, at->file, at->line));
 }
 
-/* The line of the log that has the first error, or NULL. */
+/* The line of the log that has the first error, or NULL. If the type of a function's first
+ * parameter is unknown, GCC first takes the function for a variable, and that error is skipped. */
 static const char *first_error(const char *log) {
     const char *line = strstr(log, "error: ");
+    if (line && kl_starts_with(line, "error: variable or field ") && strstr(line + 1, "error: "))
+        line = strstr(line + 1, "error: ");
     while (line && line > log && line[-1] != '\n')
         line--;
     return line;
-}
-
-static bool is_at(const kl_listed_token *token, const char *diagnostic) {
-    size_t length = strlen(token->file);
-    return strncmp(diagnostic, token->file, length) == 0 && diagnostic[length] == ':' &&
-           strtoul(diagnostic + length + 1, NULL, 10) == token->line;
-}
-
-/* The host's library stands in for much of cuda::std, so `cuda` is the cause only if the error
- * names it. */
-static bool is_cause(const feature *f, const kl_tokens *t, size_t index, const char *error) {
-    if (!is_word_of(f, kl_tokens_at(t, index)))
-        return false;
-    if (kl_tokens_is(t, index, "cuda"))
-        return memmem(error, strcspn(error, "\n"), "'cuda", 5);
-    if (kl_tokens_is_any(t, index, " texture surface "))
-        return kl_tokens_is(t, index + 1, "<");
-    const char *replacement = t->items[index].replacement;
-    return !replacement || (*replacement && !kl_tokens_is_any(t, index, " asm __asm__ "));
 }
 
 kl_error *kl_host_explain(const kl_request *request, const kl_tokens *t, const char *log) {
@@ -201,19 +142,20 @@ kl_error *kl_host_explain(const kl_request *request, const kl_tokens *t, const c
         const char *reason = strstr(error, "error: ") + strlen("error: ");
         return kl_error_new(KL_ERROR_NOT_FOUND, "%.*s", (int)strcspn(reason, "\n"), reason);
     }
-    for (size_t i = 1; error && t && i < t->count; i++) {
-        if (!t->items[i].is_users || !is_at(&t->items[i], error))
-            continue;
-        for (size_t f = 0; f < KL_COUNT(features); f++)
-            if (is_cause(&features[f], t, i, error))
-                return refuse(request, t, &features[f], i);
-    }
+    kl_arena arena = {0};
+    kl_feature_use use;
+    kl_error *err = error && kl_feature_find(t, error, &arena, &use) ? refuse(request, &use) : NULL;
+    if (!err && arena.failed)
+        err = kl_error_no_memory();
+    kl_arena_free(&arena);
+    if (err)
+        return err;
     char *missing = kl_host_missing_header(log);
     if (!missing)
         return kl_error_compile(log, "cannot compile %s for the cpu device", request->path);
-    kl_error *err = kl_error_compile(
-        log, "cannot compile %s for the cpu device: header %s is missing\n  fix: %s", request->path,
-        missing, kl_missing_header_fix(missing));
+    err = kl_error_compile(log,
+                           "cannot compile %s for the cpu device: header %s is missing\n  fix: %s",
+                           request->path, missing, kl_missing_header_fix(missing));
     kl_free(missing);
     return err;
 }

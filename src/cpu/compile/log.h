@@ -13,7 +13,8 @@
 void kl_host_log_add(const kl_request *request, const char *own_dir, const char *printed,
                      kl_buf *log);
 
-/* The error for a compile that failed with this log. t is NULL if preprocessing failed. */
+/* The error for a compile that failed with this log. t is NULL if preprocessing failed, or if
+ * the source is plain C or C++. */
 kl_error *kl_host_explain(const kl_request *request, const kl_tokens *t, const char *log);
 kl_error *kl_host_explain_link(const kl_request *request, const kl_tokens *t, const char *log);
 /* The error for the asm statement or the launch that starts at this token. */
