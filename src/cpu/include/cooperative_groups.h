@@ -6,7 +6,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "cuda/atomic"
+#include <cuda/atomic>
 
 namespace cooperative_groups {
 

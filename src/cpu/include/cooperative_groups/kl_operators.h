@@ -2,7 +2,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../cooperative_groups.h"
+#include <cooperative_groups.h>
 
 namespace cooperative_groups {
 

@@ -4,7 +4,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../kl_cuda_std.h"
+#include <kl_cuda_std.h>
 
 #include <cmath>
 #include <complex>
