@@ -20,6 +20,7 @@
 #include "compile/nvcc.h"
 #include "compile/probe.h"
 #include "cpu/compile/headers.h"
+#include "cpu/compile/log.h"
 #include "cxx/statics.h"
 #include "image/import.h"
 #include "library/build/cpu_host.h"
@@ -215,6 +216,8 @@ static kl_error *run(job *j, kl_language language, const char *phase, const char
 
 static kl_error *explain(job *j) {
     const char *log = kl_buf_text(&j->log), *fix = NULL;
+    if (j->cpu_headers)
+        return kl_host_explain(&j->request, NULL, log);
     char *missing = kl_host_missing_header(log);
     if (missing)
         fix = kl_is_cuda_header(missing)
