@@ -26,7 +26,7 @@ from helpers import concatenate, find_command, nvcc  # noqa: E402
 import kernlink as kl  # noqa: E402
 
 TARGETS = ["elf", "cubin", "ptx", "fatbin", "zip", "names", "source", "stored", "ld_cache"]
-TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log"]
+TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log", "printf"]
 SHORT_RUNS = 10000
 
 KERNELS = """
@@ -131,6 +131,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "symbol": [symbol.encode() for symbol in symbols],
         "live_text": [f'# 1 "a.cu"\n#include <cuComplex.h>\n{TRAITS}{KERNELS}'.encode()],
         "options": [b"-Xptxas -O3\n-DA=1\n-U\nA,B\n--std=c++17\n-Xcompiler\n'-Wall -g'\n-lm"],
+        "printf": [b"%d %-8.3f %#llx %*.*s %c %p %hhu 100%%\n"],
         "log": [
             b'/a.cu(1): catastrophic error: cannot open source file "x.h"\n',
             b"error   : Undefined reference to '_Z1fx' in 'a.cu'\n",

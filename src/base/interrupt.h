@@ -12,6 +12,13 @@
 void kl_interrupt_watch(void);
 void kl_interrupt_unwatch(void);
 
+/* These watch on any thread, for work that another library does on the first thread's behalf. */
+void kl_interrupt_watch_here(void);
+void kl_interrupt_unwatch_here(void);
+
+/* Sets the one function that the signal's handler calls, once kl_is_interrupted is true. */
+void kl_interrupt_listen(void (*function)(void));
+
 /* Counts what must be cleaned up, such as a temporary folder: 1 for one more, and -1. */
 void kl_interrupt_hold(int change);
 

@@ -6,6 +6,8 @@
 #include "python/tensor_map.h"
 
 static PyObject *synchronize(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
+    if (kl_py_flush_stdout() != 0)
+        return NULL;
     kl_error *err;
     KL_WITHOUT_GIL(err = kl_synchronize());
     kl_py_release_finished();
@@ -65,5 +67,6 @@ PyMODINIT_FUNC PyInit__core(void) {
                    PyModule_AddType(module, &kl_py_strided_type) ||
                    PyModule_AddStringConstant(module, "__version__", kl_version())))
         Py_CLEAR(module);
+    kl_py_serve_cpu_device();
     return module;
 }

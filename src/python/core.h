@@ -49,6 +49,15 @@ PyObject *kl_py_raise(kl_error *error);
 /* Returns 0 for NULL. Otherwise it raises the error as kl_py_raise does, and returns -1. */
 int kl_py_check(kl_error *error);
 
+/* output.c */
+/* Makes kernels on the cpu device print to sys.stdout and stop at Ctrl-C. */
+void kl_py_serve_cpu_device(void);
+/* Flushes Python's buffer for the process's standard output, to which host code and a GPU's
+ * driver print. Returns 0, or -1 after Ctrl-C. */
+int kl_py_flush_stdout(void);
+/* Like PyErr_CheckSignals, but also raises what a handler raised while output was written. */
+int kl_py_check_signals(void);
+
 /* values.c */
 /* Makes a str of any bytes; NULL gives None. */
 PyObject *kl_py_text(const char *text);

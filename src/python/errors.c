@@ -45,7 +45,7 @@ int kl_py_add_errors(PyObject *module) {
 }
 
 PyObject *kl_py_raise(kl_error *error) {
-    if (!PyErr_Occurred() && PyErr_CheckSignals() != 0) { /* the error is Ctrl-C's doing */
+    if (!PyErr_Occurred() && kl_py_check_signals() != 0) { /* the error is Ctrl-C's doing */
         kl_error_free(error);
         return NULL;
     }

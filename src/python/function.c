@@ -142,12 +142,20 @@ static int attempt(kl_host_function *function, PyObject *const *objects, kl_py_f
     for (size_t i = function->stream_index + 1; status == 0 && i < frame->count; i++)
         if (is_further_stream(function, frame, i))
             status = kl_py_frame_follow(frame, (void *)frame->args[i].as.pointer);
+    bool is_cpu = function->library->is_cpu;
+    if (status == 0 && is_cpu) /* the function's own printf must follow earlier output */
+        status = kl_py_flush_stdout();
     if (status == 0) {
         kl_call_opts opts = {sizeof opts, frame->stream, frame->other_streams,
                              frame->other_stream_count};
         kl_device *running;
+        /* After Ctrl-C, the function's later launches on the cpu device must fail too. */
+        if (is_cpu)
+            kl_interrupt_watch();
         KL_WITHOUT_GIL(*err = kl_host_function_run(function, &opts, frame->args, frame->count,
                                                    result, &running));
+        if (is_cpu)
+            kl_interrupt_unwatch();
         if (running || kl_error_code(*err) != KL_ERROR_ARGUMENT) /* else nothing has run */
             status = hold(function, frame, running);
     }

@@ -1,5 +1,6 @@
 #include "xla/handler.h"
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "launch/geometry.h"
 #include "launch/graph.h"
@@ -169,8 +170,12 @@ static void *handle(kl_xla_frame *frame, bool on_gpu) {
     return failure;
 }
 
+/* XLA may call on a thread of its own, while Python's first thread waits for the result. */
 void *kl_xla_handle_on_host(kl_xla_frame *frame) {
-    return handle(frame, false);
+    kl_interrupt_watch_here();
+    void *failure = handle(frame, false);
+    kl_interrupt_unwatch_here();
+    return failure;
 }
 
 void *kl_xla_handle_on_gpu(kl_xla_frame *frame) {

@@ -13,6 +13,7 @@
 #include "compile/stored.h"
 #include "cpu/compile/rewrite.h"
 #include "cpu/include/cpu_abi.h"
+#include "cpu/run/format.h"
 #include "cxx/definitions.h"
 #include "cxx/indexing.h"
 #include "cxx/scan.h"
@@ -388,6 +389,25 @@ static void fuzz_source(const char *data, size_t size) {
     kl_buf_free(&text);
 }
 
+static void print_as_kernel(const char *format, ...) {
+    kl_buf out = {0};
+    va_list args;
+    va_start(args, format);
+    kl_cpu_format_list(format, args, &out);
+    va_end(args);
+    kl_buf_free(&out);
+}
+
+/* A format takes at most 32 arguments. Each is zero here, whichever type it is read as. */
+static void fuzz_printf(const char *data, size_t size) {
+#define ZEROS_8 0L, 0.0, 0L, 0.0, 0L, 0.0, 0L, 0.0
+#define ZEROS_32 ZEROS_8, ZEROS_8, ZEROS_8, ZEROS_8
+    kl_buf format = {0};
+    kl_buf_add(&format, data, size);
+    print_as_kernel(kl_buf_text(&format), ZEROS_32, ZEROS_32);
+    kl_buf_free(&format);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -407,6 +427,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"symbol", fuzz_symbol},
                    {"options", fuzz_options},
                    {"log", fuzz_log},
+                   {"printf", fuzz_printf},
                    {"live_text", fuzz_live_text},
                    {"declarations", fuzz_declarations}};
     const char *chosen = kl_env("KL_FUZZ_TARGET");

@@ -73,8 +73,11 @@ typedef struct kl_cpu_context {
     void (*run)(struct kl_cpu_context *context, kl_cpu_threads *threads, const void *closure,
                 unsigned long closure_size);
     void (*suspend)(struct kl_cpu_context *context);
-    int (*print)(const char *format, __builtin_va_list args);
-    void (*note_assertion)(struct kl_cpu_context *context); /* comes before its KL_CPU_FAULT */
+    /* thread is the caller's rank. note_assertion comes before the request of its fault. */
+    int (*print)(struct kl_cpu_context *context, unsigned thread, const char *format,
+                 __builtin_va_list args);
+    void (*note_assertion)(struct kl_cpu_context *context, unsigned thread, const char *condition,
+                           const char *file, unsigned line, const char *function);
     void (*set_rounding)(kl_cpu_rounding rounding);
     /* Under check=True: whether an access is in bounds, and news of memory that the kernel owns. */
     int (*allows)(struct kl_cpu_context *context, const volatile void *address, unsigned long size,

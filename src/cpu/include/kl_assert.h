@@ -6,5 +6,5 @@
 #define assert(...) ((void)0)
 #elif !defined(assert)
 #define assert(...)                                                                                \
-    ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, nullptr))
+    ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, __PRETTY_FUNCTION__))
 #endif

@@ -18,17 +18,21 @@ __attribute__((noreturn)) void __assert_fail(const char *, const char *, unsigne
 __attribute__((noreturn)) void abort() noexcept;
 #else
 /* A module binds to its own definitions, so these replace the C library's in it alone. */
-inline int printf(const char *format, ...) {
+
+/* The lanes of a warp wait for each other after it, and so print in step as they do on a GPU. */
+__attribute__((format(printf, 1, 2), noinline)) inline int printf(const char *format, ...) {
     __builtin_va_list args;
     __builtin_va_start(args, format);
-    int result = __kl::context->print(format, args);
+    int result = __kl::context->print(__kl::context, __kl::thread_rank(), format, args);
     __builtin_va_end(args);
+    __kl::wait(KL_CPU_CONVERGE, "printf", {});
     return result;
 }
 
 __attribute__((noreturn)) inline void __assert_fail(const char *condition, const char *file,
-                                                    unsigned line, const char *) noexcept {
-    __kl::context->note_assertion(__kl::context);
+                                                    unsigned line, const char *function) noexcept {
+    __kl::context->note_assertion(__kl::context, __kl::thread_rank(), condition, file, line,
+                                  function);
     __kl::fail("assertion failed", {file, line}, condition);
 }
 
@@ -40,6 +44,16 @@ __attribute__((noreturn)) inline void abort() noexcept {
 __attribute__((noreturn)) inline void __cxa_pure_virtual() {
     __kl::fail("a pure virtual function was called", {});
 }
+
+/* Only the checks of a format against its arguments are wanted. */
+#pragma GCC diagnostic warning "-Wformat"
+#pragma GCC diagnostic ignored "-Wformat-security"
+#pragma GCC diagnostic ignored "-Wformat-zero-length"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wformat-overflow"
+#pragma GCC diagnostic ignored "-Wformat-truncation"
+#pragma GCC diagnostic ignored "-Wnonnull"
+#endif
 #endif
 }
 

@@ -159,6 +159,7 @@ static void complete_exchanges(kl_cpu_block *block, kl_cpu_warp *warp) {
         uint32_t arrived = partners(block, warp, request);
         if (arrived == (request->group & warp->live))
             release_lanes(block, warp, arrived);
+        block->meetings += (warp->ready & arrived) != 0;
         left &= ~arrived;
     }
 }
@@ -232,6 +233,7 @@ static const kl_cpu_request *find_missing_thread(kl_cpu_block *block,
 static bool pass_barrier(kl_cpu_block *block, const kl_cpu_request *request) {
     unsigned first, end = barrier_span(block, request, &first);
     kl_cpu_reply reply = {0};
+    block->meetings++;
     for (unsigned w = first; w < end; w++) {
         const kl_cpu_request *leader = NULL;
         FOR_EACH_LANE(lane, block->warps[w].live) {

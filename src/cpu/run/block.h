@@ -30,8 +30,9 @@ typedef struct kl_cpu_block {
     /* The scheduler calls this repeatedly while the block's threads only spin, perhaps for another
      * block. */
     void (*stalled)(struct kl_cpu_block *block);
-    kl_buf fault;  /* what went wrong */
-    kl_buf access; /* why `allows` refused */
+    unsigned meetings; /* counts the barriers and exchanges that complete, for print_order.c */
+    kl_buf fault;      /* what went wrong */
+    kl_buf access;     /* why `allows` refused */
 
     unsigned size, live;
     kl_cpu_warp warps[KL_CPU_MAX_THREADS / KL_CPU_WARP];

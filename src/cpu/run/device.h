@@ -8,6 +8,11 @@
  *   fiber.c       sets a thread aside in mid-kernel, and resumes it
  *   check.c       judges memory accesses, for check=True
  *   signal.c      turns a kernel's crash into an error
+ *   stop.c        stops kernels at Ctrl-C
+ *   format.c      makes the text of one printf
+ *   print_order.c orders a block's calls of printf
+ *   print.c       orders the blocks' output, and writes it
+ *   host.c        holds what a language binding does for the device
  *
  * cpu/include/cpu_abi.h has what these share with the code inside a module. */
 #ifndef KL_CPU_RUN_DEVICE_H

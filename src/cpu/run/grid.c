@@ -5,7 +5,10 @@
  * launch gains threads while its blocks spin, since a small grid would run all at once on a GPU. */
 #include "cpu/run/grid.h"
 
+#include "base/interrupt.h"
 #include "base/pool.h"
+#include "cpu/run/format.h"
+#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 #include "cpu/run/signal.h"
 #include "cpu/run/worker.h"
@@ -34,10 +37,10 @@ typedef struct kl_cpu_grid {
     const char *name;
     uint64_t blocks, run_length;
     _Atomic uint64_t next, first_failed;
+    kl_cpu_output output;
 
     pthread_mutex_t lock; /* of all that follows */
     kl_error *error;
-    kl_buf *printed;
     pthread_cond_t changed;
     uint64_t arrived, returned, barriers_passed;
     uint64_t stalled_since, stalled_next; /* when a block first spun, and `next` at that time */
@@ -63,11 +66,23 @@ static bool cancelled(kl_cpu_block *block) {
     return ((kl_cpu_worker *)block)->grid->first_failed != NO_BLOCK;
 }
 
+/* Hands what the worker's block has printed so far to the grid. */
+static void collect_output(kl_cpu_worker *worker) {
+    if (!worker->prints.count && !worker->prints.text.data && !worker->prints.text.failed)
+        return;
+    kl_buf text = {0};
+    kl_cpu_prints_take(&worker->prints, &text);
+    kl_cpu_output_add(&worker->grid->output, worker->block_number, &text);
+    kl_buf_free(&text);
+}
+
 static bool sync_grid(kl_cpu_block *block) {
     kl_cpu_grid *grid = ((kl_cpu_worker *)block)->grid;
+    collect_output((kl_cpu_worker *)block);
     pthread_mutex_lock(&grid->lock);
     uint64_t before = grid->barriers_passed;
     if (++grid->arrived == grid->blocks) {
+        kl_cpu_output_sort(&grid->output);
         grid->arrived = 0;
         grid->barriers_passed++;
         pthread_cond_broadcast(&grid->changed);
@@ -118,7 +133,10 @@ static bool run_block(kl_cpu_worker *worker, uint64_t number) {
     context->block_index[0] = (unsigned)(number % context->grid[0]);
     context->block_index[1] = (unsigned)(row % context->grid[1]);
     context->block_index[2] = (unsigned)(row / context->grid[1]);
-    return kl_cpu_block_run(&worker->block);
+    bool has_finished = kl_cpu_block_run(&worker->block);
+    if (worker->prints.count)
+        collect_output(worker);
+    return has_finished;
 }
 
 /* Runs the blocks that this worker claims. The kernel's entry function calls it. */
@@ -152,19 +170,26 @@ static void invoke(void *argument) {
                               worker->grid->launch->params);
 }
 
-static int print(const char *format, va_list args) {
-    kl_cpu_grid *grid = kl_cpu_worker_get()->grid;
-    kl_buf text = {0};
-    int result = kl_cpu_print(format, args, &text);
-    pthread_mutex_lock(&grid->lock);
-    kl_buf_add(grid->printed, text.data, text.size);
-    pthread_mutex_unlock(&grid->lock);
-    kl_buf_free(&text);
+static int print(kl_cpu_context *context, unsigned thread, const char *format, va_list args) {
+    kl_cpu_worker *worker = (kl_cpu_worker *)context;
+    kl_cpu_prints *prints = &worker->prints;
+    if (kl_cpu_prints_are_many(prints))
+        collect_output(worker);
+    size_t start = prints->text.size;
+    int result = kl_cpu_format_list(format, args, &prints->text);
+    kl_cpu_prints_add(prints, thread, worker->block.meetings, format, start);
     return result;
 }
 
-static void note_assertion(kl_cpu_context *context) {
-    ((kl_cpu_worker *)context)->has_failed_assertion = true;
+static void note_assertion(kl_cpu_context *context, unsigned thread, const char *condition,
+                           const char *file, unsigned line, const char *function) {
+    const unsigned *size = context->block, *index = context->block_index;
+    kl_buf *text = &((kl_cpu_worker *)context)->assertion;
+    kl_buf_printf(text, "\n%s:%u: ", file, line);
+    kl_cpu_format_function(function, text);
+    kl_buf_printf(text, ": block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.", index[0],
+                  index[1], index[2], thread % size[0], thread / size[0] % size[1],
+                  thread / size[0] / size[1], condition);
 }
 
 static kl_reason reason_for(const kl_cpu_worker *worker, int signal_number) {
@@ -172,7 +197,7 @@ static kl_reason reason_for(const kl_cpu_worker *worker, int signal_number) {
         return KL_REASON_BAD_ADDRESS;
     if (worker->check.refusal)
         return worker->check.refusal;
-    return worker->has_failed_assertion ? KL_REASON_ASSERTION : KL_REASON_TRAP;
+    return worker->assertion.size ? KL_REASON_ASSERTION : KL_REASON_TRAP;
 }
 
 static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
@@ -188,7 +213,6 @@ static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     context->print = print;
     context->note_assertion = note_assertion;
     worker->grid = grid;
-    worker->has_failed_assertion = false;
     worker->block_number = 0;
     worker->block.sync_grid = sync_grid;
     worker->block.cancelled = cancelled;
@@ -223,7 +247,10 @@ static void work(void *argument) {
     if (number)
         kl_cpu_worker_report_signal(worker, number, address);
     kl_buf *fault = &worker->block.fault;
-    if (fault->failed)
+    collect_output(worker);
+    if (!number && worker->assertion.size)
+        kl_buf_puts(fault, worker->assertion.data);
+    if (fault->failed || worker->assertion.failed)
         fail(grid, worker->block_number, kl_error_no_memory());
     else if (fault->size)
         fail(grid, worker->block_number,
@@ -231,6 +258,7 @@ static void work(void *argument) {
                  reason_for(worker, number),
                  kl_error_new(KL_ERROR_DEVICE, "kernel %s failed: %s", grid->name, fault->data)));
     kl_buf_free(fault);
+    kl_buf_free(&worker->assertion);
 }
 
 static void *work_alone(void *argument) {
@@ -277,12 +305,37 @@ static void join_threads(kl_cpu_grid *grid) {
     kl_free(grid->threads);
 }
 
+static void run_grid(void *argument) {
+    kl_cpu_grid *grid = argument;
+    kl_signals_begin();
+    if (grid->launch->cooperative)
+        run_together(grid);
+    else
+        run_in_order(grid);
+    join_threads(grid);
+    kl_signals_end();
+}
+
+/* Ctrl-C is the cause of any fault that comes with it, but may come too late to stop anything. */
+static void run_unless_stopped(kl_cpu_grid *grid) {
+    const kl_cpu_host *host = kl_cpu_host_get();
+    if (!host) {
+        run_grid(grid);
+        return;
+    }
+    bool is_stopped = host->run_stoppably((const void *)grid->entry->base, run_grid, grid);
+    if (is_stopped && (grid->error || !grid->next)) {
+        kl_error_free(grid->error);
+        grid->error = kl_error_wrap(kl_error_interrupted(), "kernel %s did not finish", grid->name);
+    }
+}
+
 kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch,
                           kl_buf *printed) {
     kl_cpu_grid grid = {.entry = entry,
                         .launch = launch,
                         .name = name,
-                        .printed = printed,
+                        .output = {.lock = PTHREAD_MUTEX_INITIALIZER, .printed = printed},
                         .blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
                         .run_length = 1,
                         .first_failed = NO_BLOCK,
@@ -293,13 +346,11 @@ kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_
                             "cannot launch %s: a cooperative launch on the cpu device may have %d "
                             "blocks, and this has %" PRIu64 "\n  fix: use a smaller grid",
                             name, MAX_BLOCKS_AT_ONCE, grid.blocks);
-    kl_signals_begin();
-    if (launch->cooperative)
-        run_together(&grid);
-    else
-        run_in_order(&grid);
-    join_threads(&grid);
-    kl_signals_end();
+    run_unless_stopped(&grid);
+    kl_cpu_output_sort(&grid.output);
+    if (grid.output.failed && !grid.error)
+        grid.error = kl_error_no_memory();
+    pthread_mutex_destroy(&grid.output.lock);
     pthread_cond_destroy(&grid.changed);
     pthread_mutex_destroy(&grid.lock);
     return grid.error;

@@ -19,7 +19,10 @@ typedef struct kl_cpu_entry {
  * gives the kind of a kernel's fault. The launch's `extents` may be NULL.
  *
  * What the kernel prints is appended to `printed`, also after a fault, and the caller passes that
- * to kl_cpu_print_flush when it is due. The launch does so itself if the buffer grows large. */
+ * to kl_cpu_print_flush when it is due. The launch does so itself if the buffer grows large.
+ *
+ * Under a language binding, Ctrl-C ends the launch with KL_REASON_INTERRUPTED. host.h says how a
+ * built library's copy of this code gets that, and the binding's standard output. */
 kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch,
                           kl_buf *printed);
 

@@ -5,6 +5,7 @@
 
 #include "cpu/run/block.h"
 #include "cpu/run/check.h"
+#include "cpu/run/print_order.h"
 
 enum { KL_CPU_MAX_SHARED = 227 * 1024 };
 
@@ -13,7 +14,8 @@ typedef struct kl_cpu_worker {
     kl_cpu_check check;
     struct kl_cpu_grid *grid; /* the launch that it is working on */
     uint64_t block_number;
-    bool has_failed_assertion;
+    kl_cpu_prints prints; /* of its block; empty between launches */
+    kl_buf assertion;     /* describes one that failed; empty between launches */
     char *mapping;
 } kl_cpu_worker;
 

@@ -1,0 +1,16 @@
+/* Makes the text of a kernel's printf, as a GPU and its driver do. */
+#ifndef KL_CPU_RUN_FORMAT_H
+#define KL_CPU_RUN_FORMAT_H
+
+#include "base/buf.h"
+
+#include <stdarg.h>
+
+/* Appends the text to out. Returns the number of arguments that the format takes, or -1 if it is
+ * NULL. A bad pointer faults here, and never inside the C library's own printf. */
+int kl_cpu_format_list(const char *format, va_list args, kl_buf *out);
+
+/* Appends a __PRETTY_FUNCTION__, without the closure that a kernel's body has become. */
+void kl_cpu_format_function(const char *function, kl_buf *out);
+
+#endif

@@ -1,0 +1,177 @@
+"""What kernels print. A test that takes `device` holds the cpu device to a GPU's output."""
+
+import contextlib
+import ctypes
+import functools
+import io
+import os
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from helpers import run_python
+
+import kernlink as kl
+
+# The statements of four threads, and what they print.
+ORDERS = {
+    "P(a); P(b);": "a0 a1 a2 a3 b0 b1 b2 b3",
+    "if (t == 2) P(a); P(b);": "a2 b0 b1 b2 b3",
+    "if (t == 2) P(a); earlier();": "a2 e0 e1 e2 e3",
+    "for (int i = 0; i <= t; i++) P(a); P(b);": "a0 a1 a2 a3 a1 a2 a3 a2 a3 a3 b0 b1 b2 b3",
+    "for (int i = 0; i < 2; i++) { P(a); if (!t) P(b); }": "a0 a1 a2 a3 b0 a0 a1 a2 a3 b0",
+    "for (int i = 3; i; i--) { if (t == i) { P(a); P(b); } __syncthreads(); }": "a3 b3 a2 b2 a1 b1",
+    "if (!t) P(b); __syncwarp(); if (t == 1) { P(a); P(b); }": "b0 a1 b1",
+    "if (!t) P(b); __syncthreads(); if (t == 1) { P(a); P(b); }": "b0 a1 b1",
+    'printf("%d ", atomicAdd(x, 1) / 4); printf("%d ", atomicAdd(x, 1) / 4);': "0 0 0 0 1 1 1 1",
+}
+# The arguments of printf, its text and its result.
+FORMATS = {
+    '"plain"': ("plain", 0),
+}
+
+
+def cases(statements):
+    return "".join(f"case {i}: {{ {each} }} break;\n" for i, each in enumerate(statements))
+
+
+SOURCE = rf"""
+#include <cooperative_groups.h>
+#define t int(threadIdx.x)
+#define P(name) printf(#name "%d ", t)
+__device__ void earlier() {{ P(e); }}
+__global__ void order(int *x, int which) {{ switch (which) {{ {cases(ORDERS)} }} }}
+__global__ void formats(int *x, const char *null, int which) {{
+    switch (which) {{ {cases(f"*x = printf({each});" for each in FORMATS)} }}
+}}
+__global__ void locks(int *x) {{
+    while (atomicCAS(x, 0, 1)) {{}}
+    printf("(");
+    printf(")");
+    atomicExch(x, 0);
+}}
+__global__ void blocks(int width) {{ printf("%*d\n", width, blockIdx.x * blockDim.x + t); }}
+__global__ void phases() {{
+    printf("a%d ", blockIdx.x);
+    cooperative_groups::this_grid().sync();
+    printf("b%d ", blockIdx.x);
+}}
+__global__ void says(const char *text) {{ printf("%s", text); }}
+__global__ void asserts(int n) {{ P(a); assert(t < n); }}
+"""
+
+
+@functools.cache
+def load(device):
+    return kl.compile(SOURCE, device=device, options=["-w"])
+
+
+def printed(launch, *args):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        launch(*args)
+    return output.getvalue()
+
+
+def printed_on_either(capfd):
+    kl.synchronize()
+    ctypes.CDLL(None).fflush(None)
+    return capfd.readouterr().out
+
+
+def test_a_warp_prints_in_step_and_reconverges(device, capfd):
+    found = {}
+    for which, statements in enumerate(ORDERS):
+        load(device)["order"][1, 4](kl.zeros(1, "int32", device=device), which)
+        found[statements] = printed_on_either(capfd).strip()
+    assert found == ORDERS
+    load(device)["locks"][1, 40](kl.zeros(1, "int32", device=device))
+    assert printed_on_either(capfd) == "()" * 40
+
+
+def test_formats(device, capfd):
+    found = {}
+    for which, arguments in enumerate(FORMATS):
+        result = kl.zeros(2, "int32", device=device)
+        load(device)["formats"][1, 1](result, None, which)
+        found[arguments] = (printed_on_either(capfd), result.numpy()[0])
+        assert result.numpy()[1] == 0
+    assert found == FORMATS
+
+
+def test_blocks_print_in_rising_order_between_grid_barriers():
+    module = load("cpu")
+    assert printed(module["blocks"][2000, 3], 1).split() == [str(i) for i in range(6000)]
+    assert printed(module["phases"].configure(3, 1, cooperative=True)) == "a0 a1 a2 b0 b1 b2 "
+
+
+def test_much_output_is_written_in_parts_and_none_is_lost():
+    parts = []
+
+    class Stream:
+        def write(self, text):
+            parts.append((len(text), [int(line) for line in text.split()]))
+
+    with contextlib.redirect_stdout(Stream()):
+        load("cpu")["blocks"][4, 500](10_000)
+    assert sorted(number for _, numbers in parts for number in numbers) == list(range(2000))
+    assert sum(size for size, _ in parts) == 2000 * 10_001
+    assert max(size for size, _ in parts) < 10 << 20
+
+
+def test_output_reaches_sys_stdout_from_any_thread(capsys):
+    text = np.frombuffer("é".encode() + b"\xff\n\0", np.int8)
+    print("before")
+    thread = threading.Thread(target=load("cpu")["says"][1, 1], args=[text])
+    thread.start()
+    thread.join()
+    print("after")
+    assert capsys.readouterr().out == "before\né\\xff\nafter\n"
+
+
+def test_output_that_sys_stdout_refuses_goes_to_the_process(capfd):
+    closed = io.StringIO()
+    closed.close()
+    for stream in [closed, None]:
+        with contextlib.redirect_stdout(stream):
+            load("cpu")["blocks"][1, 1](1)
+    assert capfd.readouterr().out == "0\n0\n"
+
+
+def test_a_pipe_gets_print_and_printf_in_order(device):
+    script = f"""
+import kernlink as kl
+k = kl.compile('__global__ void k() {{ printf("kernel "); }}', device="{device}")["k"]
+for _ in range(2):
+    print("python", end=" ")
+    k[1, 1]()
+    kl.synchronize()
+"""
+    done = run_python(script, env={**os.environ, "PYTHONUNBUFFERED": ""})
+    assert done.stdout.split() == ["python", "kernel"] * 2
+
+
+def test_faults_keep_the_output_and_an_assertion_reads_as_on_a_gpu(capsys):
+    with pytest.raises(kl.DeviceError) as caught:
+        load("cpu")["asserts"][1, 3](1)
+    assert capsys.readouterr().out == "a0 a1 a2 "
+    assert str(caught.value).endswith(
+        ": void asserts(int): block: [0,0,0], thread: [1,0,0] Assertion `t < n` failed."
+    )
+    with pytest.raises(kl.DeviceError, match="invalid memory access"):
+        load("cpu")["says"][1, 1](kl.pointer(64))
+    assert printed(load("cpu")["blocks"][1, 1], 2) == " 0\n"
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_bad_format_is_warned_of(compiler, monkeypatch):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    monkeypatch.setenv("CXX", compiler)
+    source = """__global__ void k(int *x, const char *format) {
+        printf("%d", x);
+        printf(format); printf(""); printf("%d %f %zu", *x, 1.0f, sizeof x);
+    }"""
+    with pytest.warns(kl.CompileWarning, match=r"<source>:2: warning: format") as caught:
+        kl.compile(source, device="cpu")
+    assert str(caught[0].message).count("warning:") == 1
