@@ -24,6 +24,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static launch *running;
 static atomic_bool is_stop_requested;
 static uintptr_t page_size;
+/* Spares each launch two system calls. */
+static _Thread_local enum { UNKNOWN_THREAD, MAIN_THREAD, OTHER_THREAD } this_thread;
 
 static void allow_execution(const Elf64_Ehdr *module, bool is_allowed) {
     const Elf64_Phdr *segments = (const void *)((const char *)module + module->e_phoff);
@@ -72,6 +74,7 @@ static bool is_being_stopped(const Elf64_Ehdr *module) {
 static void after_fork_in_child(void) {
     for (; running; running = running->next)
         allow_execution(running->module, true);
+    this_thread = MAIN_THREAD;
     release_lock();
 }
 
@@ -108,7 +111,9 @@ static void leave(launch *self) {
 int kl_cpu_run_stoppably(const void *module, void (*run)(void *), void *argument) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
-    bool watches = kl_is_main_thread();
+    if (this_thread == UNKNOWN_THREAD)
+        this_thread = kl_is_main_thread() ? MAIN_THREAD : OTHER_THREAD;
+    bool watches = this_thread == MAIN_THREAD;
     if (watches)
         kl_interrupt_watch_here();
     launch self = {.module = module};
