@@ -1,6 +1,7 @@
 /* Runs the compiler for a module. */
 #include "cpu/compile/compile.h"
 #include "base/text.h"
+#include "cpu/compile/options.h"
 #include "module/module.h"
 
 kl_error *kl_compile(const kl_request *request, kl_program *out) {
@@ -57,8 +58,14 @@ kl_error *kl_code_unit_build(kl_module *module, const kl_code_unit *unit, const 
     kl_request request = module->request;
     request.names = unit->names;
     request.arch = arch;
-    for (const kl_code_unit *older = unit->next; older; older = older->next)
-        request.imports |= module->placement.is_cpu && older->first.program.variable_count;
+    for (const kl_code_unit *older = unit->next; older; older = older->next) {
+        const kl_program *program = &older->first.program;
+        if (!module->placement.is_cpu || !program->variable_count)
+            continue;
+        /* Variables are shared by symbol, and two compilers may spell a symbol differently. */
+        request.imports = true;
+        request.cpu_compiler = kl_cpu_compiler_of(program->code, program->code_size);
+    }
     kl_error *err = kl_module_run_compiler(module, &request, &out->program);
     if (err)
         return err;

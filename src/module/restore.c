@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "compile/stored.h"
+#include "cpu/compile/options.h"
 #include "cpu/include/cpu_abi.h"
 #include "module/dispatch.h"
 #include "module/saved.h"
@@ -300,7 +301,9 @@ static kl_error *compile_all_again(job *j) {
 
 static kl_error *read_module(job *j) {
     kl_module *module = j->module;
-    bool suits_our_cpu = kl_equal(kl_read_blob(&j->in, NULL), KL_SAVED_MACHINE);
+    const char *machine = kl_read_blob(&j->in, NULL);
+    bool suits_our_cpu = kl_equal(machine, KL_SAVED_MACHINE) ||
+                         (kl_equal(machine, KL_SAVED_MACHINE_WITH_FMA) && kl_cpu_has_fma());
     suits_our_cpu &= number(j) == KL_CPU_ABI;
     j->has_our_deps = number(j) == KL_PROGRAM_FORMAT;
     read_request(j);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "compile/deps.h"
 #include "compile/stored.h"
+#include "cpu/compile/options.h"
 #include "cpu/include/cpu_abi.h"
 #include "image/unpack.h"
 #include "module/dispatch.h"
@@ -188,7 +189,7 @@ static kl_error *add_values(kl_buf *out, kl_module *module) {
 static kl_error *add_module(kl_buf *out, kl_module *module) {
     kl_buf_add(out, KL_SAVED_MAGIC, sizeof KL_SAVED_MAGIC);
     kl_buf_add_u64(out, KL_MODULE_FORMAT);
-    kl_buf_add_string(out, KL_SAVED_MACHINE);
+    kl_buf_add_string(out, kl_cpu_has_fma() ? KL_SAVED_MACHINE_WITH_FMA : KL_SAVED_MACHINE);
     kl_buf_add_u64(out, KL_CPU_ABI);
     kl_buf_add_u64(out, KL_PROGRAM_FORMAT);
     add_request(out, module);

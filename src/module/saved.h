@@ -28,6 +28,8 @@
 #else
 #define KL_SAVED_MACHINE "x86_64"
 #endif
+/* The machine is saved as this if its code may use fused multiply-add, which an x86-64 may lack. */
+#define KL_SAVED_MACHINE_WITH_FMA KL_SAVED_MACHINE "+fma"
 
 enum { KL_MODULE_FORMAT = 2 };
 

@@ -12,6 +12,7 @@
 #include "compile/options.h"
 #include "compile/stored.h"
 #include "cpu/compile/rewrite.h"
+#include "cpu/compile/saturate.h"
 #include "cpu/include/cpu_abi.h"
 #include "cxx/definitions.h"
 #include "cxx/indexing.h"
@@ -364,6 +365,22 @@ static void fuzz_declarations(const char *data, size_t size) {
     scan_templates(data, size);
 }
 
+/* Reads the text as LLVM's and as GCC's dump, and then as a source with a place at each column. */
+static void saturate(const char *text) {
+    kl_buf dump = {0}, out = {0};
+    kl_saturate_ir(text, &out);
+    kl_saturate_has_constant(text);
+    kl_buf_puts(&dump, text);
+    for (int column = 1; column < 60; column++)
+        kl_buf_printf(&dump, "\n[k.cu:1:%d] __builtin___ubsan_handle_%s", column,
+                      column % 3 ? "float" : "shift");
+    char *source = kl_format("# 1 \"k.cu\"\n%s", text);
+    kl_saturate_source(source ? source : "", "/own", kl_buf_text(&dump), "", &out);
+    kl_free(source);
+    kl_buf_free(&dump);
+    kl_buf_free(&out);
+}
+
 static void fuzz_source(const char *data, size_t size) {
     kl_buf text = {0}, out = {0};
     if (!kl_text_add_decoded(&text, data, size) || !text.data) {
@@ -384,6 +401,7 @@ static void fuzz_source(const char *data, size_t size) {
     kl_host_prune(&tokens);
     kl_tokens_write(&tokens, &out);
     kl_tokens_free(&tokens);
+    saturate(text.data);
     kl_buf_free(&out);
     kl_buf_free(&text);
 }

@@ -2,98 +2,31 @@
  *
  *   include/          the runtime, the stand-ins, and the request's macros
  *   source/main.cu    the source, alone so that it finds no header beside itself
- *   unit.ii, unit.o, unit.so
+ *   unit.ii, unit.o, unit.so, and the steps between them
  *
  * The link keeps only what kernels and device variables can reach. So host code may refer to
  * anything, and code that the device cannot run matters only if a kernel uses it. */
 #include "cpu/compile/compile.h"
 
 #include "base/file.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "base/trace.h"
 #include "compile/advice.h"
 #include "compile/cached.h"
 #include "compile/implied.h"
 #include "compile/link.h"
 #include "compile/live_text.h"
 #include "compile/probe.h"
-#include "cpu/compile/headers.h"
-#include "cpu/compile/log.h"
-#include "cpu/compile/options.h"
+#include "cpu/compile/job.h"
 #include "cpu/compile/program.h"
-#include "cpu/compile/rewrite.h"
 #include "image/import.h"
 #include "image/objfile.h"
-
-typedef struct job {
-    kl_request request;          /* for this source alone */
-    const kl_strings *all_names; /* of the whole request, which number the source's own */
-    const kl_strings *compiler;
-    kl_host_options options;
-    kl_arena arena;
-    char *dir;
-    const char *include_dir;
-    bool instrumented; /* compiled with the runtime's hooks */
-    bool like_nvcc;    /* compiled with the C library's headers */
-    bool folds_null;   /* the compiler may take it that an address is not null */
-    bool had_initializers;
-    kl_process_result preprocessed;
-    kl_tokens tokens;
-    kl_rewrite_options rewrite;
-    kl_buf log;
-} job;
-
-static const char *path_of(job *j, const char *name) {
-    return kl_arena_printf(&j->arena, "%s/%s", j->dir, name);
-}
-
-static void add_words(kl_strings *command, const char *words) {
-    kl_strings_split(command, words, ' ');
-}
 
 static void add_each(kl_strings *command, const char *flag, const kl_strings *values) {
     for (size_t i = 0; i < values->count; i++) {
         kl_strings_add(command, flag);
         kl_strings_add(command, values->items[i]);
     }
-}
-
-static kl_strings begin_command(const job *j) {
-    kl_strings command = {0};
-    kl_strings_add_all(&command, kl_strings_argv(j->compiler));
-    kl_strings_add_all(&command, kl_strings_argv(&j->options.warnings));
-    return command;
-}
-
-/* Frees command. */
-static kl_error *run(job *j, kl_strings *command, kl_process_result *result) {
-    static const char *const env[] = {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", NULL};
-    *result = (kl_process_result){0};
-    kl_error *err = command->failed || j->arena.failed
-                        ? kl_error_no_memory()
-                        : kl_process_run(kl_strings_argv(command), env, result);
-    kl_strings_free(command);
-    if (!err && result->status && !result->err.size)
-        kl_buf_printf(&result->err, "error: %s ended with status %d\n", j->compiler->items[0],
-                      result->status);
-    return err;
-}
-
-/* Runs a step that prints only diagnostics, and adds them to the log. */
-static kl_error *run_step(job *j, kl_strings *command, bool *ok) {
-    kl_process_result result;
-    kl_error *err = run(j, command, &result);
-    kl_host_log_add(&j->request, j->dir, kl_buf_text(&result.err), &j->log);
-    *ok = !err && result.status == 0;
-    kl_process_result_free(&result);
-    return err;
-}
-
-static kl_error *write_text(const char *dir, const char *name, kl_buf *text) {
-    kl_error *err =
-        text->failed ? kl_error_no_memory() : kl_host_write(dir, name, kl_buf_text(text));
-    kl_buf_free(text);
-    return err;
 }
 
 /* Preprocessing */
@@ -211,82 +144,6 @@ static void report_headers(job *j, kl_deps *deps) {
 
 /* Compiling and linking */
 
-/* C++ lets an optimiser assume that some things never happen, though on a GPU they do no harm:
- * punned types, overflow, a loop without end, a null pointer that is only passed on, an index that
- * runs on into the next row, a variable that only some lanes set. */
-static void limit_optimizer(const job *j, kl_strings *command) {
-    add_words(command, "-fno-strict-aliasing -fwrapv -fno-strict-overflow");
-    if (!j->folds_null)
-        add_words(command, "-fno-delete-null-pointer-checks");
-    add_words(command, j->rewrite.clang ? "-ftrivial-auto-var-init=pattern"
-                                        : "-fno-aggressive-loop-optimizations -fno-lifetime-dse");
-    if (j->rewrite.gcc >= 10 || j->rewrite.clang >= 13)
-        add_words(command, "-fno-finite-loops");
-    /* No option of both compilers makes these two harmless, so the runtime reports them. */
-    add_words(command, "-fsanitize=return,unreachable");
-}
-
-static kl_error *compile_rewritten(job *j, bool *ok) {
-    kl_buf text = {0};
-    kl_tokens_write(&j->tokens, &text);
-    text.failed |= j->tokens.arena.failed;
-    kl_error *err = write_text(j->dir, "unit.ii", &text);
-    if (err)
-        return err;
-    kl_strings command = begin_command(j);
-    kl_strings_add(&command, j->options.standard);
-    add_words(&command,
-              "-c -pipe -O2 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections "
-              "-fno-lto -fno-stack-protector -fstack-clash-protection");
-    limit_optimizer(j, &command);
-    if (j->rewrite.gcc) /* it would reach one variable by its distance from another */
-        kl_strings_add(&command, "-fno-section-anchors");
-    if (j->request.imports)
-        add_words(&command, kl_import_compile_flags);
-    /* Each struct is described in full, and each function stays in one piece of its own. */
-    if (j->options.has_debug_info)
-        add_words(&command, j->rewrite.clang
-                                ? "-gdwarf-4 -fstandalone-debug"
-                                : "-gdwarf-4 -femit-class-debug-always -fno-var-tracking "
-                                  "-fno-ipa-icf -fno-reorder-blocks-and-partition");
-    /* CUDA code expects neither errno nor locks. */
-    add_words(&command, "-fno-math-errno -ffp-contract=off -fno-threadsafe-statics");
-    add_words(&command, "-fno-builtin-printf -fno-builtin-fmin -fno-builtin-fminf "
-                        "-fno-builtin-fmax -fno-builtin-fmaxf"); /* the runtime defines these */
-    add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
-    add_words(
-        &command,
-        j->rewrite.clang
-            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value"
-            : "-fno-diagnostics-show-caret -fmax-errors=20 -Wno-builtin-declaration-mismatch");
-    if (j->instrumented) {
-        add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
-        if (j->rewrite.clang)
-            add_words(&command,
-                      "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
-                      "-mllvm -tsan-instrument-func-entry-exit=0");
-        else if (j->rewrite.gcc >= 11)
-            add_words(&command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
-                                "--param=tsan-instrument-func-entry-exit=0");
-    }
-    kl_strings_add(&command, path_of(j, "unit.ii"));
-    kl_strings_add(&command, "-o");
-    kl_strings_add(&command, path_of(j, "unit.o"));
-    return run_step(j, &command, ok);
-}
-
-/* While it keeps null checks, GCC cannot compare a template's address with null at compile time. */
-static kl_error *try_compiling(job *j, bool *ok) {
-    size_t log_start = j->log.size;
-    kl_error *err = compile_rewritten(j, ok);
-    if (err || *ok || j->folds_null || !j->rewrite.gcc ||
-        !strstr(kl_buf_text(&j->log) + log_start, "is not a constant expression"))
-        return err;
-    j->folds_null = true;
-    kl_buf_truncate(&j->log, log_start);
-    return compile_rewritten(j, ok);
-}
-
 static kl_error *compile(job *j) {
     size_t log_start = j->log.size;
     bool ok = false;
@@ -296,10 +153,10 @@ static kl_error *compile(job *j) {
     j->rewrite.check = j->request.check;
     j->rewrite.is_linked = j->request.relocatable;
     kl_host_rewrite(&j->tokens, &j->rewrite);
-    kl_error *err = try_compiling(j, &ok);
+    kl_error *err = kl_host_compile_tokens(j, &ok);
     if (!err && !ok && !j->request.has_host_pass && kl_host_prune(&j->tokens)) {
         kl_buf_truncate(&j->log, log_start);
-        err = try_compiling(j, &ok);
+        err = kl_host_compile_tokens(j, &ok);
     }
     return err || ok ? err : kl_host_explain(&j->request, &j->tokens, kl_buf_text(&j->log));
 }
@@ -461,8 +318,8 @@ static kl_error *build_module(build *b, kl_program *out) {
     return NULL;
 }
 
-static kl_error *backend(void *compiler, const kl_request *request, kl_deps *deps,
-                         kl_program *out) {
+static kl_error *build_with(const kl_strings *compiler, const kl_request *request, kl_deps *deps,
+                            kl_program *out) {
     build b = {request, compiler, deps, .count = request->source ? 1 : request->piece_count};
     kl_arena arena = {0};
     b.jobs = kl_arena_alloc(&arena, b.count, sizeof *b.jobs);
@@ -476,22 +333,36 @@ static kl_error *backend(void *compiler, const kl_request *request, kl_deps *dep
     return err;
 }
 
+/* Clang is stricter than GCC, and may be installed without C++ headers. If both fail, GCC's error
+ * is therefore the one about the source. The cache keeps only the outcome. */
+static kl_error *backend(void *context, const kl_request *request, kl_deps *deps, kl_program *out) {
+    const kl_cpu_compilers *compilers = context;
+    kl_error *err = build_with(&compilers->first, request, deps, out);
+    kl_error_kind code = kl_error_code(err);
+    if (!compilers->second.count ||
+        !(out->refusal || code == KL_ERROR_COMPILE || code == KL_ERROR_NOT_FOUND))
+        return err;
+    kl_trace("cpu: %s refused %s, so %s is tried", compilers->first.items[0], request->path,
+             compilers->second.items[0]);
+    kl_error_free(err);
+    kl_program_free(out);
+    return build_with(&compilers->second, request, deps, out);
+}
+
 kl_error *kl_cpu_add_identity(kl_buf *identity) {
-    kl_strings compiler = {0};
-    kl_buf_printf(identity, "%s\n", kl_host_headers_digest);
-    kl_error *err = kl_host_find_compiler("the cpu device", &compiler, identity);
-    kl_strings_free(&compiler);
+    kl_cpu_compilers compilers = {0};
+    kl_error *err = kl_cpu_compilers_find(NULL, &compilers, identity);
+    kl_cpu_compilers_free(&compilers);
     return err;
 }
 
 kl_error *kl_cpu_compile(const kl_request *request, kl_program *out) {
-    kl_strings compiler = {0};
+    kl_cpu_compilers compilers = {0};
     kl_buf identity = {0};
-    kl_buf_printf(&identity, "%s\n", kl_host_headers_digest);
-    kl_error *err = kl_host_find_compiler("the cpu device", &compiler, &identity);
+    kl_error *err = kl_cpu_compilers_find(request->cpu_compiler, &compilers, &identity);
     if (!err)
-        err = kl_compile_cached(request, identity.data, backend, &compiler, out);
-    kl_strings_free(&compiler);
+        err = kl_compile_cached(request, identity.data, backend, &compilers, out);
+    kl_cpu_compilers_free(&compilers);
     kl_buf_free(&identity);
     return err;
 }

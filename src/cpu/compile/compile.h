@@ -7,6 +7,8 @@
  *   rewrite.c        turns CUDA's keywords into C++
  *   host_pass.c      makes the stubs and launches of host code, for the library builder
  *   prune.c          removes host code that does not compile
+ *   object.c         gives the compiler its flags, and runs it
+ *   saturate.h       makes conversions and shifts give a GPU's results
  *   log.c            tidies diagnostics, and names the features that the device lacks
  *   program.c        lists what the linked module holds */
 #ifndef KL_CPU_COMPILE_COMPILE_H

@@ -4,8 +4,13 @@
 #include "base/text.h"
 #include "compile/cached.h"
 #include "compile/options.h"
+#include "cpu/compile/headers.h"
+#include "image/elf.h"
 
 #include <sys/utsname.h>
+
+static const char *const gcc[] = {"g++", NULL}, *const any[] = {"c++", NULL};
+static const char *const clang[] = {"clang++", NULL};
 
 static bool is_program(const char *word) {
     char *found = kl_program_find(word);
@@ -13,10 +18,21 @@ static bool is_program(const char *word) {
     return found != NULL;
 }
 
-kl_error *kl_host_find_compiler(const char *user, kl_strings *command, kl_buf *identity) {
-    static const char *const usual[] = {"g++", "c++", "clang++"};
+static void add_identity(const kl_strings *command, kl_buf *identity) {
     static const char *const variables[] = {
         "CPATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LIBRARY_PATH", NULL};
+    for (size_t i = 0; i < command->count; i++) {
+        kl_buf_printf(identity, "%s\n", command->items[i]);
+        kl_identity_add_program(identity, command->items[i]);
+    }
+    kl_identity_add_variables(identity, variables);
+    struct utsname system = {0};
+    uname(&system);
+    kl_buf_printf(identity, "%s\n", system.machine);
+}
+
+kl_error *kl_host_find_compiler(const char *user, kl_strings *command, kl_buf *identity) {
+    static const char *const usual[] = {"g++", "c++", "clang++"};
     const char *chosen = kl_env("CXX");
     if (chosen && is_program(chosen)) { /* a path may have spaces */
         kl_strings_add(command, chosen);
@@ -39,15 +55,54 @@ kl_error *kl_host_find_compiler(const char *user, kl_strings *command, kl_buf *i
                             "%s needs a C++ compiler, and CXX names %s, which is not a "
                             "program\n  fix: set CXX to g++ or clang++, or unset it",
                             user, command->items[0]);
-    for (size_t i = 0; i < command->count; i++) {
-        kl_buf_printf(identity, "%s\n", command->items[i]);
-        kl_identity_add_program(identity, command->items[i]);
-    }
-    kl_identity_add_variables(identity, variables);
-    struct utsname system = {0};
-    uname(&system);
-    kl_buf_printf(identity, "%s\n", system.machine);
+    add_identity(command, identity);
     return identity->failed ? kl_error_no_memory() : NULL;
+}
+
+kl_error *kl_cpu_compilers_find(const char *const *forced, kl_cpu_compilers *out,
+                                kl_buf *identity) {
+    kl_buf_printf(identity, "%s\nfma=%d\n", kl_host_headers_digest, kl_cpu_has_fma());
+    kl_error *err = NULL;
+    if (!forced)
+        err = kl_host_find_compiler("the cpu device", &out->first, identity);
+    if (err)
+        return err;
+    /* Clang evaluates a call's arguments from left to right, as nvcc does. */
+    if (!forced && !kl_env("CXX") && !kl_equal(out->first.items[0], *clang) && is_program(*clang)) {
+        out->second = out->first;
+        out->first = (kl_strings){0};
+        forced = clang;
+    }
+    if (forced) {
+        kl_strings_add_all(&out->first, forced);
+        add_identity(&out->first, identity);
+    }
+    return out->first.failed || identity->failed ? kl_error_no_memory() : NULL;
+}
+
+void kl_cpu_compilers_free(kl_cpu_compilers *compilers) {
+    kl_strings_free(&compilers->first);
+    kl_strings_free(&compilers->second);
+}
+
+/* Each compiler names itself in .comment. GCC is always there, since it made the start-up files. */
+const char *const *kl_cpu_compiler_of(const char *code, size_t size) {
+    kl_elf elf;
+    kl_elf_section comment;
+    kl_error *err = kl_elf_open(code, size, &elf);
+    bool is_clang = !err && kl_elf_section_named(&elf, ".comment", &comment) &&
+                    memmem(comment.data.data, comment.data.size, *clang, strlen("clang"));
+    kl_error_free(err);
+    const char *const *command = is_clang ? clang : is_program(*gcc) ? gcc : any;
+    return !kl_env("CXX") && is_program(*command) ? command : NULL;
+}
+
+bool kl_cpu_has_fma(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("fma");
+#else
+    return true;
+#endif
 }
 
 /* The runtime is C++17, which takes nearly all older code. */
@@ -95,6 +150,8 @@ static kl_error *take_option(const kl_option *option, kl_host_options *out) {
         kl_strings_add(&out->include_dirs, option->value);
     else if (kind == KL_OPT_NO_WARNINGS)
         kl_strings_add(&out->warnings, "-w");
+    else if (kind == KL_OPT_FMAD)
+        out->forbids_fusing = kl_equal(option->value, "false");
     out->has_debug_info |= kind == KL_OPT_DEVICE_DEBUG;
     return NULL;
 }

@@ -8,6 +8,25 @@
  * what distinguishes that compiler. Starts no process. The error says that `user` needs one. */
 kl_error *kl_host_find_compiler(const char *user, kl_strings *command, kl_buf *identity);
 
+/* The commands that the cpu device tries in turn. second may be empty. Starts zeroed. */
+typedef struct kl_cpu_compilers {
+    kl_strings first, second;
+} kl_cpu_compilers;
+
+/* Finds the words of forced unless it is NULL, or those of CXX, or else clang++ and then g++.
+ * Appends to identity all that the code depends on besides a request. Starts no process. Free *out
+ * whatever the outcome. */
+kl_error *kl_cpu_compilers_find(const char *const *forced, kl_cpu_compilers *out, kl_buf *identity);
+void kl_cpu_compilers_free(kl_cpu_compilers *compilers);
+
+/* Returns the static words of the compiler that made this shared object, to be forced on code that
+ * will share its variables. Returns NULL if CXX chooses, or that compiler is not installed. */
+const char *const *kl_cpu_compiler_of(const char *code, size_t size);
+
+/* Whether this processor can fuse a product with a sum. Code that is compiled here then needs that.
+ */
+bool kl_cpu_has_fma(void);
+
 /* Starts zeroed. */
 typedef struct kl_host_options {
     const char *standard;    /* "-std=c++17" */
@@ -16,6 +35,7 @@ typedef struct kl_host_options {
     kl_strings includes;     /* files that come before the source */
     kl_strings warnings;     /* flags */
     bool has_debug_info;
+    bool forbids_fusing; /* --fmad=false */
 } kl_host_options;
 
 /* options are spelled as nvcc and NVRTC spell them. Free *out whatever the outcome. */

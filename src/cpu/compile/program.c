@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_STATIC_SHARED = 48 * 1024 };
+enum { MAX_STATIC_SHARED = 48 * 1024, MAX_PARAMETER_BYTES = 32764 };
 
 static kl_error *refuse_symbol(const kl_request *request, const char *symbol, const char *kind,
                                const char *problem) {
@@ -62,6 +62,23 @@ static kl_error *find_host_call(const kl_request *request, const kl_cpu_image *i
     return NULL;
 }
 
+static kl_error *check_parameters(const kl_request *request, const kl_kernel_info *kernel) {
+    size_t total = 0;
+    for (size_t i = 0; i < kernel->signature.count; i++) {
+        const kl_param *param = &kernel->signature.params[i];
+        size_t align = param->is_pointer ? param->size : param->element_align;
+        total += (align ? (align - total % align) % align : 0) + param->size;
+    }
+    if (total <= MAX_PARAMETER_BYTES)
+        return NULL;
+    char problem[160];
+    snprintf(problem, sizeof problem,
+             "has %zu bytes of parameters, and a GPU allows %d\n"
+             "  fix: put large data in device memory, and pass a pointer to it",
+             total, MAX_PARAMETER_BYTES);
+    return refuse_symbol(request, kernel->symbol, "the kernel", problem);
+}
+
 static kl_error *add_kernel(const kl_request *request, const kl_cpu_image *image,
                             const kl_cpu_symbol *symbol, kl_program *out) {
     if (symbol->static_shared > MAX_STATIC_SHARED)
@@ -75,7 +92,7 @@ static kl_error *add_kernel(const kl_request *request, const kl_cpu_image *image
     const kl_cpu_symbol *facts =
         kl_cpu_image_follow(image, symbol->descriptor + offsetof(kl_cpu_kernel, facts));
     if (types && facts && kl_probe_read(&out->arena, types->name, facts->name, &kernel->signature))
-        return NULL;
+        return check_parameters(request, kernel);
     return refuse_symbol(request, symbol->name, "the parameters of",
                          "cannot be read from what the linker made");
 }

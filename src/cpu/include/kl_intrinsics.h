@@ -2,6 +2,8 @@
 #pragma once
 #pragma GCC system_header
 
+#include "kl_conversions.h"
+
 /* Bits */
 
 #define __KL_REINTERPRET(name, To, From)                                                           \
@@ -205,10 +207,19 @@ __KL_PACKED_SUM(__vsads2, __vabsdiffs2, 16);
 
 /* Rounding */
 
+#if defined(__x86_64__)
+#define __KL_FLOAT_OPERAND "+x"
+#elif defined(__aarch64__)
+#define __KL_FLOAT_OPERAND "+w"
+#else
+#define __KL_FLOAT_OPERAND "+m"
+#endif
+
 namespace __kl {
 
 /* Sets the processor's rounding for as long as it lives. The compiler knows nothing of that, so
- * operands and results pass through it to keep the arithmetic in between. */
+ * operands and results pass through it to keep the arithmetic in between. That also keeps a product
+ * from being fused with a sum, which CUDA promises of these functions. */
 struct rounding {
     kl_cpu_rounding mode;
 
@@ -223,25 +234,23 @@ struct rounding {
     template <class Value> Value operator()(Value x) const {
         if (mode != KL_CPU_TO_NEAREST)
             asm volatile("" : "+m"(x)::"memory");
+        else if constexpr (is_real<Value>)
+            asm("" : __KL_FLOAT_OPERAND(x));
         return x;
     }
 };
 
-/* Saturates, as a GPU does. A NaN gives zero only from 32 bits or fewer to 32 bits or fewer. */
-template <class Integer, class Real> inline Integer to_integer(Real real, kl_cpu_rounding mode) {
-    const bool is_signed = Integer(-1) < 0;
-    const Integer sign_bit = Integer(1ull << (8 * sizeof(Integer) - 1));
-    const double limit = double(1ull << (8 * sizeof(Integer) - 1)) * (is_signed ? 1 : 2);
-    double x = real;
-    if (x != x)
-        return sizeof(Integer) == 8 || sizeof(Real) == 8 ? sign_bit : 0;
+/* Unlike a cast, it clamps to a narrow type too. */
+template <class Integer, class Real> inline Integer to_integer(Real x, kl_cpu_rounding mode) {
     x = mode == KL_CPU_TO_NEAREST ? __builtin_rint(x)
         : mode == KL_CPU_UPWARD   ? __builtin_ceil(x)
         : mode == KL_CPU_DOWNWARD ? __builtin_floor(x)
                                   : x;
-    if (x >= limit)
-        return is_signed ? Integer(~sign_bit) : Integer(-1);
-    return x <= (is_signed ? -limit : 0) ? (is_signed ? sign_bit : 0) : Integer(x);
+    if constexpr (sizeof(Integer) < 4) {
+        constexpr int count = 1 << 8 * sizeof(Integer), lowest = Integer(-1) < 0 ? -count / 2 : 0;
+        return Integer(clamp(saturate<int>(x), lowest, lowest + count - 1));
+    }
+    return saturate<Integer>(x);
 }
 
 } // namespace __kl

@@ -21,9 +21,6 @@
     }                                                                                              \
     extern "C" inline float name##f params(float) noexcept {                                       \
         return float(name args);                                                                   \
-    }                                                                                              \
-    __KL_FOR_FLOAT float name params(Real) {                                                       \
-        return name##f args;                                                                       \
     }
 
 #define __KL_REAL(type) type
@@ -85,12 +82,19 @@ long labs(long) noexcept;
 long long llabs(long long) noexcept;
 }
 
+__KL_FOR_FLOAT float jn(int n, Real x) {
+    return jnf(n, x);
+}
+
+__KL_FOR_FLOAT float yn(int n, Real x) {
+    return ynf(n, x);
+}
+
 namespace __kl {
 
 constexpr double pi = 3.141592653589793, root_two = 1.4142135623730951;
 constexpr double erf_slope = 1.1283791670955126; /* at zero */
 
-template <class Type> constexpr bool is_real = is_same<Type, float> || is_same<Type, double>;
 template <class Type>
 constexpr bool is_wide_integer = is_same<Type, long> || is_same<Type, long long>;
 
@@ -147,7 +151,12 @@ template <class Real> inline double length(int count, const Real *values) {
 
 } // namespace __kl
 
-#define __KL_DEFINE_UNARY(name, expression) __KL_DEFINE(name, __KL_X, (double(x)), expression)
+/* Only the functions of one argument have an overload for float. */
+#define __KL_DEFINE_UNARY(name, expression)                                                        \
+    __KL_DEFINE(name, __KL_X, (double(x)), expression)                                             \
+    __KL_FOR_FLOAT float name(Real x) {                                                            \
+        return name##f(x);                                                                         \
+    }
 
 __KL_DEFINE_UNARY(rsqrt, 1 / sqrt(x));
 __KL_DEFINE_UNARY(rcbrt, 1 / cbrt(x));
@@ -184,10 +193,6 @@ __KL_ARRAY_FUNCTIONS(float, f);
 
 inline void sincospi(float x, float *sine, float *cosine) {
     sincospif(x, sine, cosine);
-}
-
-__KL_FOR_FLOAT float pow(Real x, int n) {
-    return float(pow(double(x), double(n)));
 }
 
 inline float fdividef(float x, float y) {
@@ -251,6 +256,9 @@ __KL_REAL_MIN_MAX(double, double, double);
 __KL_REAL_MIN_MAX(double, float, double);
 __KL_REAL_MIN_MAX(double, double, float);
 
+/* Host code keeps the C library's own functions. */
+#ifndef __KL_HOST
+
 /* The C library's may give either zero, and cost a call. */
 #define __KL_EXTREMUM(name, type, function)                                                        \
     extern "C" inline type name(type x, type y) noexcept {                                         \
@@ -262,7 +270,28 @@ __KL_EXTREMUM(fmax, double, max);
 __KL_EXTREMUM(fminf, float, min);
 __KL_EXTREMUM(fmaxf, float, max);
 
-/* The fast approximations are the accurate functions. glibc declares these names too. */
+/* The C library's do not clamp. <cmath> reaches those for float through the builtins. */
+#define __KL_TO_LONG(name, Integer, rounded)                                                       \
+    extern "C" inline Integer name(double x) noexcept {                                            \
+        return __kl::saturate<Integer>(__builtin_##rounded(x));                                    \
+    }                                                                                              \
+    extern "C" inline Integer name##f(float x) noexcept {                                          \
+        return __kl::saturate<Integer>(__builtin_##rounded##f(x));                                 \
+    }
+
+__KL_TO_LONG(lrint, long, rint);
+__KL_TO_LONG(llrint, long long, rint);
+__KL_TO_LONG(lround, long, round);
+__KL_TO_LONG(llround, long long, round);
+#define __builtin_lrintf(x) ::__kl::saturate<long>(__builtin_rintf(x))
+#define __builtin_llrintf(x) ::__kl::saturate<long long>(__builtin_rintf(x))
+#define __builtin_lroundf(x) ::__kl::saturate<long>(__builtin_roundf(x))
+#define __builtin_llroundf(x) ::__kl::saturate<long long>(__builtin_roundf(x))
+
+#endif
+
+/* The fast approximations are the accurate functions, but for special cases. glibc declares these
+ * names too. */
 #define __KL_FAST(name, params, args)                                                              \
     extern "C" inline auto __##name params(float) noexcept->decltype(name args) {                  \
         return name args;                                                                          \
@@ -277,6 +306,16 @@ __KL_FAST(exp10f, __KL_X, (x));
 __KL_FAST(logf, __KL_X, (x));
 __KL_FAST(log2f, __KL_X, (x));
 __KL_FAST(log10f, __KL_X, (x));
-__KL_FAST(powf, __KL_XY, (x, y));
-__KL_FAST(fdividef, __KL_XY, (x, y));
 __KL_FAST(sincosf, __KL_X_OUT_OUT, (x, y, z));
+
+/* A GPU computes exp2(y * log2(x)), which is NaN for a negative x and for zero times infinity. */
+extern "C" inline float __powf(float x, float y) noexcept {
+    bool has_no_log = !(x >= 0) || (y == 0 && (x == 0 || __builtin_isinf(x)));
+    return has_no_log || (x == 1 && !__builtin_isfinite(y)) ? __builtin_nanf("")
+                                                            : powf(fabsf(x), y);
+}
+
+/* A GPU multiplies by the reciprocal, which is zero where it would be subnormal. */
+extern "C" inline float __fdividef(float x, float y) noexcept {
+    return fabsf(y) > 0x1p126f ? x * copysignf(0, y) : x / y;
+}

@@ -1,0 +1,216 @@
+/* Runs the host compiler on a rewritten source, with the flags and the further steps that make its
+ * code behave as a GPU's. */
+#include "base/file.h"
+#include "base/text.h"
+#include "cpu/compile/job.h"
+#include "cpu/compile/saturate.h"
+#include "image/import.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+/* C++ lets an optimiser assume that some things never happen, though on a GPU they do no harm:
+ * punned types, overflow, a loop without end, a null pointer that is only passed on, an index that
+ * runs on into the next row, a variable that only some lanes set. */
+static void limit_optimizer(const job *j, kl_strings *command) {
+    add_words(command, "-fno-strict-aliasing -fwrapv -fno-strict-overflow");
+    if (!j->folds_null)
+        add_words(command, "-fno-delete-null-pointer-checks");
+    add_words(command, j->rewrite.clang ? "-ftrivial-auto-var-init=pattern"
+                                        : "-fno-aggressive-loop-optimizations -fno-lifetime-dse");
+    if (j->rewrite.gcc >= 10 || j->rewrite.clang >= 13)
+        add_words(command, "-fno-finite-loops");
+    /* No option of both compilers makes these two harmless, so the runtime reports them. */
+    add_words(command, "-fsanitize=return,unreachable");
+}
+
+/* nvcc fuses a product with a sum unless told not to. */
+static void add_fusing(const job *j, kl_strings *command) {
+    bool fuses = !j->options.forbids_fusing && kl_cpu_has_fma();
+    add_words(command, fuses ? "-ffp-contract=fast" : "-ffp-contract=off");
+#ifdef __x86_64__
+    if (fuses)
+        add_words(command, "-mfma");
+#endif
+}
+
+/* Has the compiler treat these functions, and their versions for float, as any other. */
+static void add_no_builtins(kl_strings *command, const char *names) {
+    for (size_t length; (length = strcspn(names, " ")); names += length + (names[length] == ' ')) {
+        kl_strings_addf(command, "-fno-builtin-%.*s", (int)length, names);
+        kl_strings_addf(command, "-fno-builtin-%.*sf", (int)length, names);
+    }
+}
+
+static kl_strings begin_compile(job *j, const char *input, const char *output) {
+    kl_strings command = begin_command(j);
+    kl_strings_add(&command, j->options.standard);
+    add_words(&command,
+              "-c -pipe -O2 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections "
+              "-fno-lto -fno-stack-protector -fstack-clash-protection");
+    limit_optimizer(j, &command);
+    if (j->rewrite.gcc) /* it would reach one variable by its distance from another */
+        kl_strings_add(&command, "-fno-section-anchors");
+    if (j->request.imports)
+        add_words(&command, kl_import_compile_flags);
+    /* Each struct is described in full, and each function stays in one piece of its own. */
+    if (j->options.has_debug_info)
+        add_words(&command, j->rewrite.clang
+                                ? "-gdwarf-4 -fstandalone-debug"
+                                : "-gdwarf-4 -femit-class-debug-always -fno-var-tracking "
+                                  "-fno-ipa-icf -fno-reorder-blocks-and-partition");
+    /* CUDA code expects neither errno nor locks. */
+    add_words(&command, "-fno-math-errno -fno-threadsafe-statics");
+    add_fusing(j, &command);
+    add_words(&command, "-fno-builtin-printf"); /* the runtime defines it, and the next ones */
+    add_no_builtins(&command, "fmin fmax lrint llrint lround llround");
+    if (j->hides_rounding)
+        add_no_builtins(&command, "floor ceil round rint nearbyint");
+    add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
+    add_words(
+        &command,
+        j->rewrite.clang
+            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value -Wno-parentheses "
+              "-Wno-switch -Wno-empty-body -Wno-literal-conversion -Wno-tautological-compare "
+              "-Wno-implicit-const-int-float-conversion -Wno-pass-failed"
+            : "-fno-diagnostics-show-caret -fmax-errors=20 -Wno-builtin-declaration-mismatch");
+    if (j->instrumented) {
+        add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
+        if (j->rewrite.clang)
+            add_words(&command,
+                      "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
+                      "-mllvm -tsan-instrument-func-entry-exit=0");
+        else if (j->rewrite.gcc >= 11)
+            add_words(&command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
+                                "--param=tsan-instrument-func-entry-exit=0");
+    }
+    kl_strings_add(&command, path_of(j, input));
+    kl_strings_add(&command, "-o");
+    kl_strings_add(&command, path_of(j, output));
+    return command;
+}
+
+static kl_error *compile_with_clang(job *j, bool *ok) {
+    kl_strings command = begin_compile(j, "unit.ii", "plain.ll");
+    /* Clang would otherwise drop the conversion of a constant that is out of range. */
+    add_words(&command,
+              "-S -emit-llvm -Xclang -disable-llvm-passes -fno-strict-float-cast-overflow");
+    kl_error *err = run_step(j, &command, ok);
+    if (!*ok)
+        return err;
+    kl_buf plain = {0}, edited = {0};
+    err = kl_file_read(path_of(j, "plain.ll"), &plain);
+    if (!err) {
+        kl_saturate_ir(kl_buf_text(&plain), &edited);
+        err = write_text(j->dir, "unit.ll", &edited);
+    }
+    kl_buf_free(&plain);
+    if (err)
+        return err;
+    command = begin_compile(j, "unit.ll", "unit.o");
+    return run_step(j, &command, ok);
+}
+
+static const char gcc_checks[] = "-fsanitize=float-cast-overflow,shift-exponent";
+
+/* Replaces unit.o with code that needs fewer checks. An edit that does not compile is left out of
+ * the next try, and unit.o stays as it is if none is left. */
+static kl_error *saturate_with_gcc(job *j, const char *source, const char *dump) {
+    enum { MOST_TRIES = 3 };
+    /* GCC clamps a constant such as FLT_MAX by itself, so a check would stop correct code. */
+    bool has_constant = kl_saturate_has_constant(dump);
+    kl_buf errors = {0};
+    kl_error *err = NULL;
+    bool is_done = false;
+    for (size_t tries = 0, earlier = SIZE_MAX; !err && !is_done && tries < MOST_TRIES; tries++) {
+        kl_buf text = {0};
+        size_t edits = kl_saturate_source(source, j->dir, dump, kl_buf_text(&errors), &text);
+        if (edits == earlier || (!edits && !has_constant)) {
+            kl_buf_free(&text);
+            break;
+        }
+        earlier = edits;
+        if ((err = write_text(j->dir, "edited.ii", &text)))
+            break;
+        kl_strings command = begin_compile(j, "edited.ii", "edited.o");
+        add_words(&command, has_constant ? "-fsanitize=shift-exponent" : gcc_checks);
+        add_words(&command, "-w -fmax-errors=0");
+        kl_process_result result;
+        err = run(j, &command, &result);
+        is_done = !err && !result.status;
+        kl_buf_puts(&errors, kl_buf_text(&result.err));
+        kl_process_result_free(&result);
+    }
+    kl_buf_free(&errors);
+    if (is_done && rename(path_of(j, "edited.o"), path_of(j, "unit.o")))
+        return kl_error_from_errno(errno, "cannot rename an object in %s", j->dir);
+    return err;
+}
+
+/* GCC makes one call of (long)floor(x) and its kind, in which the sanitizer sees no conversion. */
+static bool has_merged_rounding(const char *dump) {
+    for (const char *at = dump; (at = strstr(at, "__builtin_l")); at++) {
+        const char *name = at + strlen("__builtin_l");
+        if (kl_starts_with_any(name + (*name == 'l'), "floor ceil round rint"))
+            return true;
+    }
+    return false;
+}
+
+/* Replaces *dump with what the optimiser made. */
+static kl_error *compile_and_dump(job *j, kl_buf *dump, bool *ok) {
+    kl_strings command = begin_compile(j, "unit.ii", "unit.o");
+    add_words(&command, gcc_checks);
+    kl_strings_addf(&command, "-fdump-tree-optimized-lineno=%s", path_of(j, "unit.dump"));
+    kl_buf_free(dump);
+    kl_error *err =
+        kl_host_write(j->dir, "unit.dump", ""); /* GCC writes none if there is no code */
+    if (!err)
+        err = run_step(j, &command, ok);
+    return err || !*ok ? err : kl_file_read(path_of(j, "unit.dump"), dump);
+}
+
+static kl_error *compile_with_gcc(job *j, const char *source, bool *ok) {
+    size_t log_start = j->log.size;
+    kl_buf dump = {0};
+    kl_error *err = compile_and_dump(j, &dump, ok);
+    if (!err && *ok && has_merged_rounding(kl_buf_text(&dump))) {
+        j->hides_rounding = true;
+        kl_buf_truncate(&j->log, log_start);
+        err = compile_and_dump(j, &dump, ok);
+    }
+    if (!err && !*ok && j->hides_rounding) { /* a constant expression needs one of them */
+        j->hides_rounding = false;
+        kl_buf_truncate(&j->log, log_start);
+        err = compile_and_dump(j, &dump, ok);
+    }
+    if (!err && *ok)
+        err = saturate_with_gcc(j, source, kl_buf_text(&dump));
+    kl_buf_free(&dump);
+    return err;
+}
+
+static kl_error *compile_once(job *j, bool *ok) {
+    kl_buf text = {0};
+    kl_tokens_write(&j->tokens, &text);
+    kl_error *err = text.failed || j->tokens.arena.failed
+                        ? kl_error_no_memory()
+                        : kl_host_write(j->dir, "unit.ii", kl_buf_text(&text));
+    if (!err)
+        err = j->rewrite.clang ? compile_with_clang(j, ok)
+                               : compile_with_gcc(j, kl_buf_text(&text), ok);
+    kl_buf_free(&text);
+    return err;
+}
+
+/* While it keeps null checks, GCC cannot compare a template's address with null at compile time. */
+kl_error *kl_host_compile_tokens(job *j, bool *ok) {
+    size_t log_start = j->log.size;
+    kl_error *err = compile_once(j, ok);
+    if (err || *ok || j->folds_null || !j->rewrite.gcc ||
+        !strstr(kl_buf_text(&j->log) + log_start, "is not a constant expression"))
+        return err;
+    j->folds_null = true;
+    kl_buf_truncate(&j->log, log_start);
+    return compile_once(j, ok);
+}
