@@ -455,7 +455,7 @@ def test_cudas_number_types_are_returned(tmp_path):
     assert library["widen"](0.1) == np.float16(0.1)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_format_still_opens(tmp_path, version):
     """tests/formats has a library as each version lays it out."""
     path, source = tmp_path / "libold.so", ROOT / f"tests/formats/library-{version}.cpp"
@@ -463,6 +463,15 @@ def test_each_format_still_opens(tmp_path, version):
     library = kl.open(path)
     assert library["scale<float>"](np.array([3], "float32"), 2.0) == 6
     assert library["ns::scale<float, 4>"].result.type == "float"
+    assert library.device == ("cpu" if version == 3 else "cuda")
+    if version == 3:
+        x = np.zeros(1, "int32")
+        library["fill"][2, 64](x)
+        assert x[0] == 264
+        with refused("it failed", error=kl.DeviceError):
+            library["fill"][1, 1](None)
+        with refused("65", "64"):
+            library["fill"][1, 65](x)
     for old, new, problem in [
         (b"library %d" % version, b"library 9", "upgrade kernlink"),
         (b"param 8 1 1", b"param 4 1 1", "damaged"),

@@ -11,6 +11,12 @@ void *memcpy(void *, const void *, size_t) noexcept;
 void *memset(void *, int, size_t) noexcept;
 clock_t clock() noexcept;
 
+#ifdef __KL_HOST
+int printf(const char *format, ...);
+__attribute__((noreturn)) void __assert_fail(const char *, const char *, unsigned,
+                                             const char *) noexcept;
+__attribute__((noreturn)) void abort() noexcept;
+#else
 /* A module binds to its own definitions, so these replace the C library's in it alone. */
 inline int printf(const char *format, ...) {
     __builtin_va_list args;
@@ -34,6 +40,7 @@ __attribute__((noreturn)) inline void abort() noexcept {
 __attribute__((noreturn)) inline void __cxa_pure_virtual() {
     __kl::fail("a pure virtual function was called", {});
 }
+#endif
 }
 
 /* Counts nanoseconds, in steps of a microsecond. */

@@ -60,8 +60,8 @@ typedef unsigned short ushort;
 
 #include "kl_threads.h"
 
+#include "cuda_runtime.h"
 #include "kl_atomics.h"
-#include "kl_host_api.h"
 #include "kl_intrinsics.h"
 #include "kl_libc.h"
 #include "kl_math.h"
@@ -76,6 +76,16 @@ typedef unsigned short ushort;
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#endif
+
+/* A module does without these, since they are slow to compile and kernels hardly need them. */
+#ifdef __KL_HAS_HOST_PASS
+#include <ctype.h>
+#include <stdio.h>
+#include <time.h>
+
+#include <new>
+#include <utility>
 #endif
 
 #ifdef __KL_HOST

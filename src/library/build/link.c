@@ -291,6 +291,8 @@ static kl_error *link_host_code(job *j, bool is_strict) {
         kl_strings_addf(&command, "%s/libcudart_static.a", tools->cuda_library_dir);
     kl_strings_add_all(&command,
                        (const char *[]){"-lstdc++", "-lm", "-ldl", "-lrt", "-lpthread", NULL});
+    if (tools->recipe->is_cpu) /* the runtime's errors use its demangler */
+        kl_strings_add(&command, "-l:libsupc++.a");
     return run(j, &command);
 }
 
