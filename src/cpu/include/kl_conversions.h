@@ -4,18 +4,18 @@
 #pragma once
 #pragma GCC system_header
 
-#define __KL_INLINE __attribute__((always_inline)) constexpr
+#define __KL_ALWAYS_INLINE __attribute__((always_inline)) constexpr
 
 namespace __kl {
 
-template <class Type> struct plain { typedef Type type; };
-template <class Type> struct plain<Type &> : plain<Type> {};
-template <class Type> struct plain<const Type> : plain<Type> {};
-template <class Type> struct plain<volatile Type> : plain<Type> {};
-template <class Type> struct plain<const volatile Type> : plain<Type> {};
+template <class Type> struct unqualified { typedef Type type; };
+template <class Type> struct unqualified<Type &> : unqualified<Type> {};
+template <class Type> struct unqualified<const Type> : unqualified<Type> {};
+template <class Type> struct unqualified<volatile Type> : unqualified<Type> {};
+template <class Type> struct unqualified<const volatile Type> : unqualified<Type> {};
 
 template <class Type, class... Choice>
-constexpr bool is_one_of = (is_same<typename plain<Type>::type, Choice> || ...);
+constexpr bool is_one_of = (is_same<typename unqualified<Type>::type, Choice> || ...);
 template <class Type> constexpr bool is_real = is_one_of<Type, float, double>;
 template <class Type>
 constexpr bool is_integer =
@@ -25,7 +25,8 @@ constexpr bool is_integer =
 /* A GPU clamps to 32 or 64 bits, and a narrower type takes the low bits of the 32. A NaN gives zero
  * from float to 32 bits, and otherwise the top bit alone. */
 template <class Integer, class Real>
-__attribute__((no_sanitize("float-cast-overflow"))) __KL_INLINE Integer saturate(Real x) {
+__attribute__((no_sanitize("float-cast-overflow"))) __KL_ALWAYS_INLINE Integer
+cast_to_integer(Real x) {
     constexpr bool is_signed = Integer(-1) < 0;
     constexpr unsigned long long top_bit = sizeof(Integer) == 8 ? 1ull << 63 : 1ull << 31;
     constexpr Real low = is_signed ? -Real(top_bit) : 0, high = Real(top_bit) * (is_signed ? 1 : 2);
@@ -42,9 +43,9 @@ __attribute__((no_sanitize("float-cast-overflow"))) __KL_INLINE Integer saturate
 #if !defined(__clang__) && !defined(__KL_HOST)
 namespace __kl::gcc {
 
-template <class To, class From> __KL_INLINE To gpu_static_cast(From &&x) {
+template <class To, class From> __KL_ALWAYS_INLINE To gpu_static_cast(From &&x) {
     if constexpr (is_real<From> && is_integer<To>)
-        return saturate<typename plain<To>::type, typename plain<From>::type>(x);
+        return cast_to_integer<typename unqualified<To>::type, typename unqualified<From>::type>(x);
     else
         return static_cast<To>(static_cast<From &&>(x));
 }
@@ -53,8 +54,9 @@ template <class To, class From> __KL_INLINE To gpu_static_cast(From &&x) {
 template <class To> struct to {
     To value;
     template <class From>
-    __KL_INLINE explicit to(From &&x) : value(gpu_static_cast<To>(static_cast<From &&>(x))) {}
-    __KL_INLINE To operator*() const {
+    __KL_ALWAYS_INLINE explicit to(From &&x)
+        : value(gpu_static_cast<To>(static_cast<From &&>(x))) {}
+    __KL_ALWAYS_INLINE To operator*() const {
         return value;
     }
 };
@@ -65,7 +67,7 @@ template <class Real> struct real {
     Real value = 0;
     real() = default;
     real(const real &) = delete;
-    template <class To> __KL_INLINE operator To() const {
+    template <class To> __KL_ALWAYS_INLINE operator To() const {
         return gpu_static_cast<To>(value);
     }
 };
@@ -75,7 +77,7 @@ template <class Real> struct real {
 struct convert {
     real<float> narrow;
     real<double> wide;
-    template <class From> __KL_INLINE decltype(auto) operator=(From &&x) {
+    template <class From> __KL_ALWAYS_INLINE decltype(auto) operator=(From &&x) {
         if constexpr (is_one_of<From, float>)
             return narrow.value = x, (narrow);
         else if constexpr (is_one_of<From, double>)
@@ -87,9 +89,9 @@ struct convert {
 
 #define __KL_COMPOUND(op)                                                                          \
     template <class Left, class Real>                                                              \
-    __KL_INLINE decltype(auto) operator op##=(Left &&left, const real<Real> &right) {              \
+    __KL_ALWAYS_INLINE decltype(auto) operator op##=(Left &&left, const real<Real> &right) {       \
         if constexpr (is_integer<Left>)                                                            \
-            return left = gpu_static_cast<typename plain<Left>::type>(left op right.value);        \
+            return left = gpu_static_cast<typename unqualified<Left>::type>(left op right.value);  \
         else                                                                                       \
             return left op## = right.value;                                                        \
     }
@@ -102,10 +104,10 @@ __KL_COMPOUND(/)
 /* A GPU reads a count as 32 bits with no sign. From the width on, every bit is shifted out. */
 template <class Value> struct shifted {
     Value value;
-    __KL_INLINE Value operator<<(unsigned count) const {
+    __KL_ALWAYS_INLINE Value operator<<(unsigned count) const {
         return count < 8 * sizeof value ? value << count : 0;
     }
-    __KL_INLINE Value operator>>(unsigned count) const {
+    __KL_ALWAYS_INLINE Value operator>>(unsigned count) const {
         return count < 8 * sizeof value ? value >> count : value < 0 ? -1 : 0;
     }
 };
@@ -113,18 +115,18 @@ template <class Value> struct shifted {
 /* x << n becomes x + 0 << shift() << n, and x <<= n becomes x <<= shift() = n. */
 struct shift {
     unsigned count = 0;
-    __KL_INLINE shift operator=(unsigned n) const {
+    __KL_ALWAYS_INLINE shift operator=(unsigned n) const {
         return {n};
     }
 };
 
 #define __KL_SHIFT(op)                                                                             \
     template <class Value, typename only_if<is_integer<Value>, int>::type = 0>                     \
-    __KL_INLINE shifted<Value> operator op(Value value, shift) {                                   \
+    __KL_ALWAYS_INLINE shifted<Value> operator op(Value value, shift) {                            \
         return {value};                                                                            \
     }                                                                                              \
     template <class Value, typename only_if<is_integer<Value>, int>::type = 0>                     \
-    __KL_INLINE Value &operator op##=(Value &value, shift by) {                                    \
+    __KL_ALWAYS_INLINE Value &operator op##=(Value &value, shift by) {                             \
         return value = +value op by op by.count;                                                   \
     }
 

@@ -248,9 +248,9 @@ template <class Integer, class Real> inline Integer to_integer(Real x, kl_cpu_ro
                                   : x;
     if constexpr (sizeof(Integer) < 4) {
         constexpr int count = 1 << 8 * sizeof(Integer), lowest = Integer(-1) < 0 ? -count / 2 : 0;
-        return Integer(clamp(saturate<int>(x), lowest, lowest + count - 1));
+        return Integer(clamp(cast_to_integer<int>(x), lowest, lowest + count - 1));
     }
-    return saturate<Integer>(x);
+    return cast_to_integer<Integer>(x);
 }
 
 } // namespace __kl

@@ -273,20 +273,20 @@ __KL_EXTREMUM(fmaxf, float, max);
 /* The C library's do not clamp. <cmath> reaches those for float through the builtins. */
 #define __KL_TO_LONG(name, Integer, rounded)                                                       \
     extern "C" inline Integer name(double x) noexcept {                                            \
-        return __kl::saturate<Integer>(__builtin_##rounded(x));                                    \
+        return __kl::cast_to_integer<Integer>(__builtin_##rounded(x));                             \
     }                                                                                              \
     extern "C" inline Integer name##f(float x) noexcept {                                          \
-        return __kl::saturate<Integer>(__builtin_##rounded##f(x));                                 \
+        return __kl::cast_to_integer<Integer>(__builtin_##rounded##f(x));                          \
     }
 
 __KL_TO_LONG(lrint, long, rint);
 __KL_TO_LONG(llrint, long long, rint);
 __KL_TO_LONG(lround, long, round);
 __KL_TO_LONG(llround, long long, round);
-#define __builtin_lrintf(x) ::__kl::saturate<long>(__builtin_rintf(x))
-#define __builtin_llrintf(x) ::__kl::saturate<long long>(__builtin_rintf(x))
-#define __builtin_lroundf(x) ::__kl::saturate<long>(__builtin_roundf(x))
-#define __builtin_llroundf(x) ::__kl::saturate<long long>(__builtin_roundf(x))
+#define __builtin_lrintf(x) ::__kl::cast_to_integer<long>(__builtin_rintf(x))
+#define __builtin_llrintf(x) ::__kl::cast_to_integer<long long>(__builtin_rintf(x))
+#define __builtin_lroundf(x) ::__kl::cast_to_integer<long>(__builtin_roundf(x))
+#define __builtin_llroundf(x) ::__kl::cast_to_integer<long long>(__builtin_roundf(x))
 
 #endif
 
