@@ -24,6 +24,18 @@ static void limit_optimizer(const job *j, kl_strings *command) {
     add_words(command, "-fsanitize=return,unreachable");
 }
 
+/* Clang warns of much that is only style, so it gets a list of what NVIDIA's compilers warn of. */
+static void limit_diagnostics(const job *j, kl_strings *command) {
+    add_words(
+        command,
+        j->rewrite.clang
+            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-everything -Wreturn-type "
+              "-Wreturn-stack-address -Wformat -Wdivision-by-zero -Wshift-count-overflow "
+              "-Wshift-count-negative -Wdeprecated-declarations -Werror=non-pod-varargs"
+            : "-fno-diagnostics-show-caret -fmax-errors=20 -Wno-builtin-declaration-mismatch");
+    add_words(command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
+}
+
 /* nvcc fuses a product with a sum unless told not to. */
 static void add_fusing(const job *j, kl_strings *command) {
     bool fuses = !j->options.forbids_fusing && kl_cpu_has_fma();
@@ -66,14 +78,7 @@ static kl_strings begin_compile(job *j, const char *input, const char *output) {
     add_no_builtins(&command, "fmin fmax lrint llrint lround llround");
     if (j->hides_rounding)
         add_no_builtins(&command, "floor ceil round rint nearbyint");
-    add_words(&command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
-    add_words(
-        &command,
-        j->rewrite.clang
-            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-unused-value -Wno-parentheses "
-              "-Wno-switch -Wno-empty-body -Wno-literal-conversion -Wno-tautological-compare "
-              "-Wno-implicit-const-int-float-conversion -Wno-pass-failed"
-            : "-fno-diagnostics-show-caret -fmax-errors=20 -Wno-builtin-declaration-mismatch");
+    limit_diagnostics(j, &command);
     if (j->instrumented) {
         add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
         if (j->rewrite.clang)

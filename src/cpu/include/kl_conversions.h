@@ -15,12 +15,12 @@ template <class Type> struct unqualified<volatile Type> : unqualified<Type> {};
 template <class Type> struct unqualified<const volatile Type> : unqualified<Type> {};
 
 template <class Type, class... Choice>
-constexpr bool is_one_of = (is_same<typename unqualified<Type>::type, Choice> || ...);
-template <class Type> constexpr bool is_real = is_one_of<Type, float, double>;
+constexpr bool is_among = (is_same<typename unqualified<Type>::type, Choice> || ...);
+template <class Type> constexpr bool is_real = is_among<Type, float, double>;
 template <class Type>
 constexpr bool is_integer =
-    is_one_of<Type, char, signed char, unsigned char, short, unsigned short, int, unsigned, long,
-              unsigned long, long long, unsigned long long>;
+    is_among<Type, char, signed char, unsigned char, short, unsigned short, int, unsigned, long,
+             unsigned long, long long, unsigned long long>;
 
 /* A GPU clamps to 32 or 64 bits, and a narrower type takes the low bits of the 32. A NaN gives zero
  * from float to 32 bits, and otherwise the top bit alone. */
@@ -78,9 +78,9 @@ struct convert {
     real<float> narrow;
     real<double> wide;
     template <class From> __KL_ALWAYS_INLINE decltype(auto) operator=(From &&x) {
-        if constexpr (is_one_of<From, float>)
+        if constexpr (is_among<From, float>)
             return narrow.value = x, (narrow);
-        else if constexpr (is_one_of<From, double>)
+        else if constexpr (is_among<From, double>)
             return wide.value = x, (wide);
         else
             return static_cast<From>(static_cast<From &&>(x));
