@@ -32,7 +32,7 @@ static void add_each(kl_strings *command, const char *flag, const kl_strings *va
 /* Preprocessing */
 
 /* The request's macros come after the runtime, whose names they could otherwise change. */
-static kl_error *write_inputs(job *j) {
+static kl_error *write_inputs(kl_host_job *j) {
     const kl_request *request = &j->request;
     kl_buf macros = {0}, source = {0};
     kl_add_line_directive(&macros, "<defines>");
@@ -57,7 +57,7 @@ static kl_error *write_inputs(job *j) {
     return err ? err : kl_host_write(j->include_dir, "kl_probe.h", kl_probe_prelude);
 }
 
-static kl_error *run_preprocessor(job *j) {
+static kl_error *run_preprocessor(kl_host_job *j) {
     static const char *const first[] = {"kl_runtime.h", "kl_probe.h", "kl_macros.h", "kl_assert.h"};
     kl_strings command = begin_command(j);
     add_words(&command, "-E -Wp,-v -O2 -fPIC -fno-show-column -U_FORTIFY_SOURCE");
@@ -93,7 +93,7 @@ static kl_error *run_preprocessor(job *j) {
     return run(j, &command, &j->preprocessed);
 }
 
-static kl_error *preprocess(job *j) {
+static kl_error *preprocess(kl_host_job *j) {
     kl_error *err = NULL;
     for (bool again = true; !err && again;) {
         again = false;
@@ -130,7 +130,7 @@ static kl_error *preprocess(job *j) {
     return err;
 }
 
-static void report_headers(job *j, kl_deps *deps) {
+static void report_headers(kl_host_job *j, kl_deps *deps) {
     if (!deps->user_dirs.count) {
         kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->request.include_dirs));
         kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&j->options.include_dirs));
@@ -146,7 +146,7 @@ static void report_headers(job *j, kl_deps *deps) {
 
 /* Compiling and linking */
 
-static kl_error *compile(job *j) {
+static kl_error *compile(kl_host_job *j) {
     size_t log_start = j->log.size;
     bool ok = false;
     size_t bad = kl_host_find_bad_shared(&j->tokens);
@@ -179,7 +179,7 @@ static void name_kernels_in_roots(kl_objfile *o) {
 
 /* The constructors of the host's variables must not run, nor keep host code in the module. Each
  * source may have its own main. */
-static kl_error *disable_host_code(job *j) {
+static kl_error *disable_host_code(kl_host_job *j) {
     const char *path = path_of(j, "unit.o");
     kl_buf bytes = {0};
     kl_objfile object = {.bytes = &bytes};
@@ -201,7 +201,7 @@ static kl_error *disable_host_code(job *j) {
 }
 
 /* Leaves unit.o in the job's folder. Free the job whatever the outcome. */
-static kl_error *make_object(job *j, kl_deps *deps) {
+static kl_error *make_object(kl_host_job *j, kl_deps *deps) {
     j->instrumented = j->request.check;
     j->like_nvcc = j->had_initializers = j->request.has_host_pass;
     kl_error *err = kl_host_options_read(&j->request.options, &j->options);
@@ -226,7 +226,7 @@ static kl_error *make_object(job *j, kl_deps *deps) {
     return err ? err : disable_host_code(j);
 }
 
-static void job_free(job *j) {
+static void job_free(kl_host_job *j) {
     kl_dir_remove(j->dir);
     kl_free(j->dir);
     kl_buf_free(&j->log);
@@ -242,13 +242,13 @@ typedef struct build {
     const kl_strings *compiler;
     kl_deps *deps;
     size_t count;
-    job *jobs;
+    kl_host_job *jobs;
     kl_strings *names;
 } build;
 
 /* The first job does the link, and gets every log. */
 static kl_error *link_module(const build *b) {
-    job *j = b->jobs;
+    kl_host_job *j = b->jobs;
     kl_error *err = kl_host_write(j->dir, "exports", "{ global: __kl_module*; local: *; };\n");
     if (err)
         return err;
@@ -278,7 +278,7 @@ static kl_error *link_module(const build *b) {
 }
 
 static kl_error *read_module(const build *b, kl_program *out) {
-    job *j = b->jobs;
+    kl_host_job *j = b->jobs;
     kl_buf code = {0};
     kl_error *err = kl_file_read(path_of(j, "unit.so"), &code);
     out->code = kl_arena_copy(&out->arena, kl_buf_text(&code), code.size);
@@ -300,7 +300,7 @@ static kl_error *read_module(const build *b, kl_program *out) {
 
 static kl_error *try_name(void *context, const kl_request *request, bool *has) {
     const build *b = context;
-    job j = {.request = *request, .all_names = &request->names, .compiler = b->compiler};
+    kl_host_job j = {.request = *request, .all_names = &request->names, .compiler = b->compiler};
     kl_error *err = make_object(&j, b->deps);
     job_free(&j);
     *has = kl_error_code(err) != KL_ERROR_NOT_FOUND;
@@ -315,8 +315,9 @@ static kl_error *build_module(build *b, kl_program *out) {
     kl_error *err = request->source ? NULL : kl_share_names(request, try_name, b, b->names);
     bool is_preprocessed = false;
     for (size_t i = 0, numbered = 0; !err && i < b->count; numbered += b->jobs[i++].tokens.count) {
-        job *j = &b->jobs[i];
-        *j = (job){*request, &request->names, b->compiler, .rewrite.first_number = numbered};
+        kl_host_job *j = &b->jobs[i];
+        *j =
+            (kl_host_job){*request, &request->names, b->compiler, .rewrite.first_number = numbered};
         if (!request->source)
             j->request = kl_request_for_piece(request, &request->pieces[i], b->names[i]);
         j->request.relocatable = !request->source;

@@ -9,7 +9,7 @@
 #include "cpu/compile/options.h"
 #include "cpu/compile/rewrite.h"
 
-typedef struct job {
+typedef struct kl_host_job {
     kl_request request;          /* for this source alone */
     const kl_strings *all_names; /* of the whole request, which number the source's own */
     const kl_strings *compiler;
@@ -26,9 +26,9 @@ typedef struct job {
     kl_tokens tokens;
     kl_rewrite_options rewrite;
     kl_buf log;
-} job;
+} kl_host_job;
 
-static inline const char *path_of(job *j, const char *name) {
+static inline const char *path_of(kl_host_job *j, const char *name) {
     return kl_arena_printf(&j->arena, "%s/%s", j->dir, name);
 }
 
@@ -36,7 +36,7 @@ static inline void add_words(kl_strings *command, const char *words) {
     kl_strings_split(command, words, ' ');
 }
 
-static inline kl_strings begin_command(const job *j) {
+static inline kl_strings begin_command(const kl_host_job *j) {
     kl_strings command = {0};
     kl_strings_add_all(&command, kl_strings_argv(j->compiler));
     kl_strings_add_all(&command, kl_strings_argv(&j->options.warnings));
@@ -44,7 +44,7 @@ static inline kl_strings begin_command(const job *j) {
 }
 
 /* Frees command. */
-static inline kl_error *run(job *j, kl_strings *command, kl_process_result *result) {
+static inline kl_error *run(kl_host_job *j, kl_strings *command, kl_process_result *result) {
     static const char *const env[] = {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", NULL};
     *result = (kl_process_result){0};
     kl_error *err = command->failed || j->arena.failed
@@ -58,7 +58,7 @@ static inline kl_error *run(job *j, kl_strings *command, kl_process_result *resu
 }
 
 /* Runs a step that prints only diagnostics, and adds them to the log. */
-static inline kl_error *run_step(job *j, kl_strings *command, bool *ok) {
+static inline kl_error *run_step(kl_host_job *j, kl_strings *command, bool *ok) {
     kl_process_result result;
     kl_error *err = run(j, command, &result);
     kl_host_log_add(&j->request, j->dir, kl_buf_text(&result.err), &j->log);
@@ -76,6 +76,6 @@ static inline kl_error *write_text(const char *dir, const char *name, kl_buf *te
 
 /* object.c. Compiles the job's tokens, with their edits, to unit.o. If the compiler refuses them,
  * *ok is false and the log says why. */
-kl_error *kl_host_compile_tokens(job *j, bool *ok);
+kl_error *kl_host_compile_tokens(kl_host_job *j, bool *ok);
 
 #endif

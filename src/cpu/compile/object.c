@@ -12,7 +12,7 @@
 /* C++ lets an optimiser assume that some things never happen, though on a GPU they do no harm:
  * punned types, overflow, a loop without end, a null pointer that is only passed on, an index that
  * runs on into the next row, a variable that only some lanes set. */
-static void limit_optimizer(const job *j, kl_strings *command) {
+static void limit_optimizer(const kl_host_job *j, kl_strings *command) {
     add_words(command, "-fno-strict-aliasing -fwrapv -fno-strict-overflow");
     if (!j->folds_null)
         add_words(command, "-fno-delete-null-pointer-checks");
@@ -25,7 +25,7 @@ static void limit_optimizer(const job *j, kl_strings *command) {
 }
 
 /* Clang warns of much that is only style, so it gets a list of what NVIDIA's compilers warn of. */
-static void limit_diagnostics(const job *j, kl_strings *command) {
+static void limit_diagnostics(const kl_host_job *j, kl_strings *command) {
     add_words(
         command,
         j->rewrite.clang
@@ -37,7 +37,7 @@ static void limit_diagnostics(const job *j, kl_strings *command) {
 }
 
 /* nvcc fuses a product with a sum unless told not to. */
-static void add_fusing(const job *j, kl_strings *command) {
+static void add_fusing(const kl_host_job *j, kl_strings *command) {
     bool fuses = !j->options.forbids_fusing && kl_cpu_has_fma();
     add_words(command, fuses ? "-ffp-contract=fast" : "-ffp-contract=off");
 #ifdef __x86_64__
@@ -54,7 +54,7 @@ static void add_no_builtins(kl_strings *command, const char *names) {
     }
 }
 
-static kl_strings begin_compile(job *j, const char *input, const char *output) {
+static kl_strings begin_compile(kl_host_job *j, const char *input, const char *output) {
     kl_strings command = begin_command(j);
     kl_strings_add(&command, j->options.standard);
     add_words(&command,
@@ -95,7 +95,7 @@ static kl_strings begin_compile(job *j, const char *input, const char *output) {
     return command;
 }
 
-static kl_error *compile_with_clang(job *j, bool *ok) {
+static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
     kl_strings command = begin_compile(j, "unit.ii", "plain.ll");
     /* Clang would otherwise drop the conversion of a constant that is out of range. */
     add_words(&command,
@@ -120,7 +120,7 @@ static const char gcc_checks[] = "-fsanitize=float-cast-overflow,shift-exponent"
 
 /* Replaces unit.o with code that needs fewer checks. An edit that does not compile is left out of
  * the next try, and unit.o stays as it is if none is left. */
-static kl_error *saturate_with_gcc(job *j, const char *source, const char *dump) {
+static kl_error *saturate_with_gcc(kl_host_job *j, const char *source, const char *dump) {
     enum { MOST_TRIES = 3 };
     /* GCC clamps a constant such as FLT_MAX by itself, so a check would stop correct code. */
     bool has_constant = kl_saturate_has_constant(dump);
@@ -163,7 +163,7 @@ static bool has_merged_rounding(const char *dump) {
 }
 
 /* Replaces *dump with what the optimiser made. */
-static kl_error *compile_and_dump(job *j, kl_buf *dump, bool *ok) {
+static kl_error *compile_and_dump(kl_host_job *j, kl_buf *dump, bool *ok) {
     kl_strings command = begin_compile(j, "unit.ii", "unit.o");
     add_words(&command, gcc_checks);
     kl_strings_addf(&command, "-fdump-tree-optimized-lineno=%s", path_of(j, "unit.dump"));
@@ -175,7 +175,7 @@ static kl_error *compile_and_dump(job *j, kl_buf *dump, bool *ok) {
     return err || !*ok ? err : kl_file_read(path_of(j, "unit.dump"), dump);
 }
 
-static kl_error *compile_with_gcc(job *j, const char *source, bool *ok) {
+static kl_error *compile_with_gcc(kl_host_job *j, const char *source, bool *ok) {
     size_t log_start = j->log.size;
     kl_buf dump = {0};
     kl_error *err = compile_and_dump(j, &dump, ok);
@@ -195,7 +195,7 @@ static kl_error *compile_with_gcc(job *j, const char *source, bool *ok) {
     return err;
 }
 
-static kl_error *compile_once(job *j, bool *ok) {
+static kl_error *compile_once(kl_host_job *j, bool *ok) {
     kl_buf text = {0};
     kl_tokens_write(&j->tokens, &text);
     kl_error *err = text.failed || j->tokens.arena.failed
@@ -209,7 +209,7 @@ static kl_error *compile_once(job *j, bool *ok) {
 }
 
 /* While it keeps null checks, GCC cannot compare a template's address with null at compile time. */
-kl_error *kl_host_compile_tokens(job *j, bool *ok) {
+kl_error *kl_host_compile_tokens(kl_host_job *j, bool *ok) {
     size_t log_start = j->log.size;
     kl_error *err = compile_once(j, ok);
     if (err || *ok || j->folds_null || !j->rewrite.gcc ||
