@@ -97,7 +97,8 @@ def expected_distributions(state, words):
 
     out = [uniform(), uniform() if state == "Philox" else precise()]
     single, double = normals(uniform), normals(precise)
-    out += [single[0], double[0], *log_normals([single[1], double[1]])]
+    out += [single[0], double[0], single[1]]
+    out += log_normals([normals(uniform)[0], *normals(precise)])  # a spare ignores new parameters
     out += normals(uniform) + normals(precise) + log_normals(normals(uniform) + normals(precise))
     count, product = 0, math.exp(3)
     while (product := product * uniform()) > 1:

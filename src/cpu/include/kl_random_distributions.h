@@ -55,16 +55,19 @@ template <class State> inline double2 normal_pair_double(State *state) {
     return {radius * sine, radius * cosine};
 }
 
-/* Returns the spare value if there is one, and else the first of a new pair. */
-template <class State, class Real, class Pair>
-inline Real one_of_pair(State *state, Pair (*draw)(State *), int &has_spare, Real &spare) {
-    if (has_spare == 1) {
-        has_spare = 0;
+enum spare_kind { no_spare, spare_normal, spare_log_normal };
+
+/* Returns the spare value if it is of this kind, and else the first of a new pair. As on a GPU, a
+ * log-normal spare has the mean and deviation of the call that made it. */
+template <class Real, class Draw>
+inline Real one_of_pair(spare_kind wanted, int &kind, Real &spare, Draw draw) {
+    if (kind == wanted) {
+        kind = no_spare;
         return spare;
     }
-    Pair pair = draw(state);
+    auto pair = draw();
     spare = pair.y;
-    has_spare = 1;
+    kind = wanted;
     return pair.x;
 }
 
@@ -115,18 +118,20 @@ inline unsigned poisson_from_normal(double normal, double mean) {
     inline Real##2 curand_normal2##suffix(State *state) {                                          \
         return __kl::random::normal_pair##suffix(state);                                           \
     }                                                                                              \
-    inline Real curand_normal##suffix(State *state) {                                              \
-        return __kl::random::one_of_pair(state, __kl::random::normal_pair##suffix<State>,          \
-                                         state->boxmuller_flag##suffix,                            \
-                                         state->boxmuller_extra##suffix);                          \
-    }                                                                                              \
-    inline Real curand_log_normal##suffix(State *state, Real mean, Real deviation) {               \
-        return __kl::random::log_normal(curand_normal##suffix(state), mean, deviation);            \
-    }                                                                                              \
     inline Real##2 curand_log_normal2##suffix(State *state, Real mean, Real deviation) {           \
         Real##2 pair = curand_normal2##suffix(state);                                              \
         return {__kl::random::log_normal(pair.x, mean, deviation),                                 \
                 __kl::random::log_normal(pair.y, mean, deviation)};                                \
+    }                                                                                              \
+    inline Real curand_normal##suffix(State *state) {                                              \
+        return one_of_pair(__kl::random::spare_normal, state->boxmuller_flag##suffix,              \
+                           state->boxmuller_extra##suffix,                                         \
+                           [&] { return curand_normal2##suffix(state); });                         \
+    }                                                                                              \
+    inline Real curand_log_normal##suffix(State *state, Real mean, Real deviation) {               \
+        return one_of_pair(__kl::random::spare_log_normal, state->boxmuller_flag##suffix,          \
+                           state->boxmuller_extra##suffix,                                         \
+                           [&] { return curand_log_normal2##suffix(state, mean, deviation); });    \
     }
 
 #define __KL_DISTRIBUTIONS(State)                                                                  \

@@ -65,8 +65,10 @@ template <class State> __global__ void distributions(const u64 *starts, double *
     *out++ = curand_uniform_double(&state);
     *out++ = curand_normal(&state);
     *out++ = curand_normal_double(&state);
+    *out++ = curand_normal(&state);
     *out++ = curand_log_normal(&state, 0.5f, 0.25f);
     *out++ = curand_log_normal_double(&state, 0.5, 0.25);
+    *out++ = curand_log_normal_double(&state, 9.0, 9.0);
     put2(out, curand_normal2(&state));
     put2(out, curand_normal2_double(&state));
     put2(out, curand_log_normal2(&state, 0.5f, 0.25f));
