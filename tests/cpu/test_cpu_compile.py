@@ -24,7 +24,7 @@ REFUSED = {
     "tensor cores (wmma)": "#include <mma.h>\n\nusing namespace nvcuda;",
     "CUB": "#include <cub/cub.cuh>\n__global__ void k() {\n__shared__ cub::Storage s; }",
     "Thrust": "#include <thrust/complex.h>\n\n__global__ void k(thrust::complex<float> *) {}",
-    "textures": "\n\n__global__ void k(cudaTextureObject_t t) { texCubemap<int>(t, 0, 0, 0); }",
+    "textures": "\n\n__global__ void k(cudaTextureObject_t t) { tex1DLod<int>(t, 0, 0); }",
     "surfaces": "\n\n__global__ void k(cudaSurfaceObject_t s) { surfCubemapwrite(1, s, 0, 0, 0); }",
     "cuRAND": "#include <curand_kernel.h>\n\n__global__ void k(curandState *) {}",
     "thread block clusters": "\n\n__global__ void __cluster_dims__(2, 1, 1) k() {}",

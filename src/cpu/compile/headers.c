@@ -5,7 +5,7 @@
 
 /* Each has a stand-in that is empty, or else that includes cooperative_groups.h. */
 static const char stand_ins[] =
-    "cuda.h cuda_device_runtime_api.h "
+    "cuda_device_runtime_api.h "
     "sm_20_atomic_functions.h sm_60_atomic_functions.h "
     "sm_61_intrinsics.h device_atomic_functions.h device_functions.h device_launch_parameters.h "
     "math_functions.h "

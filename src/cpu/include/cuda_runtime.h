@@ -257,4 +257,8 @@ cudaError_t cudaOccupancyMaxPotentialBlockSize(int *grid, int *block, T kernel, 
 }
 #endif
 
+#ifdef __KERNLINK_CPU__
+#include "kl_textures.h"
+#endif
+
 #endif

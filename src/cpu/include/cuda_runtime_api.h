@@ -104,6 +104,15 @@ cudaError_t cudaHostGetFlags(unsigned *flags, void *pointer);
 cudaError_t cudaMemGetInfo(size_t *available, size_t *total);
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *pointer);
 
+/* The pool of cudaMallocAsync */
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t *pool, int device);
+cudaError_t cudaDeviceGetMemPool(cudaMemPool_t *pool, int device);
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, enum cudaMemPoolAttr attribute,
+                                    void *value);
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, enum cudaMemPoolAttr attribute,
+                                    void *value);
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t keep);
+
 /* Hints about managed memory. In C++ the forms with a location also go by the plain names. */
 cudaError_t cudaMemPrefetchAsync(const void *pointer, size_t size, int device, __KL_STREAM);
 cudaError_t cudaMemPrefetchAsync_v2(const void *pointer, size_t size,

@@ -95,6 +95,15 @@ struct cudaMemLocation {
     int id;
 };
 
+typedef struct CUmemPoolHandle_st *cudaMemPool_t;
+
+enum cudaMemPoolAttr {
+    cudaMemPoolReuseFollowEventDependencies = 1,
+    cudaMemPoolReuseAllowOpportunistic,
+    cudaMemPoolReuseAllowInternalDependencies,
+    cudaMemPoolAttrReleaseThreshold,
+};
+
 /* Pitched memory and arrays. A width or an x counts elements in an array, and bytes elsewhere. */
 
 typedef struct cudaArray *cudaArray_t;

@@ -9,6 +9,7 @@ typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t;
 #define cudaArrayDefault 0
 #define cudaArrayLayered 1
 #define cudaArraySurfaceLoadStore 2
+#define cudaArrayCubemap 4
 #define cudaArrayTextureGather 8
 
 enum cudaChannelFormatKind {

@@ -10,6 +10,8 @@ typedef struct settings {
     size_t limits[LIMITS];
     unsigned flags;
     enum cudaFuncCache cache;
+    int pool_forbids[cudaMemPoolAttrReleaseThreshold]; /* each way of reusing memory */
+    uint64_t release_threshold;
 } settings;
 
 #define DEFAULT_SETTINGS                                                                           \
@@ -151,6 +153,52 @@ cudaError_t cudaDeviceSetSharedMemConfig(enum cudaSharedMemConfig config) {
     return cudaSuccess;
 }
 
+/* The device has one memory pool, whose handle is the address of the settings. */
+#define POOL ((cudaMemPool_t)&shared_settings)
+
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t *pool, int device) {
+    KL_TRY(kl_runtime_enter());
+    KL_REQUIRE(pool, cudaErrorInvalidValue);
+    KL_REQUIRE(device == 0, cudaErrorInvalidDevice);
+    *pool = POOL;
+    return cudaSuccess;
+}
+
+static cudaError_t check_pool_attribute(cudaMemPool_t pool, enum cudaMemPoolAttr attribute,
+                                        const void *value) {
+    KL_TRY(kl_runtime_enter());
+    KL_REQUIRE(pool == POOL && value && attribute > 0 &&
+                   attribute <= cudaMemPoolAttrReleaseThreshold,
+               cudaErrorInvalidValue);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, enum cudaMemPoolAttr attribute,
+                                    void *value) {
+    KL_TRY(check_pool_attribute(pool, attribute, value));
+    if (attribute == cudaMemPoolAttrReleaseThreshold)
+        *(uint64_t *)value = read_settings().release_threshold;
+    else
+        *(int *)value = !read_settings().pool_forbids[attribute];
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, enum cudaMemPoolAttr attribute,
+                                    void *value) {
+    KL_TRY(check_pool_attribute(pool, attribute, value));
+    kl_runtime_lock();
+    if (attribute == cudaMemPoolAttrReleaseThreshold)
+        shared_settings.release_threshold = *(const uint64_t *)value;
+    else
+        shared_settings.pool_forbids[attribute] = !*(const int *)value;
+    kl_runtime_unlock();
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t keep) {
+    return check_pool_attribute(pool, cudaMemPoolAttrReleaseThreshold, &keep);
+}
+
 /* A device is not its own peer. */
 
 cudaError_t cudaDeviceCanAccessPeer(int *can_access, int device, int peer) {
@@ -181,6 +229,7 @@ cudaError_t cudaProfilerStart(void) {
 #define OTHER_NAME(name, function)                                                                 \
     extern __typeof__(function) name __attribute__((alias(#function)))
 
+OTHER_NAME(cudaDeviceGetMemPool, cudaDeviceGetDefaultMemPool);
 OTHER_NAME(cudaProfilerStop, cudaProfilerStart);
 OTHER_NAME(cudaThreadSynchronize, cudaDeviceSynchronize);
 OTHER_NAME(cudaThreadExit, cudaDeviceReset);

@@ -31,9 +31,12 @@ static bool is_array_shape(struct cudaExtent e, unsigned flags) {
     const int *flat = device->maxTexture2D, *layered = device->maxTexture2DLayered;
     const int *deep = device->maxTexture3D, *deeper = device->maxTexture3DAlt;
     const int *gathered = device->maxTexture2DGather;
+    if (flags & cudaArrayCubemap &&
+        (e.width != e.height || (flags & cudaArrayLayered ? e.depth % 6 : e.depth != 6)))
+        return false;
     if (flags & cudaArrayTextureGather)
         return e.height && !(flags & cudaArrayLayered) && is_within(e, gathered[0], gathered[1], 0);
-    if (flags & cudaArrayLayered)
+    if (flags & (cudaArrayLayered | cudaArrayCubemap))
         return e.depth && is_within(e, layered[0], layered[1], layered[2]);
     if (!e.depth)
         return is_within(e, flat[0], flat[1], 0);
@@ -44,8 +47,7 @@ static bool is_array_shape(struct cudaExtent e, unsigned flags) {
 cudaError_t cudaMalloc3DArray(cudaArray_t *array, const channel_format *format,
                               struct cudaExtent extent, unsigned flags) {
     KL_TRY(kl_runtime_enter());
-    unsigned known = cudaArrayLayered | cudaArraySurfaceLoadStore | cudaArrayTextureGather;
-    KL_REQUIRE(array && format && !(flags & ~known), cudaErrorInvalidValue);
+    KL_REQUIRE(array && format && flags < 2 * cudaArrayTextureGather, cudaErrorInvalidValue);
     struct cudaArray header = {.format = *format,
                                .extent = extent,
                                .flags = flags,
@@ -108,7 +110,7 @@ static cudaError_t set_array(texture_object *t, cudaArray_t array) {
     t->sizes[0] = (int)array->extent.width;
     t->sizes[1] = (int)array->rows;
     t->sizes[2] = (int)array->slices;
-    bool is_deep = array->extent.depth && !(array->flags & cudaArrayLayered);
+    bool is_deep = array->extent.depth && !(array->flags & (cudaArrayLayered | cudaArrayCubemap));
     t->dimensions = is_deep ? 3 : array->extent.height ? 2 : 1;
     return set_format(t, array->format);
 }
