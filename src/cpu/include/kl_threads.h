@@ -6,13 +6,13 @@
 
 #define __KL_UNCHECKED __attribute__((no_sanitize_thread))
 
-#define __KL_ALWAYS_INLINE __attribute__((always_inline)) inline
+#define __KL_INLINED __attribute__((always_inline)) inline
 
 /* Waiting is fastest inside the kernel's own function, but there the hooks would watch it. */
 #ifdef __KL_INSTRUMENTED
 #define __KL_WAITS __KL_UNCHECKED __attribute__((noinline)) inline
 #else
-#define __KL_WAITS __KL_ALWAYS_INLINE
+#define __KL_WAITS __KL_INLINED
 #endif
 
 /* The sources of one module share one copy of what the runtime defines. */
@@ -104,7 +104,7 @@ inline unsigned lane() {
 }
 
 /* Makes a thread that has just started or been resumed the one that is running. */
-__KL_ALWAYS_INLINE void become(kl_cpu_thread *self) {
+__KL_INLINED void become(kl_cpu_thread *self) {
     fibers.current = self;
     threadIdx = {self->index[0], self->index[1], self->index[2]};
 }
@@ -200,7 +200,7 @@ inline void allow_for_hooks() {
 
 /* Runs the block's threads from the running one on. Returns false as soon as one that is a fiber
  * has finished, since each of the rest is then a fiber too. */
-template <class Body> __KL_ALWAYS_INLINE bool run_in_order(const void *closure) {
+template <class Body> __KL_INLINED bool run_in_order(const void *closure) {
     const typename choose<sizeof(Body) <= 128, Body, const Body &>::type body =
         *static_cast<const Body *>(closure);
     const kl_cpu_thread *self = fibers.current;
@@ -338,7 +338,7 @@ __ubsan_handle_builtin_unreachable(void *place) {
 }
 #endif
 
-__KL_ALWAYS_INLINE void __syncthreads(__kl::site at = __kl::here()) {
+__KL_INLINED void __syncthreads(__kl::site at = __kl::here()) {
     __kl::suspend(KL_CPU_SYNC_BLOCK, "__syncthreads", at, KL_CPU_MAX_THREADS);
 }
 

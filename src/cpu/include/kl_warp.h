@@ -9,8 +9,7 @@ struct meeting {
     const unsigned long long *values; /* by lane; good until this thread next waits */
 };
 
-__KL_ALWAYS_INLINE meeting meet(const char *what, site at, unsigned mask,
-                                unsigned long long value) {
+__KL_INLINED meeting meet(const char *what, site at, unsigned mask, unsigned long long value) {
     kl_cpu_reply reply = wait(KL_CPU_EXCHANGE, what, at, mask, value);
     return {reply.members, reply.votes, context->values + (fibers.current->rank & -KL_CPU_WARP)};
 }
@@ -26,8 +25,8 @@ __KL_WAITS unsigned long long read_word(const char *what, site at, unsigned mask
 }
 
 template <class Value>
-__KL_ALWAYS_INLINE Value read_lane(const char *what, site at, unsigned mask, Value value,
-                                   unsigned source) {
+__KL_INLINED Value read_lane(const char *what, site at, unsigned mask, Value value,
+                             unsigned source) {
     unsigned long long words[(sizeof(Value) + 7) / 8] = {};
     __builtin_memcpy(words, &value, sizeof value);
     for (unsigned long long &word : words)
@@ -85,8 +84,8 @@ inline unsigned match_all(site at, unsigned mask, unsigned long long value, int 
 /* The overloads are templates, so that only those in use cost compile time. */
 #define __KL_SHUFFLE(name, type, Operand, source)                                                  \
     template <class = void>                                                                        \
-    __KL_ALWAYS_INLINE type name(unsigned mask, type value, Operand operand,                       \
-                                 int width = KL_CPU_WARP, __kl::site at = __kl::here()) {          \
+    __KL_INLINED type name(unsigned mask, type value, Operand operand, int width = KL_CPU_WARP,    \
+                           __kl::site at = __kl::here()) {                                         \
         return __kl::read_lane(#name, at, mask, value, __kl::source(operand, width));              \
     }
 

@@ -198,6 +198,7 @@ static bool is_whole_barrier(const kl_cpu_block *block) {
 static void reply_to_barrier(kl_cpu_block *block, unsigned first, unsigned end, unsigned members) {
     kl_cpu_context *context = &block->context;
     kl_cpu_reply reply = {members, 0};
+    block->meetings++;
     for (unsigned w = first; w < end; w++)
         if (context->votes[w])
             reply.votes += (unsigned)__builtin_popcount(context->votes[w]);
@@ -274,8 +275,10 @@ static void complete_exchanges(kl_cpu_block *block, kl_cpu_warp *warp) {
     for (uint32_t left = warp->exchanging; left;) {
         const kl_cpu_request *request = first_request(warp, left);
         uint32_t arrived = partners(warp, request);
-        if (arrived == (request->group & warp->live))
+        if (arrived == (request->group & warp->live)) {
             release_lanes(block, warp, arrived);
+            block->meetings++;
+        }
         left &= ~arrived;
     }
 }

@@ -6,8 +6,14 @@
  *   worker.c      is what each of those threads needs to run a kernel
  *   block.c       runs one block: its threads, barriers and warp operations
  *   fiber.c       sets a thread aside in mid-kernel, and resumes it
+ *   stacks.c      maps a stack for each thread of a block
  *   check.c       judges memory accesses, for check=True
  *   signal.c      turns a kernel's crash into an error
+ *   stop.c        stops kernels at Ctrl-C
+ *   format.c      makes the text of one printf
+ *   print_order.c orders a block's calls of printf
+ *   print.c       orders the blocks' output, and writes it
+ *   host.c        holds what a language binding does for the device
  *
  * cpu/include/cpu_abi.h has what these share with the code inside a module. */
 #ifndef KL_CPU_RUN_DEVICE_H
