@@ -47,8 +47,8 @@ typedef struct kl_cpu_thread {
     void *stack;           /* its stack pointer */
     void (*address)(void); /* where it goes on */
     void *frame[2];        /* the registers that a compiler may reserve to address its frame */
-    unsigned index[3];     /* threadIdx */
-    unsigned rank;
+    unsigned long long xy; /* threadIdx.x, and y in the high half, so that one move copies both */
+    unsigned z, rank;
 } kl_cpu_thread;
 
 typedef struct kl_cpu_reply {

@@ -106,7 +106,7 @@ inline unsigned lane() {
 /* Makes a thread that has just started or been resumed the one that is running. */
 __KL_INLINED void become(kl_cpu_thread *self) {
     fibers.current = self;
-    threadIdx = {self->index[0], self->index[1], self->index[2]};
+    threadIdx = {unsigned(self->xy), unsigned(self->xy >> 32), self->z};
 }
 
 struct handover {

@@ -415,9 +415,8 @@ static void make_fibers(kl_cpu_block *block, unsigned waiting) {
     const unsigned *size = block->context.block;
     for (unsigned rank = 0; rank < block->size; rank++) {
         kl_cpu_thread *thread = &block->context.threads[rank];
-        thread->index[0] = rank % size[0];
-        thread->index[1] = rank / size[0] % size[1];
-        thread->index[2] = rank / size[0] / size[1];
+        thread->xy = (uint64_t)(rank / size[0] % size[1]) << 32 | rank % size[0];
+        thread->z = rank / size[0] / size[1];
         thread->rank = rank;
         if (rank != waiting)
             kl_fibers_reset(&block->fibers, rank);
