@@ -79,6 +79,8 @@ FORMS = {
     "r = cast<int>(big) + (int)__half2float(cast<__half>(minus))": INT_MAX - 2,
     "r = named_cast<int>(big) + (int)__half2float(named_cast<__half>(minus))": INT_MAX - 2,
     "r = [&] { int i = big; return i; }()": INT_MAX,
+    "r = ((byte(minus) | 1) << n - 31)": 2,
+    "r = static_cast<unsigned>((float)(-n))": 0,
     "r = mask(n)": 2**32 - 1,
     "r = -5 >> n": -1,
     "r = 5 << -n": 0,

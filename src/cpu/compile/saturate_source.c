@@ -5,10 +5,10 @@
  * The column is that of the shift's operator, or of the last operator in the float's expression. No
  * edit needs to know where an operand ends, since each uses an operator of the same precedence:
  *
- *   x << n          x + 0 << shift() << n
- *   x <<= n         x <<= shift() = n
+ *   x << n          x + 0 << shift{} << n
+ *   x <<= n         x <<= shift{} = n
  *   (int)x          (int)*(to<int>)x
- *   f(a * b)        f(convert() = a * b)        likewise after =, += and return
+ *   f(a * b)        f(convert{} = a * b)        likewise after =, += and return
  *   static_cast     gpu_static_cast
  *
  * A wrong guess about the text either changes nothing or does not compile. The place then keeps its
@@ -101,11 +101,11 @@ static void write_insertions(const kl_tokens *t, kl_buf *out) {
 /* Returns false, as edit_conversion does, if it does not recognise the text. */
 static bool edit_shift(kl_tokens *t, size_t at) {
     if (spells(t, at, "<<=") || spells(t, at, ">>="))
-        insert(t, at + 3, "::__kl::gcc::shift() =");
+        insert(t, at + 3, "::__kl::gcc::shift{} =");
     else if (spells(t, at, "<<"))
-        insert(t, at, "+ 0 << ::__kl::gcc::shift()");
+        insert(t, at, "+ 0 << ::__kl::gcc::shift{}");
     else if (spells(t, at, ">>"))
-        insert(t, at, "+ 0 >> ::__kl::gcc::shift()");
+        insert(t, at, "+ 0 >> ::__kl::gcc::shift{}");
     else
         return false;
     return true;
@@ -169,20 +169,25 @@ static void edit_cast(kl_tokens *t, size_t close) {
     insert(t, close + 1, kl_arena_printf(&t->arena, "*(::__kl::gcc::to<%s>)", type));
 }
 
-/* The expression that starts at `first` is a whole argument, initializer or right side. */
+/* Returns false unless the parenthesis opens the operand of a static_cast. */
+static bool edit_static_cast(kl_tokens *t, size_t open) {
+    size_t keyword = skip_arguments_back(t, open - 1) - 1;
+    if (!kl_tokens_is(t, open, "(") || !kl_tokens_is(t, keyword, "static_cast"))
+        return false;
+    const char **before = &t->items[keyword].replacement;
+    if (!*before || !kl_ends_with(*before, "gpu_"))
+        *before = kl_arena_printf(&t->arena, "%s ::__kl::gcc::gpu_", *before ? *before : "");
+    return true;
+}
+
+/* The expression that starts at `first` is a whole argument, initializer or right side. A cast is
+ * the better thing to edit, since in a template its type may be a class with several constructors.
+ */
 static void edit_operand(kl_tokens *t, size_t first) {
-    bool is_enclosed = kl_tokens_is(t, first - 1, "(");
-    size_t keyword = is_enclosed ? skip_arguments_back(t, first - 2) - 1 : 0;
-    /* In a template the type may also be a class, whose constructors would all fit convert(). */
-    if (kl_tokens_is(t, keyword, "static_cast")) {
-        const char **before = &t->items[keyword].replacement;
-        if (!*before || !kl_ends_with(*before, "gpu_"))
-            *before = kl_arena_printf(&t->arena, "%s ::__kl::gcc::gpu_", *before ? *before : "");
-    } else if (is_enclosed && ends_cast(t, first - 2)) {
+    if (kl_tokens_is(t, first - 1, "(") && ends_cast(t, first - 2))
         edit_cast(t, first - 2);
-    } else {
-        insert(t, first, "::__kl::gcc::convert() =");
-    }
+    else if (!edit_static_cast(t, first - 1))
+        insert(t, first, "::__kl::gcc::convert{} =");
 }
 
 static bool edit_conversion(kl_tokens *t, size_t at) {
@@ -197,6 +202,9 @@ static bool edit_conversion(kl_tokens *t, size_t at) {
             edit_operand(t, at + 1);
         return true;
     }
+    /* An operand with no place of its own gets that of the cast's last parenthesis. */
+    if (kl_tokens_is(t, at, ")") && edit_static_cast(t, t->items[at].partner))
+        return true;
     /* A cast takes the expression only if no binary operator is between the two. */
     bool may_be_cast = true;
     size_t first = t->items[at].partner < at ? t->items[at].partner : at;

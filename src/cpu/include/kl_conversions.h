@@ -72,7 +72,7 @@ template <class Real> struct real {
     }
 };
 
-/* `convert() = x` takes the whole of an initializer or argument as x. In a template, x may also be
+/* `convert{} = x` takes the whole of an initializer or argument as x. In a template, x may also be
  * of a type that needs no help. */
 struct convert {
     real<float> narrow;
@@ -112,7 +112,7 @@ template <class Value> struct shifted {
     }
 };
 
-/* x << n becomes x + 0 << shift() << n, and x <<= n becomes x <<= shift() = n. */
+/* x << n becomes x + 0 << shift{} << n, and x <<= n becomes x <<= shift{} = n. */
 struct shift {
     unsigned count = 0;
     __KL_ALWAYS_INLINE shift operator=(unsigned n) const {
