@@ -33,8 +33,12 @@ static int allows(kl_cpu_context *context, const volatile void *address, unsigne
                   unsigned flags) {
     kl_cpu_worker *worker = (kl_cpu_worker *)context;
     worker->check.is_active = true;
-    char *stack = kl_fibers_stack_around(&worker->block.fibers, __builtin_frame_address(0));
-    worker->check.own[KL_OWN_STACK] = (kl_extent){(uintptr_t)stack, STACK_SIZE};
+    /* A thread may use only the stack that it is on. */
+    const void *frame = __builtin_frame_address(0);
+    kl_extent *stack = &worker->check.own[KL_OWN_STACK];
+    if ((uintptr_t)frame - stack->start >= stack->size)
+        *stack = (kl_extent){(uintptr_t)kl_fibers_stack_around(&worker->block.fibers, frame),
+                             STACK_SIZE};
     return kl_cpu_check_access(&worker->check, (uintptr_t)address, size, flags,
                                &worker->block.access);
 }
