@@ -274,6 +274,7 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         void operator=(const Half##_raw &raw) volatile {                                           \
             __x = raw.x;                                                                           \
         }                                                                                          \
+        __KL_HALF_CAST(char)                                                                       \
         __KL_HALF_CAST(signed char)                                                                \
         __KL_HALF_CAST(unsigned char)                                                              \
         __KL_HALF_CAST(short)                                                                      \
