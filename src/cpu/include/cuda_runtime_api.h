@@ -4,6 +4,7 @@
 #define __CUDA_RUNTIME_API_H__
 #pragma GCC system_header
 
+#include "kl_graph_api.h"
 #include "texture_types.h"
 
 #ifndef CUDART_VERSION

@@ -1,6 +1,7 @@
 /* Fetches from texture objects, and reads and writes of surface objects. An object is the address
  * of a __kl_texture. Everything here is a template, so a module that fetches nothing pays little.
- */
+ *
+ * The fixed-point coordinates, the weights and the rounding are fitted to what an H100 returns. */
 #pragma once
 #pragma GCC system_header
 
@@ -32,22 +33,29 @@ template <class Object = __kl_texture> struct sampler {
                                        : reinterpret_cast<const unsigned char *>(element)[index];
         if (t.kind == cudaChannelFormatKindFloat)
             return t.bits == 16 ? bits_as<unsigned>(from_half(bits)) : bits;
-        bool is_signed = t.kind == cudaChannelFormatKindSigned;
-        if (is_signed)
+        if (t.kind == cudaChannelFormatKindSigned)
             bits = int(bits << (32 - t.bits)) >> (32 - t.bits);
-        if (t.sampling.readMode == cudaReadModeElementType)
-            return bits;
-        float fraction = float(int(bits)) / float((1 << (t.bits - is_signed)) - 1);
-        return bits_as<unsigned>(fraction < -1 ? -1 : fraction);
+        return t.one ? bits_as<unsigned>(float(int(bits))) : bits;
     }
 
-    /* An index of -1 stands for the border. */
-    channels read(int x, int y, int z) const {
+    /* An index of -1 stands for the border. An integer that is to be read as a fraction becomes a
+     * float here, and is not yet divided. */
+    channels load(int x, int y, int z) const {
         channels result = {};
         const char *element = t.data + x * t.strides[0] + y * t.strides[1] + z * t.strides[2];
         for (int i = 0; i < t.channels; i++)
-            result.bits[i] = (x | y | z) < 0 ? bits_as<unsigned>(t.sampling.borderColor[i])
-                                             : read_channel(element, i);
+            result.bits[i] = (x | y | z) < 0 ? t.border[i] : read_channel(element, i);
+        return result;
+    }
+
+    static float fraction(float value, float one) {
+        return value < -one ? -1 : value / one;
+    }
+
+    channels read(int x, int y, int z) const {
+        channels result = load(x, y, z);
+        for (int i = 0; t.one && i < t.channels; i++)
+            result.bits[i] = bits_as<unsigned>(fraction(bits_as<float>(result.bits[i]), t.one));
         return result;
     }
 
@@ -55,20 +63,40 @@ template <class Object = __kl_texture> struct sampler {
         return unsigned(x) < unsigned(t.sizes[0]) ? read(x, 0, 0) : channels{};
     }
 
-    /* Returns the element that an index outside the texture stands for. */
+    bool clamps(int axis) const {
+        cudaTextureAddressMode mode = t.sampling.addressMode[axis];
+        return mode == cudaAddressModeClamp || (mode != cudaAddressModeBorder && !t.is_normalized);
+    }
+
+    /* Returns the element that an index stands for, which may lie outside the texture. */
     int resolve(int axis, long long index) const {
         long long size = t.sizes[axis];
         if (index >= 0 && index < size)
             return int(index);
-        cudaTextureAddressMode mode = t.sampling.addressMode[axis];
-        if (mode == cudaAddressModeBorder)
+        if (t.sampling.addressMode[axis] == cudaAddressModeBorder || !size)
             return -1;
-        if (mode == cudaAddressModeClamp || !t.sampling.normalizedCoords)
+        if (clamps(axis))
             return index < 0 ? 0 : int(size - 1);
-        if (mode == cudaAddressModeWrap)
+        if (t.sampling.addressMode[axis] == cudaAddressModeWrap)
             return int((index % size + size) % size);
         index = (index < 0 ? ~index : index) % (2 * size);
         return int(index < size ? index : 2 * size - 1 - index);
+    }
+
+    static long long floor_of(double x) {
+        long long whole = (long long)x;
+        return whole - (whole > x);
+    }
+
+    /* Returns a coordinate in elements. A normalized one keeps 21 bits after the point, or more in
+     * a large texture. */
+    double scale(int axis, float coordinate) const {
+        double x = __builtin_fabsf(coordinate) >= __FLT_MIN__ ? coordinate : 0;
+        x = x < -0x1p30 ? -0x1p30 : x > 0x1p30 ? 0x1p30 : x;
+        if (!t.is_normalized)
+            return x;
+        double steps = t.sizes[axis] <= 8192 ? 0x1p21 : t.sizes[axis] <= 16384 ? 0x1p22 : 0x1p23;
+        return floor_of(x * steps) / steps * t.sizes[axis];
     }
 
     /* The two elements on one axis around a coordinate, and the second's weight out of 256. */
@@ -76,40 +104,74 @@ template <class Object = __kl_texture> struct sampler {
         int index[2], weight;
     };
 
-    span locate(int axis, float coordinate, bool blends) const {
-        double x = coordinate == coordinate ? coordinate : 0;
-        x = x < -0x1p30 ? -0x1p30 : x > 0x1p30 ? 0x1p30 : x;
-        if (t.sampling.normalizedCoords)
-            x *= t.sizes[axis];
-        if (!blends) {
-            int index = resolve(axis, (long long)__builtin_floor(x));
-            return {{index, index}, 0};
-        }
-        long long fixed = (long long)__builtin_floor(x * 256 + 0.5) - 128;
-        return {{resolve(axis, fixed >> 8), resolve(axis, (fixed >> 8) + 1)}, int(fixed & 255)};
+    span locate(int axis, float coordinate) const {
+        long long fixed = floor_of(scale(axis, coordinate) * 256 + 0.5) - 128;
+        long long first = fixed >> 8;
+        bool is_clamped = clamps(axis) && (first < 0 || first >= t.sizes[axis] - 1);
+        return {{resolve(axis, first), resolve(axis, first + 1)},
+                is_clamped ? 0 : int(fixed & 255)};
     }
 
+    /* Gives the weights of four corners, which share `total` 256ths. Each product is rounded. */
+    static void weigh(int total, int across, int down, int *weights) {
+        int right = (total * across + 128) >> 8, left = total - right;
+        weights[0] = (left * (256 - down) + 128) >> 8;
+        weights[3] = (right * down + 128) >> 8;
+        weights[1] = right - weights[3];
+        weights[2] = left - weights[0];
+    }
+
+    /* Adds up one channel of four corners. Each is first cut to 28 bits of the largest. */
+    static double blend(const channels *corners, const int *weights, int channel) {
+        unsigned largest = 0;
+        for (int i = 0; i < 4; i++)
+            if (weights[i] && (corners[i].bits[channel] >> 23 & 255) > largest)
+                largest = corners[i].bits[channel] >> 23 & 255;
+        double unit = bits_as<double>((1023ull - 127 - 27 + largest) << 52), sum = 0;
+        for (int i = 0; i < 4; i++) {
+            double value = bits_as<float>(corners[i].bits[channel]);
+            if (weights[i] && corners[i].bits[channel] >> 23 & 255) /* a subnormal counts as zero */
+                sum += weights[i] * (largest == 255 ? value : (long long)(value / unit) * unit);
+        }
+        return sum / 256;
+    }
+
+    /* Rounds a blend to the precision that its format is filtered in: 16 bits for a fraction, and
+     * else that of the format, with ties away from zero. */
+    float round_blend(double sum) const {
+        if (t.one) {
+            float steps = t.kind == cudaChannelFormatKindSigned ? 32767 : 65535;
+            return fraction(float(floor_of(sum * steps / t.one + 0.5)), steps);
+        }
+        if (sum != sum)
+            return bits_as<float>(0x7fffffff);
+        unsigned long long last_bit = 1ull << (t.bits == 16 ? 42 : 29);
+        float rounded =
+            float(bits_as<double>((bits_as<unsigned long long>(sum) + last_bit / 2) & -last_bit));
+        return __builtin_fabsf(rounded) < __FLT_MIN__ ? 0 : rounded;
+    }
+
+    /* As on a GPU, a texture of one dimension is a row that is read at a y of 0. */
     channels fetch(float x, float y, float z, int layer = 0) const {
-        bool blends = t.sampling.filterMode == cudaFilterModeLinear;
         layer = unsigned(layer) < unsigned(t.sizes[2]) ? layer : t.sizes[2] - 1;
-        span across = locate(0, x, blends);
-        span down = t.dimensions > 1 ? locate(1, y, blends) : span{};
-        span deep = t.dimensions > 2 ? locate(2, z, blends) : span{{layer, layer}};
-        if (!blends)
-            return read(across.index[0], down.index[0], deep.index[0]);
+        if (t.sampling.filterMode == cudaFilterModePoint)
+            return read(resolve(0, floor_of(scale(0, x))), resolve(1, floor_of(scale(1, y))),
+                        t.is_volume ? resolve(2, floor_of(scale(2, z))) : layer);
+        span across = locate(0, x), down = locate(1, y);
+        span deep = t.is_volume ? locate(2, z) : span{{layer}};
         double sums[4] = {};
-        for (int corner = 0; corner < 1 << t.dimensions; corner++) {
-            int i = corner & 1, j = corner >> 1 & 1, k = corner >> 2;
-            int weight = (i ? across.weight : 256 - across.weight) *
-                         (j ? down.weight : 256 - down.weight) *
-                         (k ? deep.weight : 256 - deep.weight);
-            channels value = read(across.index[i], down.index[j], deep.index[k]);
-            for (int c = 0; weight && c < t.channels; c++)
-                sums[c] += weight * 0x1p-24 * bits_as<float>(value.bits[c]);
+        for (int slice = 0; slice < (deep.weight ? 2 : 1); slice++) {
+            int weights[4];
+            weigh(slice ? deep.weight : 256 - deep.weight, across.weight, down.weight, weights);
+            channels corners[4];
+            for (int i = 0; i < 4; i++)
+                corners[i] = load(across.index[i & 1], down.index[i >> 1], deep.index[slice]);
+            for (int c = 0; c < t.channels; c++)
+                sums[c] += blend(corners, weights, c);
         }
         channels result = {};
         for (int c = 0; c < t.channels; c++)
-            result.bits[c] = bits_as<unsigned>(float(sums[c]));
+            result.bits[c] = bits_as<unsigned>(round_blend(sums[c]));
         return result;
     }
 
@@ -125,7 +187,7 @@ template <class Object = __kl_texture> struct sampler {
 
     /* Returns one channel of the four elements that a linear filter would blend. */
     channels gather(float x, float y, int channel) const {
-        span across = locate(0, x, true), down = locate(1, y, true);
+        span across = locate(0, x), down = locate(1, y);
         channels result;
         for (int i = 0; i < 4; i++)
             result.bits[i] =

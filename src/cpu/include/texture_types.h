@@ -83,9 +83,12 @@ struct __kl_texture {
     char *data;         /* null once the object is destroyed */
     size_t strides[3];  /* in bytes: of an element, a row and a slice or layer */
     int sizes[3];       /* in elements; 1 for an axis that the resource lacks */
-    int dimensions;     /* how many axes take coordinates, which a layer does not */
+    int is_volume;      /* its third axis takes a coordinate, and not a layer or a face */
+    int is_normalized;  /* coordinates run from 0 to 1, as they always do on a cubemap */
     int channels, bits; /* of an element, and of a channel */
     enum cudaChannelFormatKind kind;
+    float one;          /* the integer that is read as 1.0, or 0 if values are read as they are */
+    unsigned border[4]; /* in the form of a loaded element */
     struct cudaTextureDesc sampling;
     struct cudaResourceDesc resource;
 };

@@ -1,8 +1,8 @@
 /* Copies and sets. Each works on a box of bytes, of which a plain copy is the case with one row. */
 #include "cpu/run/device.h"
 #include "cpu/runtime/array.h"
+#include "cpu/runtime/graph.h"
 #include "cpu/runtime/heap.h"
-#include "cpu/runtime/runtime.h"
 
 #include <string.h>
 
@@ -77,12 +77,34 @@ static bool write_variable(void *to, const void *from, size_t size) {
     return is_written;
 }
 
+typedef struct box_copy {
+    side to, from;
+    extent box;
+    bool waits, is_to_variable;
+} box_copy;
+
+static cudaError_t run_copy(const void *data) {
+    const box_copy *c = data;
+    cudaError_t status = c->waits ? kl_runtime_synchronize() : cudaSuccess;
+    for (size_t z = 0; !status && z < c->box.depth; z++) {
+        for (size_t y = 0; !status && y < c->box.height; y++) {
+            char *to = row_of(c->to, y, z), *from = row_of(c->from, y, z);
+            if (!c->is_to_variable)
+                memmove(to, from, c->box.width);
+            else if (!write_variable(to, from, c->box.width))
+                status = cudaErrorInvalidValue;
+        }
+    }
+    return status;
+}
+
 static cudaError_t copy_box(side to, side from, extent box, enum cudaMemcpyKind kind, order when) {
     KL_TRY(kl_runtime_enter_stream(when.stream));
-    KL_REQUIRE((unsigned)kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
     if (is_empty(box))
         return cudaSuccess;
-    KL_REQUIRE(box.width <= to.pitch && box.width <= from.pitch, cudaErrorInvalidPitchValue);
+    KL_REQUIRE((unsigned)kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+    KL_REQUIRE(box.width <= to.pitch && box.width <= from.pitch,
+               box.height > 1 ? cudaErrorInvalidPitchValue : cudaErrorInvalidValue);
     kl_heap_block target = kl_heap_find(to.start), source = kl_heap_find(from.start);
     bool within = kind == cudaMemcpyDeviceToDevice;
     KL_REQUIRE(can_copy(target, to, box, within || kind == cudaMemcpyHostToDevice),
@@ -90,18 +112,11 @@ static cudaError_t copy_box(side to, side from, extent box, enum cudaMemcpyKind 
     KL_REQUIRE(can_copy(source, from, box, within || kind == cudaMemcpyDeviceToHost),
                cudaErrorInvalidValue);
 
-    /* A GPU waits for every copy into pageable memory, and for none within its own. */
+    /* Even a blocking copy does not wait if it stays on the device. */
     bool stays_on_device = is_device_only(target) && is_device_only(source);
-    if (when.blocks ? !stays_on_device : target.kind == KL_HEAP_UNKNOWN)
-        KL_TRY(kl_runtime_synchronize());
-    for (size_t z = 0; z < box.depth; z++)
-        for (size_t y = 0; y < box.height; y++)
-            if (target.kind == KL_HEAP_VARIABLE)
-                KL_REQUIRE(write_variable(row_of(to, y, z), row_of(from, y, z), box.width),
-                           cudaErrorInvalidValue);
-            else
-                memmove(row_of(to, y, z), row_of(from, y, z), box.width);
-    return cudaSuccess;
+    box_copy copy = {to, from, box, .waits = when.blocks && !stays_on_device,
+                     .is_to_variable = target.kind == KL_HEAP_VARIABLE};
+    return kl_work_submit(when.stream, (kl_work){run_copy, &copy, sizeof copy});
 }
 
 static cudaError_t copy_bytes(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
@@ -357,8 +372,30 @@ cudaError_t cudaMemcpyFromArrayAsync(void *to, cudaArray_const_t from, size_t x,
 
 /* Sets */
 
-cudaError_t cudaMemset3DAsync(struct cudaPitchedPtr pitched, int value, extent box,
-                              cudaStream_t stream) {
+typedef struct box_set {
+    side to;
+    extent box;
+    unsigned value;
+    size_t value_size;
+} box_set;
+
+static cudaError_t run_set(const void *data) {
+    const box_set *s = data;
+    for (size_t z = 0; z < s->box.depth; z++) {
+        for (size_t y = 0; y < s->box.height; y++) {
+            char *row = row_of(s->to, y, z);
+            if (s->value_size == 1)
+                memset(row, (int)s->value, s->box.width);
+            else
+                for (size_t x = 0; x < s->box.width; x += s->value_size)
+                    memcpy(row + x, &s->value, s->value_size);
+        }
+    }
+    return cudaSuccess;
+}
+
+cudaError_t kl_runtime_set(struct cudaPitchedPtr pitched, unsigned value, size_t value_size,
+                           extent box, cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
     if (is_empty(box))
         return cudaSuccess;
@@ -366,10 +403,13 @@ cudaError_t cudaMemset3DAsync(struct cudaPitchedPtr pitched, int value, extent b
     KL_REQUIRE(box.width <= to.pitch || (box.height == 1 && box.depth == 1), cudaErrorInvalidValue);
     KL_REQUIRE(box.height <= to.rows || box.depth == 1, cudaErrorInvalidValue);
     KL_REQUIRE(kl_heap_is_on_device(to.start, span_of(to, box)), cudaErrorInvalidValue);
-    for (size_t z = 0; z < box.depth; z++)
-        for (size_t y = 0; y < box.height; y++)
-            memset(row_of(to, y, z), value, box.width);
-    return cudaSuccess;
+    box_set set = {to, box, value, value_size};
+    return kl_work_submit(stream, (kl_work){run_set, &set, sizeof set});
+}
+
+cudaError_t cudaMemset3DAsync(struct cudaPitchedPtr pitched, int value, extent box,
+                              cudaStream_t stream) {
+    return kl_runtime_set(pitched, (unsigned)value, 1, box, stream);
 }
 
 cudaError_t cudaMemset3D(struct cudaPitchedPtr pitched, int value, extent box) {

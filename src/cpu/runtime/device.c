@@ -1,8 +1,8 @@
 /* The choice of a device, its settings and its reset. There is one device, number 0. Its settings
  * tune a GPU, so they are checked and can be read back, and change nothing else. */
 #include "cpu/include/cuda_profiler_api.h"
+#include "cpu/runtime/graph.h"
 #include "cpu/runtime/heap.h"
-#include "cpu/runtime/runtime.h"
 
 enum { LIMITS = cudaLimitPersistingL2CacheSize + 1, MAX_STACK = 512 * 1024 };
 
@@ -74,6 +74,7 @@ cudaError_t cudaRuntimeGetVersion(int *version) {
 }
 
 cudaError_t cudaDeviceSynchronize(void) {
+    KL_TRY(kl_capture_check_device_wait());
     KL_TRY(kl_runtime_synchronize());
     return cudaSuccess;
 }
@@ -81,8 +82,8 @@ cudaError_t cudaDeviceSynchronize(void) {
 cudaError_t cudaDeviceReset(void) {
     cudaError_t status = kl_runtime_synchronize();
     KL_REQUIRE(status != cudaErrorNotPermitted, status);
-    if (kl_runtime_is_program()) /* a library's caller has yet to hear of the fault */
-        kl_runtime_clear_fault();
+    kl_runtime_reset_status();
+    kl_capture_reset();
     kl_heap_free_all();
     kl_runtime_reset_kernels();
     kl_runtime_lock();
@@ -207,8 +208,8 @@ cudaError_t cudaDeviceCanAccessPeer(int *can_access, int device, int peer) {
 }
 
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
-    (void)peer, (void)flags;
-    return kl_runtime_fail(cudaErrorInvalidDevice);
+    (void)flags;
+    return kl_runtime_fail(peer ? cudaErrorInvalidDevice : cudaErrorPeerAccessUnsupported);
 }
 
 cudaError_t cudaDeviceDisablePeerAccess(int peer) {

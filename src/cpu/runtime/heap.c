@@ -175,8 +175,11 @@ size_t kl_heap_capacity(void) {
     return capacity;
 }
 
-/* Device memory and arrays share the capacity. Each other kind has as much again. */
+/* Device memory and arrays share the capacity. Each other kind has as much again, except that
+ * managed memory is limited only by the address space. */
 static size_t room_for(kl_heap_kind kind) {
+    if (kind == KL_HEAP_MANAGED)
+        return PTRDIFF_MAX;
     bool is_on_device = kind == KL_HEAP_DEVICE || kind == KL_HEAP_ARRAY;
     return kl_heap_capacity() -
            (is_on_device ? used[KL_HEAP_DEVICE] + used[KL_HEAP_ARRAY] : used[kind]);
@@ -241,9 +244,12 @@ kl_heap_block kl_heap_find(const void *address) {
         block = (kl_heap_block){c->kind, s->flags, start_of(c, s), s->size};
     kl_runtime_unlock();
     kl_extent variable = c ? (kl_extent){0} : kl_runtime_variable_around(address);
-    if (variable.size)
-        block = (kl_heap_block){KL_HEAP_VARIABLE, 0, (char *)variable.start, variable.size};
-    return block;
+    if (!variable.size)
+        return block;
+    /* Only a managed variable has the same address in host code and on the device. */
+    bool is_managed = kl_runtime_find_variable((void *)variable.start).size;
+    return (kl_heap_block){is_managed ? KL_HEAP_MANAGED : KL_HEAP_VARIABLE, 0,
+                           (char *)variable.start, variable.size};
 }
 
 bool kl_heap_has(kl_heap_kind kind, const void *start) {

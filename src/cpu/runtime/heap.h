@@ -12,12 +12,15 @@ typedef enum kl_heap_kind {
     KL_HEAP_MANAGED,
     KL_HEAP_PINNED,
     KL_HEAP_REGISTERED, /* the user's own memory, from cudaHostRegister */
-    KL_HEAP_VARIABLE,   /* a device variable */
+    KL_HEAP_VARIABLE,   /* a device variable, other than a managed one */
     KL_HEAP_ARRAY,
     KL_HEAP_STREAM,
     KL_HEAP_EVENT,
     KL_HEAP_TEXTURE,
     KL_HEAP_SURFACE,
+    KL_HEAP_GRAPH,
+    KL_HEAP_EXECUTABLE_GRAPH,
+    KL_HEAP_NODE,
     KL_HEAP_KINDS,
 } kl_heap_kind;
 

@@ -1,7 +1,7 @@
 /* Launches, the attributes of kernels, and occupancy. A launch that a GPU refuses is refused here,
  * with the same code. */
 #include "base/map.h"
-#include "cpu/runtime/runtime.h"
+#include "cpu/runtime/graph.h"
 
 enum {
     MAX_PARAMETER_BYTES = 32764,
@@ -186,15 +186,53 @@ static bool is_within(const uint32_t sizes[3], const int limits[3]) {
     return true;
 }
 
+static size_t size_of_parameter(const kl_function *function, size_t index) {
+    return ((const kl_cpu_entry *)function->handle)->descriptor->param_sizes[index];
+}
+
 static size_t parameter_bytes(const kl_runtime_kernel *code) {
-    const kl_cpu_entry *entry = code->function.handle;
     size_t bytes = 0;
     for (size_t i = 0; i < code->param_count; i++)
-        bytes += entry->descriptor->param_sizes[i];
+        bytes += size_of_parameter(&code->function, i);
     return bytes;
 }
 
-static cudaError_t launch_kernel(const void *stub, cudaLaunchConfig_t config, void **args,
+/* A launch in a graph. The bytes of its parameters follow it, one after another. */
+typedef struct recorded_launch {
+    const kl_function *function;
+    kl_launch launch;
+} recorded_launch;
+
+static cudaError_t run_recorded(const void *data) {
+    const recorded_launch *recorded = data;
+    kl_launch launch = recorded->launch;
+    launch.params = kl_calloc(launch.param_count + 1, sizeof(void *));
+    if (!launch.params)
+        return cudaErrorMemoryAllocation;
+    char *next = (char *)(recorded + 1);
+    for (size_t i = 0; i < launch.param_count; i++) {
+        launch.params[i] = next;
+        next += size_of_parameter(recorded->function, i);
+    }
+    kl_runtime_run(recorded->function, &launch);
+    kl_free(launch.params);
+    return cudaSuccess;
+}
+
+static cudaError_t record_launch(const kl_function *function, const kl_launch *launch,
+                                 cudaStream_t stream) {
+    kl_buf bytes = {0};
+    kl_buf_add(&bytes, &(recorded_launch){function, *launch}, sizeof(recorded_launch));
+    for (size_t i = 0; i < launch->param_count; i++)
+        kl_buf_add(&bytes, launch->params[i], size_of_parameter(function, i));
+    cudaError_t status =
+        bytes.failed ? kl_runtime_fail(cudaErrorMemoryAllocation)
+                     : kl_work_submit(stream, (kl_work){run_recorded, bytes.data, bytes.size});
+    kl_buf_free(&bytes);
+    return status;
+}
+
+static cudaError_t check_and_run(const void *stub, cudaLaunchConfig_t config, void **args,
                                  bool is_cooperative) {
     kernel_info k;
     KL_TRY(find_kernel(stub, &k));
@@ -219,8 +257,18 @@ static cudaError_t launch_kernel(const void *stub, cudaLaunchConfig_t config, vo
         KL_REQUIRE((uint64_t)grid.x * grid.y * grid.z <= (uint64_t)most,
                    cudaErrorCooperativeLaunchTooLarge);
     }
+    if (kl_work_is_recorded(config.stream))
+        return record_launch(&k.code->function, &launch, config.stream);
     kl_runtime_run(&k.code->function, &launch);
     return cudaSuccess;
+}
+
+static cudaError_t launch_kernel(const void *stub, cudaLaunchConfig_t config, void **args,
+                                 bool is_cooperative) {
+    cudaError_t status = check_and_run(stub, config, args, is_cooperative);
+    if (status)
+        kl_capture_invalidate(config.stream);
+    return status;
 }
 
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **args, size_t shared,

@@ -1,14 +1,19 @@
 /* The calls that allocate, free and describe memory. All of it is the host's, so the hints about
  * where managed memory should live are checked and have nothing to do. */
+#include "cpu/runtime/graph.h"
 #include "cpu/runtime/heap.h"
-#include "cpu/runtime/runtime.h"
 
-static cudaError_t allocate(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {
-    KL_TRY(kl_runtime_enter());
+static cudaError_t take_block(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {
     KL_REQUIRE(pointer, cudaErrorInvalidValue);
     *pointer = size ? kl_heap_alloc(kind, size, flags) : NULL;
     KL_REQUIRE(*pointer || !size, cudaErrorMemoryAllocation);
     return cudaSuccess;
+}
+
+static cudaError_t allocate(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {
+    KL_TRY(kl_runtime_enter());
+    KL_TRY(kl_capture_check_unsafe());
+    return take_block(kind, size, flags, pointer);
 }
 
 cudaError_t cudaMalloc(void **pointer, size_t size) {
@@ -17,7 +22,8 @@ cudaError_t cudaMalloc(void **pointer, size_t size) {
 
 cudaError_t cudaMallocAsync(void **pointer, size_t size, cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
-    return allocate(KL_HEAP_DEVICE, size, 0, pointer);
+    KL_REQUIRE(!kl_capture_is_active(stream), cudaErrorNotSupported);
+    return take_block(KL_HEAP_DEVICE, size, 0, pointer);
 }
 
 cudaError_t cudaMallocPitch(void **pointer, size_t *pitch, size_t width, size_t height) {
@@ -53,12 +59,14 @@ static cudaError_t free_on_device(void *pointer) {
 }
 
 cudaError_t cudaFree(void *pointer) {
+    KL_TRY(kl_capture_check_unsafe());
     KL_TRY(pointer ? kl_runtime_synchronize() : kl_runtime_enter());
     return free_on_device(pointer);
 }
 
 cudaError_t cudaFreeAsync(void *pointer, cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
+    KL_REQUIRE(!kl_capture_is_active(stream), cudaErrorNotSupported);
     return free_on_device(pointer);
 }
 
@@ -146,10 +154,10 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes,
     return cudaSuccess;
 }
 
-/* A device variable counts, since it may be __managed__. So do a library's unknown pointers. */
+/* A library's unknown pointers count as managed. */
 static bool is_managed(const void *pointer, size_t size) {
     kl_heap_kind kind = kl_heap_find(pointer).kind;
-    return (kind == KL_HEAP_MANAGED || kind == KL_HEAP_VARIABLE || kind == KL_HEAP_UNKNOWN) &&
+    return (kind == KL_HEAP_MANAGED || kind == KL_HEAP_UNKNOWN) &&
            kl_heap_is_on_device(pointer, size);
 }
 
@@ -188,7 +196,7 @@ cudaError_t cudaMemAdvise_v2(const void *pointer, size_t size, enum cudaMemoryAd
                cudaErrorInvalidValue);
     KL_REQUIRE(size && is_managed(pointer, size), cudaErrorInvalidValue);
     if (advice == cudaMemAdviseSetPreferredLocation || advice >= cudaMemAdviseSetAccessedBy)
-        KL_TRY(check_location(location));
+        KL_REQUIRE(check_location(location) == cudaSuccess, cudaErrorInvalidValue);
     return cudaSuccess;
 }
 

@@ -10,6 +10,9 @@
  *   stream.c       is streams and events
  *   launch.c       is launches, the attributes of kernels, and occupancy
  *   texture.c      is arrays, texture objects and surface objects
+ *   graph.c        is graphs, and sends work to one or runs it
+ *   capture.c      is stream capture
+ *   calls.c        is what kernlink and its generated code call
  *
  * Every call does its work before it returns, so streams and events never have to wait. */
 #ifndef KL_CPU_RUNTIME_RUNTIME_H
@@ -56,6 +59,10 @@ void kl_runtime_run(const kl_function *function, const kl_launch *launch);
  * last error, which the first returns, must survive it. */
 cudaError_t kl_runtime_begin_host_function(void);
 void kl_runtime_end_host_function(cudaError_t earlier);
+/* A reset does not bring the device back after a fault: it changes the sticky error's code. */
+void kl_runtime_reset_status(void);
+/* Returns nanoseconds on a clock that never goes back. */
+int64_t kl_runtime_now(void);
 /* These guard all of the runtime's shared state. Nothing slow happens under the lock. */
 void kl_runtime_lock(void);
 void kl_runtime_unlock(void);
@@ -68,8 +75,17 @@ void kl_runtime_clear_fault(void);
 
 /* stream.c */
 
-/* As kl_runtime_enter, and fails if the stream does not exist. */
+/* As kl_runtime_enter, and fails if the stream does not exist or a capture forbids its use. */
 cudaError_t kl_runtime_enter_stream(cudaStream_t stream);
+
+/* Returns whether the stream waits for the legacy stream, and is waited for by it. */
+bool kl_runtime_stream_blocks(cudaStream_t stream);
+
+/* copy.c */
+
+/* Fills a box, whose width counts bytes, with a value of 1, 2 or 4 bytes. */
+cudaError_t kl_runtime_set(struct cudaPitchedPtr to, unsigned value, size_t value_size,
+                           struct cudaExtent box, cudaStream_t stream);
 
 /* properties.c */
 

@@ -6,8 +6,9 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <time.h>
 
-enum { MOST_HELD_OUTPUT = 16 << 20 };
+enum { MOST_HELD_OUTPUT = 16 << 20, LATE_OUTPUT_NANOSECONDS = 100000000 };
 
 static _Thread_local cudaError_t last_error;
 static _Thread_local bool is_in_host_function;
@@ -16,6 +17,7 @@ static _Atomic cudaError_t sticky_error;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of all that follows */
 static kl_error *fault;
 static kl_buf output;
+static int64_t last_launch; /* when it ended */
 
 void kl_runtime_lock(void) {
     pthread_mutex_lock(&lock);
@@ -23,6 +25,12 @@ void kl_runtime_lock(void) {
 
 void kl_runtime_unlock(void) {
     pthread_mutex_unlock(&lock);
+}
+
+int64_t kl_runtime_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 __attribute__((constructor)) static void allow_forks(void) {
@@ -87,8 +95,23 @@ cudaError_t kl_runtime_synchronize(void) {
     return sticky_error;
 }
 
-/* This runs after the destructors of the user's own objects. */
+void kl_runtime_reset_status(void) {
+    if (sticky_error)
+        sticky_error = cudaErrorDevicesUnavailable;
+}
+
+/* A program that ends straight after a launch loses that kernel's output on a GPU. This runs after
+ * the destructors of the user's own objects, which may still synchronize. */
 __attribute__((destructor)) static void finish(void) {
+    kl_runtime_lock();
+    if (output.size && kl_runtime_is_program() &&
+        kl_runtime_now() - last_launch < LATE_OUTPUT_NANOSECONDS) {
+        kl_buf_free(&output);
+        fputs("kernlink: what a kernel printed is lost, as on a GPU, because the program ended "
+              "without waiting for it\n  fix: call cudaDeviceSynchronize() before the end\n",
+              stderr);
+    }
+    kl_runtime_unlock();
     kl_runtime_synchronize();
 }
 
@@ -110,6 +133,7 @@ void kl_runtime_run(const kl_function *function, const kl_launch *launch) {
         fault = err;
         err = NULL;
     }
+    last_launch = kl_runtime_now();
     bool is_full = output.size > MOST_HELD_OUTPUT;
     kl_runtime_unlock();
     if (is_full)
@@ -137,11 +161,11 @@ void kl_runtime_clear_fault(void) {
 }
 
 cudaError_t cudaPeekAtLastError(void) {
-    return last_error ? last_error : sticky_error;
+    return last_error;
 }
 
 cudaError_t cudaGetLastError(void) {
-    cudaError_t code = last_error ? last_error : sticky_error;
+    cudaError_t code = last_error;
     last_error = cudaSuccess;
     return code;
 }

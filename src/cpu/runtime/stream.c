@@ -1,9 +1,7 @@
 /* Streams and events. Work is done when its call returns, so a stream only remembers how it was
  * made, and an event the time at which it was recorded. */
+#include "cpu/runtime/graph.h"
 #include "cpu/runtime/heap.h"
-#include "cpu/runtime/runtime.h"
-
-#include <time.h>
 
 enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
 
@@ -15,6 +13,7 @@ struct CUstream_st {
 struct CUevent_st {
     unsigned flags;
     _Atomic int64_t nanoseconds; /* 0 until the event is recorded */
+    kl_capture_mark mark;
 };
 
 static bool is_built_in(cudaStream_t stream) {
@@ -24,10 +23,16 @@ static bool is_built_in(cudaStream_t stream) {
 /* A library may be given a stream that another library has made. */
 cudaError_t kl_runtime_enter_stream(cudaStream_t stream) {
     cudaError_t status = kl_runtime_enter();
+    if (!status)
+        status = kl_capture_check_use(stream);
     if (status || is_built_in(stream) || kl_heap_has(KL_HEAP_STREAM, stream))
         return status;
     bool is_foreign = kl_heap_find(stream).kind == KL_HEAP_UNKNOWN && !kl_runtime_is_program();
     return is_foreign ? cudaSuccess : cudaErrorInvalidResourceHandle;
+}
+
+bool kl_runtime_stream_blocks(cudaStream_t stream) {
+    return !kl_heap_has(KL_HEAP_STREAM, stream) || stream->flags != cudaStreamNonBlocking;
 }
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority) {
@@ -69,7 +74,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(flags, cudaErrorInvalidValue);
-    *flags = kl_heap_has(KL_HEAP_STREAM, stream) ? stream->flags : cudaStreamDefault;
+    *flags = kl_runtime_stream_blocks(stream) ? cudaStreamDefault : cudaStreamNonBlocking;
     return cudaSuccess;
 }
 
@@ -80,15 +85,10 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int *priority) {
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status) {
-    KL_TRY(kl_runtime_enter_stream(stream));
-    KL_REQUIRE(status, cudaErrorInvalidValue);
-    *status = cudaStreamCaptureStatusNone;
-    return cudaSuccess;
-}
-
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
+    KL_TRY(kl_capture_check_wait(stream));
+    KL_TRY(kl_capture_check_unsafe());
     KL_TRY(kl_runtime_synchronize());
     return cudaSuccess;
 }
@@ -101,6 +101,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
                                   unsigned flags) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(callback && !flags, cudaErrorInvalidValue);
+    KL_TRY(kl_capture_check_wait(stream));
     cudaError_t status = kl_runtime_synchronize();
     cudaError_t earlier = kl_runtime_begin_host_function();
     callback(stream, status, data);
@@ -109,15 +110,21 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
 }
 
 /* Unlike a callback, a host function is not called after a fault. */
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
-    KL_TRY(kl_runtime_enter_stream(stream));
-    KL_REQUIRE(function, cudaErrorInvalidValue);
+static cudaError_t run_host_function(const void *data) {
+    const struct cudaHostNodeParams *call = data;
     if (kl_runtime_synchronize() != cudaSuccess)
         return cudaSuccess;
     cudaError_t earlier = kl_runtime_begin_host_function();
-    function(data);
+    call->fn(call->userData);
     kl_runtime_end_host_function(earlier);
     return cudaSuccess;
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
+    KL_TRY(kl_runtime_enter_stream(stream));
+    KL_REQUIRE(function, cudaErrorInvalidValue);
+    struct cudaHostNodeParams call = {function, data};
+    return kl_work_submit(stream, (kl_work){run_host_function, &call, sizeof call});
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
@@ -146,9 +153,8 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
     KL_REQUIRE(flags == cudaEventRecordDefault, cudaErrorInvalidValue);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    event->nanoseconds = (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    event->mark = kl_capture_mark_of(stream);
+    event->nanoseconds = kl_runtime_now();
     return cudaSuccess;
 }
 
@@ -160,11 +166,15 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
     KL_REQUIRE(flags == cudaEventWaitDefault, cudaErrorInvalidValue);
+    if (event->nanoseconds)
+        KL_TRY(kl_capture_wait(stream, event->mark));
     return cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
+    KL_TRY(kl_capture_check_event(event->mark));
+    KL_REQUIRE(!event->mark.capture, cudaErrorInvalidValue);
     KL_TRY(kl_runtime_synchronize());
     return cudaSuccess;
 }
@@ -182,6 +192,7 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
     KL_TRY(kl_runtime_enter());
     KL_REQUIRE(milliseconds, cudaErrorInvalidValue);
     KL_REQUIRE(has_time(start) && has_time(end), cudaErrorInvalidResourceHandle);
+    KL_REQUIRE(!start->mark.capture && !end->mark.capture, cudaErrorInvalidValue);
     *milliseconds = (float)((double)(end->nanoseconds - start->nanoseconds) / 1e6);
     return cudaSuccess;
 }

@@ -4,6 +4,8 @@
 #include "cpu/runtime/heap.h"
 #include "cpu/runtime/runtime.h"
 
+#include <string.h>
+
 typedef struct cudaChannelFormatDesc channel_format;
 typedef struct __kl_texture texture_object;
 
@@ -23,7 +25,7 @@ static size_t element_size_of(channel_format f) {
 }
 
 static bool is_within(struct cudaExtent extent, int width, int height, int depth) {
-    return extent.width && extent.width <= (size_t)width && extent.height <= (size_t)height &&
+    return extent.width <= (size_t)width && extent.height <= (size_t)height &&
            extent.depth <= (size_t)depth;
 }
 
@@ -55,7 +57,7 @@ cudaError_t cudaMalloc3DArray(cudaArray_t *array, const channel_format *format,
                                .rows = extent.height ? extent.height : 1,
                                .slices = extent.depth ? extent.depth : 1};
     KL_REQUIRE(header.element_size, cudaErrorInvalidChannelDescriptor);
-    KL_REQUIRE(is_array_shape(extent, flags), cudaErrorInvalidValue);
+    KL_REQUIRE(extent.width && is_array_shape(extent, flags), cudaErrorInvalidValue);
     header.pitch = extent.width * header.element_size;
     size_t size = sizeof header + header.pitch * header.rows * header.slices;
     *array = kl_heap_alloc(KL_HEAP_ARRAY, size, 0);
@@ -110,16 +112,17 @@ static cudaError_t set_array(texture_object *t, cudaArray_t array) {
     t->sizes[0] = (int)array->extent.width;
     t->sizes[1] = (int)array->rows;
     t->sizes[2] = (int)array->slices;
-    bool is_deep = array->extent.depth && !(array->flags & (cudaArrayLayered | cudaArrayCubemap));
-    t->dimensions = is_deep ? 3 : array->extent.height ? 2 : 1;
+    t->is_volume = array->extent.depth && !(array->flags & (cudaArrayLayered | cudaArrayCubemap));
+    t->is_normalized = !!(array->flags & cudaArrayCubemap);
     return set_format(t, array->format);
 }
 
-/* A library's caller cannot choose the alignment of its arrays, and the fetches need none. */
-static cudaError_t set_memory(texture_object *t, void *memory, size_t size) {
+/* A library's caller cannot choose the alignment of its arrays, and the fetches need none. As on a
+ * GPU, nothing checks that the memory is there. */
+static cudaError_t set_memory(texture_object *t, void *memory) {
     KL_REQUIRE((uintptr_t)memory % device->textureAlignment == 0 || !kl_runtime_is_program(),
                cudaErrorInvalidValue);
-    KL_REQUIRE(kl_heap_is_on_device(memory, size), cudaErrorInvalidValue);
+    KL_REQUIRE(memory, cudaErrorInvalidValue);
     t->data = memory;
     return cudaSuccess;
 }
@@ -127,11 +130,9 @@ static cudaError_t set_memory(texture_object *t, void *memory, size_t size) {
 static cudaError_t set_linear(texture_object *t, const struct cudaResourceDesc *resource) {
     size_t size = resource->res.linear.sizeInBytes;
     KL_TRY(set_format(t, resource->res.linear.desc));
-    KL_REQUIRE(size && size / t->strides[0] <= (size_t)device->maxTexture1DLinear,
-               cudaErrorInvalidValue);
+    KL_REQUIRE(size / t->strides[0] <= (size_t)device->maxTexture1DLinear, cudaErrorInvalidValue);
     t->sizes[0] = (int)(size / t->strides[0]);
-    t->dimensions = 1;
-    return set_memory(t, resource->res.linear.devPtr, size);
+    return set_memory(t, resource->res.linear.devPtr);
 }
 
 static cudaError_t set_pitched(texture_object *t, const struct cudaResourceDesc *resource) {
@@ -139,15 +140,13 @@ static cudaError_t set_pitched(texture_object *t, const struct cudaResourceDesc 
     size_t pitch = resource->res.pitch2D.pitchInBytes;
     const int *most = device->maxTexture2DLinear;
     KL_TRY(set_format(t, resource->res.pitch2D.desc));
-    KL_REQUIRE(e.height && is_within(e, most[0], most[1], 0), cudaErrorInvalidValue);
-    size_t row = e.width * t->strides[0];
-    KL_REQUIRE(pitch >= row && pitch <= (size_t)most[2], cudaErrorInvalidValue);
+    KL_REQUIRE(is_within(e, most[0], most[1], 0), cudaErrorInvalidValue);
+    KL_REQUIRE(pitch <= (size_t)most[2], cudaErrorInvalidValue);
     KL_REQUIRE(pitch % device->texturePitchAlignment == 0, cudaErrorInvalidValue);
     t->strides[1] = pitch;
     t->sizes[0] = (int)e.width;
     t->sizes[1] = (int)e.height;
-    t->dimensions = 2;
-    return set_memory(t, resource->res.pitch2D.devPtr, (e.height - 1) * pitch + row);
+    return set_memory(t, resource->res.pitch2D.devPtr);
 }
 
 static cudaError_t describe(const struct cudaResourceDesc *resource, texture_object *out) {
@@ -178,6 +177,13 @@ static cudaError_t set_sampling(texture_object *t, const struct cudaTextureDesc 
                    cudaErrorInvalidFilterSetting);
     KL_REQUIRE(!how->sRGB, cudaErrorNotSupported);
     t->sampling = *how;
+    if (how->readMode == cudaReadModeNormalizedFloat)
+        t->one = (float)((1 << (t->bits - (t->kind == cudaChannelFormatKindSigned))) - 1);
+    for (int i = 0; i < 4; i++) {
+        float color = t->one ? how->borderColor[i] * t->one : how->borderColor[i];
+        memcpy(&t->border[i], &color, sizeof color);
+    }
+    t->is_normalized |= !!how->normalizedCoords;
     return cudaSuccess;
 }
 
@@ -219,13 +225,14 @@ static cudaError_t find_object(kl_heap_kind kind, unsigned long long handle, tex
     return cudaSuccess;
 }
 
+/* A GPU does not mind a handle of 0, or one that is destroyed twice. */
 static cudaError_t destroy(kl_heap_kind kind, unsigned long long handle) {
-    if (!handle)
-        return cudaSuccess;
-    texture_object *t;
-    KL_TRY(find_object(kind, handle, &t));
-    t->data = NULL;
-    kl_heap_free(kind, t);
+    KL_TRY(kl_runtime_enter());
+    texture_object *t = (texture_object *)(uintptr_t)handle;
+    if (kl_heap_has(kind, t)) {
+        t->data = NULL;
+        kl_heap_free(kind, t);
+    }
     return cudaSuccess;
 }
 
