@@ -1,10 +1,11 @@
-/* Many programs include this for nothing but the version. The cpu device has no driver API. */
+/* The driver API's header, which many programs include without need. The cpu device has none of its
+ * functions. */
 #pragma once
 #pragma GCC system_header
 
-#ifndef __KERNLINK_CPU__
+#define CUDA_VERSION 12000
+
+#ifndef __CUDACC__
 #include <stdint.h>
 #include <stdlib.h>
 #endif
-
-#define CUDA_VERSION 12000
