@@ -232,7 +232,7 @@ template <class T> T as_texel(channels from) {
 #define __KL_LIST(...) __VA_ARGS__
 
 /* Each fetch has two forms: one returns the value, and the other stores it. */
-#define __KL_FETCH(name, call, arguments, ...)                                                     \
+#define __KL_TEXTURE(name, call, arguments, ...)                                                   \
     template <class T>                                                                             \
     T name(cudaTextureObject_t texture, __VA_ARGS__, __kl::site at = __kl::here()) {               \
         return __kl::as_texel<T>(__kl::sampler_for<T>(texture, at).call);                          \
@@ -242,16 +242,16 @@ template <class T> T as_texel(channels from) {
         *out = name<T>(texture, __KL_LIST arguments, at);                                          \
     }
 
-__KL_FETCH(tex1Dfetch, element(x), (x), int x)
-__KL_FETCH(tex1D, fetch(x, 0, 0), (x), float x)
-__KL_FETCH(tex2D, fetch(x, y, 0), (x, y), float x, float y)
-__KL_FETCH(tex3D, fetch(x, y, z), (x, y, z), float x, float y, float z)
-__KL_FETCH(tex1DLayered, fetch(x, 0, 0, layer), (x, layer), float x, int layer)
-__KL_FETCH(tex2DLayered, fetch(x, y, 0, layer), (x, y, layer), float x, float y, int layer)
-__KL_FETCH(texCubemap, fetch_from_cube(x, y, z, 0), (x, y, z), float x, float y, float z)
-__KL_FETCH(texCubemapLayered, fetch_from_cube(x, y, z, layer), (x, y, z, layer), float x, float y,
-           float z, int layer)
-__KL_FETCH(tex2Dgather, gather(x, y, channel), (x, y, channel), float x, float y, int channel = 0)
+__KL_TEXTURE(tex1Dfetch, element(x), (x), int x)
+__KL_TEXTURE(tex1D, fetch(x, 0, 0), (x), float x)
+__KL_TEXTURE(tex2D, fetch(x, y, 0), (x, y), float x, float y)
+__KL_TEXTURE(tex3D, fetch(x, y, z), (x, y, z), float x, float y, float z)
+__KL_TEXTURE(tex1DLayered, fetch(x, 0, 0, layer), (x, layer), float x, int layer)
+__KL_TEXTURE(tex2DLayered, fetch(x, y, 0, layer), (x, y, layer), float x, float y, int layer)
+__KL_TEXTURE(texCubemap, fetch_from_cube(x, y, z, 0), (x, y, z), float x, float y, float z)
+__KL_TEXTURE(texCubemapLayered, fetch_from_cube(x, y, z, layer), (x, y, z, layer), float x, float y,
+             float z, int layer)
+__KL_TEXTURE(tex2Dgather, gather(x, y, channel), (x, y, channel), float x, float y, int channel = 0)
 
 #define __KL_BOUNDARY                                                                              \
     cudaSurfaceBoundaryMode mode = cudaBoundaryModeTrap, __kl::site at = __kl::here()

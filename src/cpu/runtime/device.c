@@ -222,6 +222,7 @@ cudaError_t cudaDeviceGetP2PAttribute(int *value, enum cudaDeviceP2PAttr attribu
     return kl_runtime_fail(cudaErrorInvalidDevice);
 }
 
+/* The calls that steer a profiler or a cache have nothing to do. */
 cudaError_t cudaProfilerStart(void) {
     KL_TRY(kl_runtime_enter());
     return cudaSuccess;
@@ -231,6 +232,7 @@ cudaError_t cudaProfilerStart(void) {
     extern __typeof__(function) name __attribute__((alias(#function)))
 
 OTHER_NAME(cudaDeviceGetMemPool, cudaDeviceGetDefaultMemPool);
+OTHER_NAME(cudaCtxResetPersistingL2Cache, cudaProfilerStart);
 OTHER_NAME(cudaProfilerStop, cudaProfilerStart);
 OTHER_NAME(cudaThreadSynchronize, cudaDeviceSynchronize);
 OTHER_NAME(cudaThreadExit, cudaDeviceReset);

@@ -102,21 +102,6 @@ static void unmap(char *start, size_t length) {
     munmap(start - SLACK - GUARD, length + 2 * (SLACK + GUARD));
 }
 
-static chunk *map_chunk(kl_heap_kind kind, size_t slot_size, unsigned slot_count) {
-    size_t length = slot_size * slot_count;
-    char *mapping = mmap(NULL, length + 2 * (SLACK + GUARD), PROT_NONE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED)
-        return NULL;
-    char *start = mapping + GUARD + SLACK;
-    chunk *c = NULL;
-    if (mprotect(start - SLACK, length + 2 * SLACK, PROT_READ | PROT_WRITE) == 0)
-        c = add_chunk(kind, start, slot_size, slot_count);
-    if (!c)
-        unmap(start, length);
-    return c;
-}
-
 static void release_chunk(chunk *c) {
     size_t index = position_of((uintptr_t)c->start);
     chunk_count--;
@@ -124,6 +109,24 @@ static void release_chunk(chunk *c) {
     if (c->kind != KL_HEAP_REGISTERED)
         unmap(c->start, length_of(c));
     kl_free(c);
+}
+
+static chunk *map_chunk(kl_heap_kind kind, size_t slot_size, unsigned slot_count) {
+    size_t length = slot_size * slot_count;
+    char *mapping = mmap(NULL, length + 2 * (SLACK + GUARD), PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED)
+        return NULL;
+    char *start = mapping + GUARD + SLACK;
+    /* A chunk that is here already is registered memory which the user has since freed. */
+    chunk *c;
+    while ((c = chunk_at((uintptr_t)start - SLACK, length + 2 * SLACK)))
+        release_chunk(c);
+    if (mprotect(start - SLACK, length + 2 * SLACK, PROT_READ | PROT_WRITE) == 0)
+        c = add_chunk(kind, start, slot_size, slot_count);
+    if (!c)
+        unmap(start, length);
+    return c;
 }
 
 /* Returns a chunk that has a free slot of at least this size, or NULL. */

@@ -283,7 +283,7 @@ cudaError_t cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 bloc
     return launch_kernel(kernel, config, args, true);
 }
 
-/* Only one attribute has an effect, since the others reorder work. */
+/* Only one attribute has an effect, since the others are hints. */
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *kernel, void **args) {
     KL_REQUIRE(config && (config->attrs || !config->numAttrs), cudaErrorInvalidValue);
     bool is_cooperative = false;
@@ -293,6 +293,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *ke
             is_cooperative = config->attrs[i].val.cooperative;
         else
             KL_REQUIRE(id == cudaLaunchAttributeIgnore || id == cudaLaunchAttributePriority ||
+                           id == cudaLaunchAttributeAccessPolicyWindow ||
                            id == cudaLaunchAttributeProgrammaticStreamSerialization,
                        cudaErrorInvalidValue);
     }

@@ -33,6 +33,8 @@ const struct cudaDeviceProp kl_runtime_properties = {
     .memoryClockRate = 1600000,
     .memoryBusWidth = 128,
     .l2CacheSize = 4 << 20,
+    .persistingL2CacheMaxSize = 3 << 20,
+    .accessPolicyMaxWindowSize = 128 << 20,
     .globalL1CacheSupported = 1,
     .localL1CacheSupported = 1,
 
@@ -159,6 +161,8 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
         [cudaDevAttrMaxSharedMemoryPerBlockOptin] = (int)p->sharedMemPerBlockOptin,
         [cudaDevAttrHostRegisterSupported] = p->hostRegisterSupported,
         [cudaDevAttrMaxBlocksPerMultiprocessor] = p->maxBlocksPerMultiProcessor,
+        [cudaDevAttrMaxPersistingL2CacheSize] = p->persistingL2CacheMaxSize,
+        [cudaDevAttrMaxAccessPolicyWindowSize] = p->accessPolicyMaxWindowSize,
         [cudaDevAttrReservedSharedMemoryPerBlock] = (int)p->reservedSharedMemPerBlock,
         [cudaDevAttrMemoryPoolsSupported] = p->memoryPoolsSupported,
     };

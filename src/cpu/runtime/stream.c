@@ -85,6 +85,20 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int *priority) {
     return cudaSuccess;
 }
 
+/* An access policy is a hint to a GPU's cache. */
+cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID attribute,
+                                   const cudaStreamAttrValue *value) {
+    KL_TRY(kl_runtime_enter_stream(stream));
+    KL_REQUIRE(value && attribute == cudaStreamAttributeAccessPolicyWindow, cudaErrorInvalidValue);
+    struct cudaAccessPolicyWindow window = value->accessPolicyWindow;
+    KL_REQUIRE(window.num_bytes <= (size_t)kl_runtime_properties.accessPolicyMaxWindowSize,
+               cudaErrorInvalidValue);
+    KL_REQUIRE(window.hitRatio >= 0 && window.hitRatio <= 1 &&
+                   window.missProp != cudaAccessPropertyPersisting,
+               cudaErrorInvalidValue);
+    return cudaSuccess;
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_TRY(kl_capture_check_wait(stream));
@@ -153,7 +167,9 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
     KL_REQUIRE(flags == cudaEventRecordDefault, cudaErrorInvalidValue);
-    event->mark = kl_capture_mark_of(stream);
+    kl_capture_mark mark = kl_capture_mark_of(stream);
+    if (mark.capture || event->mark.capture) /* else another thread may be reading it */
+        event->mark = mark;
     event->nanoseconds = kl_runtime_now();
     return cudaSuccess;
 }
