@@ -211,7 +211,7 @@ def test_without_a_gpu_cuda_does_not_fall_back(tmp_path):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("int main() { cudaGraph_t g; cudaGraphCreate(&g, 0); }", "cudaGraph"),
+        ("int main() { cudaGraphDebugDotPrint(0, 0, 0); }", "cudaGraphDebugDotPrint"),
         ("__global__ void k() {}", "fix: list the source that has main"),
         (
             "int n = 1; __global__ void k(int *x) { *x = n; } int main() { n++; k<<<1, 1>>>(0); }",

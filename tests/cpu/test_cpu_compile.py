@@ -24,7 +24,7 @@ REFUSED = {
     "this part of wmma": "#include <mma.h>\n\n__device__ nvcuda::wmma::experimental::s4 x;",
     "this part of CUB": "#include <cub/cub.cuh>\n\n__shared__ cub::Storage s;",
     "this part of Thrust": "#include <thrust/pair.h>\n\n__device__ thrust::pair<int, int> x;",
-    "this part of textures": "\n\n__global__ void k() { texCubemap<int>(0, 0, 0, 0); }",
+    "this part of textures": "\n\n__global__ void k() { tex1DLod<int>(0, 0, 0); }",
     "surfaces": "\n\n__global__ void k(cudaSurfaceObject_t s) { surfCubemapwrite(1, s, 0, 0, 0); }",
     "this part of cuRAND": "#include <curand_kernel.h>\n\n__device__ curandStateSobol32_t x;",
     "thread block clusters": "\n\n__global__ void __cluster_dims__(2, 1, 1) k() {}",

@@ -109,8 +109,8 @@ MESSAGES = {
     f"static texture<float, cudaTextureType1D> t;\n{KERNEL} {{ *o = tex1Dfetch(t, 0); }}": (
         "<source>:1 uses a texture or surface reference\n  fix: CUDA 12 removed"
     ),
-    "struct Both { __device__ void device() {} void host() {\ncudaGraphLaunch(0, 0); } };": (
-        "CUDA graphs, used at <source>:2: it has no cudaGraphLaunch\n  fix: run this program"
+    "struct Both { __device__ void device() {} void host() {\ncudaGraphAddNode(0); } };": (
+        "CUDA graphs, used at <source>:2: it has no cudaGraphAddNode\n  fix: run this program"
     ),
     f"{KERNEL} {{ int cub = 0, thrust = 0; texture = cub + thrust; }}": "device\n.*texture",
 }

@@ -147,8 +147,8 @@ cudaError_t cudaMemsetAsync(void *pointer, int value, size_t size, __KL_STREAM);
 cudaError_t cudaMemset2D(void *pointer, size_t pitch, int value, size_t width, size_t height);
 cudaError_t cudaMemset2DAsync(void *pointer, size_t pitch, int value, size_t width, size_t height,
                               __KL_STREAM);
-cudaError_t cudaMemset3D(struct cudaPitchedPtr pitched, int value, struct cudaExtent extent);
-cudaError_t cudaMemset3DAsync(struct cudaPitchedPtr pitched, int value, struct cudaExtent extent,
+cudaError_t cudaMemset3D(struct cudaPitchedPtr pitched, int value, struct cudaExtent box);
+cudaError_t cudaMemset3DAsync(struct cudaPitchedPtr pitched, int value, struct cudaExtent box,
                               __KL_STREAM);
 
 /* Device variables */

@@ -15,9 +15,12 @@ struct channels {
 template <class Object = __kl_texture> struct sampler {
     const Object &t;
 
-    sampler(unsigned long long handle, site at) : t(*reinterpret_cast<const Object *>(handle)) {
-        if (!handle || !reinterpret_cast<const Object *>(handle)->data)
+    sampler(unsigned long long handle, site at) : t(*checked((const Object *)handle, at)) {}
+
+    static const Object *checked(const Object *object, site at) {
+        if (!object || !object->data)
             fail("a texture or surface object was never created, or has been destroyed", at);
+        return object;
     }
 
     static float from_half(unsigned bits) {

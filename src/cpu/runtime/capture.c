@@ -1,7 +1,9 @@
 /* Stream capture. A capture starts in one stream, and others join it by waiting for an event that
  * was recorded in it. Until it ends their work goes into a graph, and a call that would have to
  * wait for that work fails and invalidates the capture. */
-#include "cpu/runtime/graph.h"
+#include "cpu/runtime/capture.h"
+
+#include "cpu/runtime/heap.h"
 
 #include <pthread.h>
 
@@ -48,7 +50,7 @@ static stream_capture *find(cudaStream_t stream, capture_member **member) {
 static capture_member member_for(cudaStream_t stream) {
     return (capture_member){.stream = stream,
                             .thread = pthread_self(),
-                            .is_blocking = kl_runtime_stream_blocks(stream)};
+                            .is_blocking = kl_heap_find(stream).flags != cudaStreamNonBlocking};
 }
 
 static void free_capture(stream_capture *c) {
@@ -112,9 +114,15 @@ static cudaError_t check(hazard what, cudaStream_t stream, uint64_t id, cudaErro
     return status;
 }
 
-cudaError_t kl_capture_check_use(cudaStream_t stream) {
-    return is_legacy(stream) ? check(USES_LEGACY_STREAM, NULL, 0, cudaErrorStreamCaptureImplicit)
-                             : cudaSuccess;
+/* A library may be given a stream that another library has made. */
+cudaError_t kl_runtime_enter_stream(cudaStream_t stream) {
+    KL_TRY(kl_runtime_enter());
+    if (is_legacy(stream))
+        return check(USES_LEGACY_STREAM, NULL, 0, cudaErrorStreamCaptureImplicit);
+    if (stream == cudaStreamPerThread || kl_heap_has(KL_HEAP_STREAM, stream))
+        return cudaSuccess;
+    bool is_foreign = kl_heap_find(stream).kind == KL_HEAP_UNKNOWN && !kl_runtime_is_program();
+    return is_foreign ? cudaSuccess : cudaErrorInvalidResourceHandle;
 }
 
 cudaError_t kl_capture_check_wait(cudaStream_t stream) {
@@ -221,19 +229,18 @@ cudaError_t kl_capture_wait(cudaStream_t stream, kl_capture_mark mark) {
     return status;
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+cudaError_t kl_capture_begin(cudaStream_t stream, enum cudaStreamCaptureMode mode,
+                             cudaGraph_t graph) {
     KL_REQUIRE(!is_legacy(stream), cudaErrorStreamCaptureUnsupported);
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE((unsigned)mode <= cudaStreamCaptureModeRelaxed, cudaErrorInvalidValue);
     KL_REQUIRE(!kl_capture_is_active(stream), cudaErrorIllegalState);
     stream_capture *c = kl_calloc(1, sizeof *c);
-    cudaError_t status = cudaErrorMemoryAllocation;
-    if (c && KL_APPEND(c->members, c->member_count, member_for(stream)))
-        status = cudaGraphCreate(&c->graph, 0);
-    if (status) {
+    if (!c || !KL_APPEND(c->members, c->member_count, member_for(stream))) {
         free_capture(c);
-        return kl_runtime_fail(status);
+        return kl_runtime_fail(cudaErrorMemoryAllocation);
     }
+    c->graph = graph;
     c->mode = mode;
     kl_runtime_lock();
     c->id = ++last_id;
@@ -273,18 +280,16 @@ static cudaError_t check_complete(const stream_capture *c) {
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+cudaError_t kl_capture_end(cudaStream_t stream, cudaGraph_t *graph) {
     KL_TRY(kl_runtime_enter_stream(stream));
     stream_capture *c = NULL;
     kl_runtime_lock();
     cudaError_t status = take(stream, &c);
     kl_runtime_unlock();
-    if (!status)
+    if (c) {
         status = check_complete(c);
-    if (graph)
-        *graph = status ? NULL : c->graph;
-    if (c && (status || !graph))
-        cudaGraphDestroy(c->graph);
+        *graph = c->graph;
+    }
     free_capture(c);
     KL_TRY(status);
     return cudaSuccess;

@@ -1,8 +1,8 @@
 /* Copies and sets. Each works on a box of bytes, of which a plain copy is the case with one row. */
 #include "cpu/run/device.h"
 #include "cpu/runtime/array.h"
-#include "cpu/runtime/graph.h"
 #include "cpu/runtime/heap.h"
+#include "cpu/runtime/work.h"
 
 #include <string.h>
 
@@ -116,7 +116,7 @@ static cudaError_t copy_box(side to, side from, extent box, enum cudaMemcpyKind 
     bool stays_on_device = is_device_only(target) && is_device_only(source);
     box_copy copy = {to, from, box, .waits = when.blocks && !stays_on_device,
                      .is_to_variable = target.kind == KL_HEAP_VARIABLE};
-    return kl_work_submit(when.stream, (kl_work){run_copy, &copy, sizeof copy});
+    return kl_work_submit(when.stream, (stream_work){run_copy, &copy, sizeof copy});
 }
 
 static cudaError_t copy_bytes(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
@@ -404,7 +404,7 @@ cudaError_t kl_runtime_set(struct cudaPitchedPtr pitched, unsigned value, size_t
     KL_REQUIRE(box.height <= to.rows || box.depth == 1, cudaErrorInvalidValue);
     KL_REQUIRE(kl_heap_is_on_device(to.start, span_of(to, box)), cudaErrorInvalidValue);
     box_set set = {to, box, value, value_size};
-    return kl_work_submit(stream, (kl_work){run_set, &set, sizeof set});
+    return kl_work_submit(stream, (stream_work){run_set, &set, sizeof set});
 }
 
 cudaError_t cudaMemset3DAsync(struct cudaPitchedPtr pitched, int value, extent box,

@@ -1,7 +1,7 @@
 /* The choice of a device, its settings and its reset. There is one device, number 0. Its settings
  * tune a GPU, so they are checked and can be read back, and change nothing else. */
 #include "cpu/include/cuda_profiler_api.h"
-#include "cpu/runtime/graph.h"
+#include "cpu/runtime/capture.h"
 #include "cpu/runtime/heap.h"
 
 enum { LIMITS = cudaLimitPersistingL2CacheSize + 1, MAX_STACK = 512 * 1024 };
@@ -229,7 +229,7 @@ cudaError_t cudaProfilerStart(void) {
 }
 
 #define OTHER_NAME(name, function)                                                                 \
-    extern __typeof__(function) name __attribute__((alias(#function)))
+    extern __typeof__(function)(name) __attribute__((alias(#function)))
 
 OTHER_NAME(cudaDeviceGetMemPool, cudaDeviceGetDefaultMemPool);
 OTHER_NAME(cudaCtxResetPersistingL2Cache, cudaProfilerStart);

@@ -1,51 +1,16 @@
 /* Graphs. A node can depend only on nodes that were added before it, so a graph is a list, and a
  * launch runs its nodes in that order. A call that adds a node makes the stream call of the same
  * meaning, with the thread's work sent to the graph. */
-#include "cpu/runtime/graph.h"
-
 #include "cpu/runtime/heap.h"
-
-#include <string.h>
-
-typedef struct CUgraphNode_st graph_node;
-typedef struct CUgraph_st node_list;
-
-struct CUgraphNode_st {
-    graph_node *next;
-    const node_list *owner;
-    const graph_node *original; /* what it is a copy of; only the address is used */
-    bool is_nested;             /* it came from a child graph, and is not listed */
-    kl_work work;               /* whose data follows the node */
-};
-
-struct CUgraph_st {
-    graph_node *first, *last;
-};
+#include "cpu/runtime/work.h"
 
 struct CUgraphExec_st {
     node_list nodes;
 };
 
-/* While this is set, all of the thread's work goes into it. */
-static _Thread_local node_list *recording;
-
-static cudaError_t append(node_list *list, kl_work work, const graph_node *original,
-                          bool is_nested) {
-    graph_node *node = kl_heap_alloc(KL_HEAP_NODE, sizeof *node + work.size, 0);
-    KL_REQUIRE(node, cudaErrorMemoryAllocation);
-    if (work.size)
-        work.data = memcpy(node + 1, work.data, work.size);
-    *node = (graph_node){NULL, list, original, is_nested, work};
-    kl_runtime_lock(); /* several threads may add to one capture */
-    *(list->last ? &list->last->next : &list->first) = node;
-    list->last = node;
-    kl_runtime_unlock();
-    return cudaSuccess;
-}
-
 static cudaError_t append_all(node_list *list, const node_list *from, bool is_nested) {
     for (const graph_node *node = from->first; node; node = node->next)
-        KL_TRY(append(list, node->work, node, is_nested || node->is_nested));
+        KL_TRY(kl_work_append(list, node->work, node, is_nested || node->is_nested));
     return cudaSuccess;
 }
 
@@ -55,18 +20,6 @@ static void free_nodes(graph_node *node) {
         kl_heap_free(KL_HEAP_NODE, node);
         node = next;
     }
-}
-
-bool kl_work_is_recorded(cudaStream_t stream) {
-    return recording || kl_capture_is_active(stream);
-}
-
-cudaError_t kl_work_submit(cudaStream_t stream, kl_work work) {
-    cudaGraph_t graph = recording;
-    if (!graph)
-        KL_TRY(kl_capture_next_work(stream, &graph));
-    KL_TRY(graph ? append(graph, work, NULL, false) : work.run(work.data));
-    return cudaSuccess;
 }
 
 /* Graphs */
@@ -127,6 +80,25 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t *nodes, size_t 
     return cudaSuccess;
 }
 
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    cudaGraph_t graph;
+    KL_TRY(cudaGraphCreate(&graph, 0));
+    cudaError_t status = kl_capture_begin(stream, mode, graph);
+    if (status)
+        cudaGraphDestroy(graph);
+    return status;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    cudaGraph_t captured = NULL;
+    cudaError_t status = kl_capture_end(stream, &captured);
+    if (graph)
+        *graph = status ? NULL : captured;
+    if (captured && (status || !graph))
+        cudaGraphDestroy(captured);
+    return status;
+}
+
 /* Nodes */
 
 static cudaError_t begin_node(__KL_NEW_NODE) {
@@ -135,15 +107,15 @@ static cudaError_t begin_node(__KL_NEW_NODE) {
     for (size_t i = 0; i < count; i++)
         KL_REQUIRE(kl_heap_has(KL_HEAP_NODE, after[i]) && after[i]->owner == graph,
                    cudaErrorInvalidValue);
-    recording = graph;
+    kl_work_redirect(graph);
     return cudaSuccess;
 }
 
 /* status is that of the call which was to add the node. */
 static cudaError_t end_node(cudaGraphNode_t *node, cudaError_t status) {
-    const node_list *list = recording;
-    recording = NULL;
+    const node_list *list = kl_work_redirect(NULL);
     KL_TRY(status);
+    KL_REQUIRE(list->last, cudaErrorInvalidValue);
     *node = list->last;
     return cudaSuccess;
 }
@@ -160,7 +132,7 @@ static bool is_empty_copy(const struct cudaMemcpy3DParms *copy) {
 
 cudaError_t cudaGraphAddEmptyNode(__KL_NEW_NODE) {
     KL_TRY(begin_node(node, graph, after, count));
-    return end_node(node, append(graph, (kl_work){0}, NULL, false));
+    return end_node(node, kl_work_append(graph, (stream_work){0}, NULL, false));
 }
 
 cudaError_t cudaGraphAddKernelNode(__KL_NEW_NODE, const struct cudaKernelNodeParams *launch) {
@@ -262,7 +234,7 @@ cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t exec, cudaGraphNode
         link = &(*link)->next;
     KL_REQUIRE(*link, cudaErrorInvalidValue);
     node_list scratch = {0};
-    recording = &scratch;
+    kl_work_redirect(&scratch);
     KL_TRY(end_node(&fresh, submit_kernel(launch)));
     if (fresh->work.run != (*link)->work.run) {
         free_nodes(fresh);
@@ -289,9 +261,9 @@ cudaError_t cudaGraphExecUpdate(cudaGraphExec_t exec, cudaGraph_t graph,
     *info = (cudaGraphExecUpdateResultInfo){.result = compare(exec->nodes.first, graph->first)};
     KL_REQUIRE(info->result == cudaGraphExecUpdateSuccess, cudaErrorGraphExecUpdateFailure);
     graph_node **link = &exec->nodes.first;
-    for (const graph_node *node = graph->first; node; node = node->next) {
+    for (const graph_node *node = graph->first; node && *link; node = node->next) {
         node_list scratch = {0};
-        KL_TRY(append(&scratch, node->work, NULL, false));
+        KL_TRY(kl_work_append(&scratch, node->work, NULL, false));
         replace(&exec->nodes, link, scratch.first);
         link = &(*link)->next;
     }

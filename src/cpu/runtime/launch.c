@@ -1,7 +1,7 @@
 /* Launches, the attributes of kernels, and occupancy. A launch that a GPU refuses is refused here,
  * with the same code. */
 #include "base/map.h"
-#include "cpu/runtime/graph.h"
+#include "cpu/runtime/work.h"
 
 enum {
     MAX_PARAMETER_BYTES = 32764,
@@ -227,7 +227,7 @@ static cudaError_t record_launch(const kl_function *function, const kl_launch *l
         kl_buf_add(&bytes, launch->params[i], size_of_parameter(function, i));
     cudaError_t status =
         bytes.failed ? kl_runtime_fail(cudaErrorMemoryAllocation)
-                     : kl_work_submit(stream, (kl_work){run_recorded, bytes.data, bytes.size});
+                     : kl_work_submit(stream, (stream_work){run_recorded, bytes.data, bytes.size});
     kl_buf_free(&bytes);
     return status;
 }

@@ -1,6 +1,6 @@
 /* The calls that allocate, free and describe memory. All of it is the host's, so the hints about
  * where managed memory should live are checked and have nothing to do. */
-#include "cpu/runtime/graph.h"
+#include "cpu/runtime/capture.h"
 #include "cpu/runtime/heap.h"
 
 static cudaError_t take_block(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {

@@ -10,8 +10,9 @@
  *   stream.c       is streams and events
  *   launch.c       is launches, the attributes of kernels, and occupancy
  *   texture.c      is arrays, texture objects and surface objects
- *   graph.c        is graphs, and sends work to one or runs it
- *   capture.c      is stream capture
+ *   graph.c        is graphs
+ *   work.c         runs work, or records it in a graph
+ *   capture.c      is stream capture, and says whether a stream can be used
  *   calls.c        is what kernlink and its generated code call
  *
  * Every call does its work before it returns, so streams and events never have to wait. */
@@ -73,18 +74,10 @@ const char *kl_runtime_last_fault(void);
 /* Forgets a kernel's fault, and the calling thread's last error if that fault caused it. */
 void kl_runtime_clear_fault(void);
 
-/* stream.c */
-
-/* As kl_runtime_enter, and fails if the stream does not exist or a capture forbids its use. */
-cudaError_t kl_runtime_enter_stream(cudaStream_t stream);
-
-/* Returns whether the stream waits for the legacy stream, and is waited for by it. */
-bool kl_runtime_stream_blocks(cudaStream_t stream);
-
 /* copy.c */
 
 /* Fills a box, whose width counts bytes, with a value of 1, 2 or 4 bytes. */
-cudaError_t kl_runtime_set(struct cudaPitchedPtr to, unsigned value, size_t value_size,
+cudaError_t kl_runtime_set(struct cudaPitchedPtr pitched, unsigned value, size_t value_size,
                            struct cudaExtent box, cudaStream_t stream);
 
 /* properties.c */

@@ -1,12 +1,12 @@
 /* Streams and events. Work is done when its call returns, so a stream only remembers how it was
  * made, and an event the time at which it was recorded. */
-#include "cpu/runtime/graph.h"
 #include "cpu/runtime/heap.h"
+#include "cpu/runtime/work.h"
 
 enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
 
+/* A stream's flags are those of its block in the heap. */
 struct CUstream_st {
-    unsigned flags;
     int priority;
 };
 
@@ -16,31 +16,11 @@ struct CUevent_st {
     kl_capture_mark mark;
 };
 
-static bool is_built_in(cudaStream_t stream) {
-    return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
-}
-
-/* A library may be given a stream that another library has made. */
-cudaError_t kl_runtime_enter_stream(cudaStream_t stream) {
-    cudaError_t status = kl_runtime_enter();
-    if (!status)
-        status = kl_capture_check_use(stream);
-    if (status || is_built_in(stream) || kl_heap_has(KL_HEAP_STREAM, stream))
-        return status;
-    bool is_foreign = kl_heap_find(stream).kind == KL_HEAP_UNKNOWN && !kl_runtime_is_program();
-    return is_foreign ? cudaSuccess : cudaErrorInvalidResourceHandle;
-}
-
-bool kl_runtime_stream_blocks(cudaStream_t stream) {
-    return !kl_heap_has(KL_HEAP_STREAM, stream) || stream->flags != cudaStreamNonBlocking;
-}
-
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority) {
     KL_TRY(kl_runtime_enter());
     KL_REQUIRE(stream && flags <= cudaStreamNonBlocking, cudaErrorInvalidValue);
-    cudaStream_t made = kl_heap_alloc(KL_HEAP_STREAM, sizeof *made, 0);
+    cudaStream_t made = kl_heap_alloc(KL_HEAP_STREAM, sizeof *made, flags);
     KL_REQUIRE(made, cudaErrorMemoryAllocation);
-    made->flags = flags;
     made->priority = priority > LEAST_PRIORITY      ? LEAST_PRIORITY
                      : priority < GREATEST_PRIORITY ? GREATEST_PRIORITY
                                                     : priority;
@@ -74,7 +54,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(flags, cudaErrorInvalidValue);
-    *flags = kl_runtime_stream_blocks(stream) ? cudaStreamDefault : cudaStreamNonBlocking;
+    *flags = kl_heap_find(stream).flags;
     return cudaSuccess;
 }
 
@@ -138,7 +118,7 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void 
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(function, cudaErrorInvalidValue);
     struct cudaHostNodeParams call = {function, data};
-    return kl_work_submit(stream, (kl_work){run_host_function, &call, sizeof call});
+    return kl_work_submit(stream, (stream_work){run_host_function, &call, sizeof call});
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {

@@ -1,23 +1,17 @@
-/* Work that a stream either does at once or records in a graph. */
-#ifndef KL_CPU_RUNTIME_GRAPH_H
-#define KL_CPU_RUNTIME_GRAPH_H
+/* Stream capture, and what it allows a call to do. Any thread may call these. */
+#ifndef KL_CPU_RUNTIME_CAPTURE_H
+#define KL_CPU_RUNTIME_CAPTURE_H
 
 #include "cpu/runtime/runtime.h"
 
-typedef struct kl_work {
-    cudaError_t (*run)(const void *data); /* NULL for an empty node */
-    const void *data;                     /* a graph keeps a copy of its bytes */
-    size_t size;
-} kl_work;
+/* As kl_runtime_enter, and fails if the stream does not exist or a capture forbids its use. */
+cudaError_t kl_runtime_enter_stream(cudaStream_t stream);
 
-/* graph.c */
-
-/* Runs work that has been checked, or records it if the stream is being captured. */
-cudaError_t kl_work_submit(cudaStream_t stream, kl_work work);
-/* Returns whether work for this stream would be recorded. */
-bool kl_work_is_recorded(cudaStream_t stream);
-
-/* capture.c */
+/* Sends the work of a stream into a graph, which the caller still owns. */
+cudaError_t kl_capture_begin(cudaStream_t stream, enum cudaStreamCaptureMode mode,
+                             cudaGraph_t graph);
+/* Gives that graph whenever the capture has ended, even with an error, and else leaves it. */
+cudaError_t kl_capture_end(cudaStream_t stream, cudaGraph_t *graph);
 
 /* Returns whether the stream is being captured. */
 bool kl_capture_is_active(cudaStream_t stream);
@@ -35,7 +29,6 @@ kl_capture_mark kl_capture_mark_of(cudaStream_t stream);
 cudaError_t kl_capture_wait(cudaStream_t stream, kl_capture_mark mark);
 
 /* Each of these fails if a capture forbids the call, and then invalidates that capture. */
-cudaError_t kl_capture_check_use(cudaStream_t stream);
 cudaError_t kl_capture_check_wait(cudaStream_t stream);
 cudaError_t kl_capture_check_event(kl_capture_mark mark);
 cudaError_t kl_capture_check_device_wait(void);
