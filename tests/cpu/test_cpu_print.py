@@ -19,7 +19,12 @@ ORDERS = {
     "P(a); P(b);": "a0 a1 a2 a3 b0 b1 b2 b3",
     "if (t == 2) P(a); P(b);": "a2 b0 b1 b2 b3",
     "if (t == 2) P(a); earlier();": "a2 e0 e1 e2 e3",
-    "for (int i = 0; i <= t; i++) P(a); P(b);": "a0 a1 a2 a3 a1 a2 a3 a2 a3 a3 b0 b1 b2 b3",
+    "for (int i = t; i < 6; i += 4) P(a); P(b);": "a0 a1 a2 a3 a0 a1 b0 b1 b2 b3",
+    "if (t % 2) P(a); else P(b); P(c);": "a1 a3 b0 b2 c0 c1 c2 c3",
+    "if (t < 3) { P(a); P(b); } else { P(c); P(d); }": "c3 d3 a0 a1 a2 b0 b1 b2",
+    "if (t == 1) { P(a); return; } P(b);": "a1 b0 b2 b3",
+    "for (int i = 0; i < 2; i++) { if (t == i) P(a); P(b); }": "a0 b0 b1 b2 b3 a1 b0 b1 b2 b3",
+    "for (int i = 0; i < 2; i++) if (t == i) P(a); else P(b);": "a0 b1 b2 b3 a1 b0 b2 b3",
     "for (int i = 0; i < 2; i++) { P(a); if (!t) P(b); }": "a0 a1 a2 a3 b0 a0 a1 a2 a3 b0",
     "for (int i = 3; i; i--) { if (t == i) { P(a); P(b); } __syncthreads(); }": "a3 b3 a2 b2 a1 b1",
     "if (!t) P(b); __syncwarp(); if (t == 1) { P(a); P(b); }": "b0 a1 b1",
@@ -29,6 +34,13 @@ ORDERS = {
 # The arguments of printf, its text and its result.
 FORMATS = {
     '"plain"': ("plain", 0),
+    '"100%% %y %5%| %"': ("100% %y %5%| %", 0),
+    '"%d", 1, 2': ("1", 1),
+    '"%8p|%-6p|", (void *)0x1234, null': ("  0x1234|(nil) |", 2),
+    '"%s|%.3s|%7s", null, null, null': ("(null)|| (null)", 3),
+    '"%ld %llx %hd %+05d %c", -1L, ~0ULL, 70000, 2, 0': ("-1 ffffffffffffffff 4464 +0002 \0", 5),
+    '"%.2f %G %a", 1.5f, 1e-9, 1.5': ("1.50 1E-09 0x1.8p+0", 3),
+    "null": ("", -1),
 }
 
 
@@ -56,6 +68,10 @@ __global__ void phases() {{
     printf("a%d ", blockIdx.x);
     cooperative_groups::this_grid().sync();
     printf("b%d ", blockIdx.x);
+}}
+__global__ void beyond(int *x) {{
+    printf("%zu %hhd %*.*f %n ", sizeof x, 300, 5, 1, 1.0, x);
+    printf("{"%d" * 33}", {", ".join("7" * 33)});
 }}
 __global__ void says(const char *text) {{ printf("%s", text); }}
 __global__ void asserts(int n) {{ P(a); assert(t < n); }}
@@ -97,6 +113,12 @@ def test_formats(device, capfd):
         found[arguments] = (printed_on_either(capfd), result.numpy()[0])
         assert result.numpy()[1] == 0
     assert found == FORMATS
+
+
+def test_formats_that_a_gpu_mishandles_do_no_harm():
+    x = np.zeros(1, np.int32)
+    assert printed(load("cpu")["beyond"][1, 1], x) == "8 44   1.0 %n " + "7" * 32 + "%d"
+    assert x[0] == 0
 
 
 def test_blocks_print_in_rising_order_between_grid_barriers():

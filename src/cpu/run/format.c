@@ -1,5 +1,8 @@
 /* A conversion is  % flags width .precision size type.  Each is checked and rebuilt before the C
- * library sees it, so no format can make that write to memory or follow a pointer. */
+ * library sees it, so no format can make that write to memory or follow a pointer.
+ *
+ * A GPU prints garbage for the sizes hh, z, j and t, and its driver crashes at a * or at %n. Here
+ * the first two work as in C, and %n is printed as it stands. */
 #include "cpu/run/format.h"
 
 #include "base/text.h"
@@ -125,7 +128,7 @@ int kl_cpu_format_list(const char *format, va_list list, kl_buf *out) {
         kl_buf_add(out, format, (size_t)(percent - format));
         conversion c;
         format = read_conversion(percent + 1, &args, &c);
-        if (c.type == '%')
+        if (percent[1] == '%')
             kl_buf_putc(out, '%');
         else if (!c.type || args.count == MOST_ARGUMENTS || !add_value(out, &c, &args))
             kl_buf_add(out, percent, (size_t)(format - percent));

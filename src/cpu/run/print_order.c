@@ -10,6 +10,8 @@
  * operation completed and no lane joined. A lane joins after it has waited, as for a lock. */
 #include "cpu/run/print_order.h"
 
+#include <limits.h>
+
 enum { MOST_CALLS = 1 << 16, MOST_TEXT = 1 << 20, LOOKAHEAD = 1024 };
 
 typedef struct kl_cpu_print {
@@ -47,13 +49,11 @@ bool kl_cpu_prints_are_many(const kl_cpu_prints *prints) {
     return prints->count >= MOST_CALLS || prints->text.size >= MOST_TEXT;
 }
 
-/* Returns the earliest of the lanes' next calls, or NULL. lanes is a mask. */
-static const call *earliest(const stretch *s, uint32_t lanes) {
-    const call *found = NULL;
+static uint32_t unfinished_lanes(const stretch *s) {
+    uint32_t lanes = 0;
     for (unsigned lane = 0; lane < KL_CPU_WARP; lane++)
-        if (lanes >> lane & 1 && s->heads[lane] && (!found || s->heads[lane] < found))
-            found = s->heads[lane];
-    return found;
+        lanes |= (uint32_t)(s->heads[lane] != NULL) << lane;
+    return lanes;
 }
 
 static uint32_t lanes_at(const stretch *s, const char *format) {
@@ -63,56 +63,69 @@ static uint32_t lanes_at(const stretch *s, const char *format) {
     return lanes;
 }
 
-/* Whether a lane that is elsewhere now will come to this format. */
-static bool is_awaited(const stretch *s, const char *format) {
+/* Whether one of these lanes comes to the format after its next call. */
+static bool comes_later(const stretch *s, uint32_t lanes, const char *format) {
     for (unsigned lane = 0; lane < KL_CPU_WARP; lane++) {
-        const call *c = s->heads[lane];
-        if (c && c->format == format)
-            continue;
-        for (int i = 0; c && i < LOOKAHEAD; i++, c = c->next_of_lane)
+        const call *c = lanes >> lane & 1 ? s->heads[lane] : NULL;
+        for (int i = 0; c && (c = c->next_of_lane) && i < LOOKAHEAD; i++)
             if (c->format == format)
                 return true;
     }
     return false;
 }
 
-/* Lanes with equally many calls left are on two sides of a branch, and none needs to catch up. */
-static bool are_level(const stretch *s) {
-    size_t count = s->counts[earliest(s, ~0u)->thread % KL_CPU_WARP];
+/* Lanes that repeat a place, and have equally many calls left, take the two sides of a branch in a
+ * loop. They stay in their rounds. */
+static bool are_level(const stretch *s, uint32_t lanes) {
+    int first = __builtin_ctz(lanes);
     for (unsigned lane = 0; lane < KL_CPU_WARP; lane++)
-        if (s->heads[lane] && s->counts[lane] != count)
+        if (s->heads[lane] && s->counts[lane] != s->counts[first])
             return false;
-    return true;
+    return comes_later(s, lanes, s->heads[first]->format);
 }
 
-/* Returns the lanes that print next. */
-static uint32_t choose(const stretch *s) {
-    uint32_t left = are_level(s) ? 0 : ~0u;
-    for (const call *c; (c = earliest(s, left)); left &= ~lanes_at(s, c->format))
-        if (!is_awaited(s, c->format))
-            return lanes_at(s, c->format);
-    return ~0u;
-}
-
-/* Shows the next call of each of these lanes. Those at one format stay together. */
-static void show(stretch *s, uint32_t lanes) {
-    for (const call *first; (first = earliest(s, lanes));) {
-        uint32_t together = lanes & lanes_at(s, first->format);
-        for (unsigned lane = 0; lane < KL_CPU_WARP; lane++) {
-            if (!(together >> lane & 1))
-                continue;
-            s->place->shown = s->heads[lane];
-            s->place = s->place->next_of_warp;
-            s->heads[lane] = s->heads[lane]->next_of_lane;
-            s->counts[lane]--;
+/* Returns those of the lanes that print next, which are all at one format. Where the code leaves a
+ * choice, an H100 runs the smaller side of a branch first, and of two halves the later. */
+static uint32_t choose(const stretch *s, uint32_t lanes, bool looks_ahead) {
+    uint32_t best = 0;
+    int lowest = INT_MAX;
+    for (uint32_t left = lanes, group; left; left &= ~group) {
+        const char *format = s->heads[__builtin_ctz(left)]->format;
+        group = left & lanes_at(s, format);
+        int size = __builtin_popcount(group);
+        bool is_first_half = left == lanes && 2 * size == __builtin_popcount(lanes);
+        bool is_awaited = looks_ahead && comes_later(s, lanes & ~group, format);
+        int rank = 2 * (is_awaited * KL_CPU_WARP + size) + is_first_half;
+        if (rank < lowest) {
+            lowest = rank;
+            best = group;
         }
-        lanes &= ~together;
     }
+    return best;
+}
+
+/* Shows the next call of each of these lanes, and returns them. */
+static uint32_t show(stretch *s, uint32_t lanes) {
+    for (unsigned lane = 0; lane < KL_CPU_WARP; lane++) {
+        if (!(lanes >> lane & 1))
+            continue;
+        s->place->shown = s->heads[lane];
+        s->place = s->place->next_of_warp;
+        s->heads[lane] = s->heads[lane]->next_of_lane;
+        s->counts[lane]--;
+    }
+    return lanes;
 }
 
 static void order_stretch(stretch *s) {
-    while (s->place)
-        show(s, choose(s));
+    for (uint32_t lanes; (lanes = unfinished_lanes(s));) {
+        if (!are_level(s, lanes)) {
+            show(s, choose(s, lanes, true));
+            continue;
+        }
+        while (lanes)
+            lanes &= ~show(s, choose(s, lanes, false));
+    }
 }
 
 /* The calls are read backwards, so that each goes to the front of its lists. */
