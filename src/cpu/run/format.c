@@ -21,7 +21,7 @@ typedef struct arguments {
 typedef struct conversion {
     char flags[8];
     int width, precision; /* a negative precision is none */
-    char size[3];         /* "", "hh", "h" or "ll" */
+    const char *size;     /* "", "hh", "h" or "ll" */
     char type;
 } conversion;
 
@@ -64,7 +64,7 @@ static const char *read_conversion(const char *at, arguments *args, conversion *
         out->precision = read_number(&at, args);
     }
     size_t shorts = strspn(at, "h"), longs = strspn(at + shorts, "lzjtL");
-    strcpy(out->size, longs ? "ll" : shorts > 1 ? "hh" : shorts ? "h" : "");
+    out->size = longs ? "ll" : shorts > 1 ? "hh" : shorts ? "h" : "";
     at += shorts + longs;
     out->type = *at;
     return at + (*at != 0);

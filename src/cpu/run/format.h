@@ -8,7 +8,7 @@
 
 /* Appends the text to out. Returns the number of arguments that the format takes, or -1 if it is
  * NULL. A bad pointer faults here, and never inside the C library's own printf. */
-int kl_cpu_format_list(const char *format, va_list args, kl_buf *out);
+int kl_cpu_format_list(const char *format, va_list list, kl_buf *out);
 
 /* Appends a __PRETTY_FUNCTION__, without the closure that a kernel's body has become. */
 void kl_cpu_format_function(const char *function, kl_buf *out);

@@ -106,7 +106,7 @@ static uint32_t choose(const stretch *s, uint32_t lanes, bool looks_ahead) {
 
 /* Shows the next call of each of these lanes, and returns them. */
 static uint32_t show(stretch *s, uint32_t lanes) {
-    for (unsigned lane = 0; lane < KL_CPU_WARP; lane++) {
+    for (unsigned lane = 0; lane < KL_CPU_WARP && s->place; lane++) {
         if (!(lanes >> lane & 1))
             continue;
         s->place->shown = s->heads[lane];
@@ -152,7 +152,7 @@ void kl_cpu_prints_take(kl_cpu_prints *prints, kl_buf *out) {
         const call *c = &prints->calls[i];
         if (!c->shown)
             order_warp(prints, c->thread / KL_CPU_WARP);
-        if (c->shown->size)
+        if (c->shown && c->shown->size)
             kl_buf_add(out, prints->text.data + c->shown->start, c->shown->size);
     }
     kl_buf_free(&prints->text);
