@@ -102,21 +102,6 @@ static void unmap(char *start, size_t length) {
     munmap(start - SLACK - GUARD, length + 2 * (SLACK + GUARD));
 }
 
-static chunk *map_chunk(kl_heap_kind kind, size_t slot_size, unsigned slot_count) {
-    size_t length = slot_size * slot_count;
-    char *mapping = mmap(NULL, length + 2 * (SLACK + GUARD), PROT_NONE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED)
-        return NULL;
-    char *start = mapping + GUARD + SLACK;
-    chunk *c = NULL;
-    if (mprotect(start - SLACK, length + 2 * SLACK, PROT_READ | PROT_WRITE) == 0)
-        c = add_chunk(kind, start, slot_size, slot_count);
-    if (!c)
-        unmap(start, length);
-    return c;
-}
-
 static void release_chunk(chunk *c) {
     size_t index = position_of((uintptr_t)c->start);
     chunk_count--;
@@ -124,6 +109,24 @@ static void release_chunk(chunk *c) {
     if (c->kind != KL_HEAP_REGISTERED)
         unmap(c->start, length_of(c));
     kl_free(c);
+}
+
+static chunk *map_chunk(kl_heap_kind kind, size_t slot_size, unsigned slot_count) {
+    size_t length = slot_size * slot_count;
+    char *mapping = mmap(NULL, length + 2 * (SLACK + GUARD), PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED)
+        return NULL;
+    char *start = mapping + GUARD + SLACK;
+    /* A chunk that is here already is registered memory which the user has since freed. */
+    chunk *c;
+    while ((c = chunk_at((uintptr_t)start - SLACK, length + 2 * SLACK)))
+        release_chunk(c);
+    if (mprotect(start - SLACK, length + 2 * SLACK, PROT_READ | PROT_WRITE) == 0)
+        c = add_chunk(kind, start, slot_size, slot_count);
+    if (!c)
+        unmap(start, length);
+    return c;
 }
 
 /* Returns a chunk that has a free slot of at least this size, or NULL. */
@@ -175,8 +178,11 @@ size_t kl_heap_capacity(void) {
     return capacity;
 }
 
-/* Device memory and arrays share the capacity. Each other kind has as much again. */
+/* Device memory and arrays share the capacity. Each other kind has as much again, except that
+ * managed memory is limited only by the address space. */
 static size_t room_for(kl_heap_kind kind) {
+    if (kind == KL_HEAP_MANAGED)
+        return PTRDIFF_MAX;
     bool is_on_device = kind == KL_HEAP_DEVICE || kind == KL_HEAP_ARRAY;
     return kl_heap_capacity() -
            (is_on_device ? used[KL_HEAP_DEVICE] + used[KL_HEAP_ARRAY] : used[kind]);
@@ -241,9 +247,12 @@ kl_heap_block kl_heap_find(const void *address) {
         block = (kl_heap_block){c->kind, s->flags, start_of(c, s), s->size};
     kl_runtime_unlock();
     kl_extent variable = c ? (kl_extent){0} : kl_runtime_variable_around(address);
-    if (variable.size)
-        block = (kl_heap_block){KL_HEAP_VARIABLE, 0, (char *)variable.start, variable.size};
-    return block;
+    if (!variable.size)
+        return block;
+    /* Only a managed variable has the same address in host code and on the device. */
+    bool is_managed = kl_runtime_find_variable((void *)variable.start).size;
+    return (kl_heap_block){is_managed ? KL_HEAP_MANAGED : KL_HEAP_VARIABLE, 0,
+                           (char *)variable.start, variable.size};
 }
 
 bool kl_heap_has(kl_heap_kind kind, const void *start) {

@@ -1,41 +1,26 @@
 /* Streams and events. Work is done when its call returns, so a stream only remembers how it was
  * made, and an event the time at which it was recorded. */
 #include "cpu/runtime/heap.h"
-#include "cpu/runtime/runtime.h"
-
-#include <time.h>
+#include "cpu/runtime/work.h"
 
 enum { LEAST_PRIORITY = 0, GREATEST_PRIORITY = -5 };
 
+/* A stream's flags are those of its block in the heap. */
 struct CUstream_st {
-    unsigned flags;
     int priority;
 };
 
 struct CUevent_st {
     unsigned flags;
     _Atomic int64_t nanoseconds; /* 0 until the event is recorded */
+    kl_capture_mark mark;
 };
-
-static bool is_built_in(cudaStream_t stream) {
-    return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
-}
-
-/* A library may be given a stream that another library has made. */
-cudaError_t kl_runtime_enter_stream(cudaStream_t stream) {
-    cudaError_t status = kl_runtime_enter();
-    if (status || is_built_in(stream) || kl_heap_has(KL_HEAP_STREAM, stream))
-        return status;
-    bool is_foreign = kl_heap_find(stream).kind == KL_HEAP_UNKNOWN && !kl_runtime_is_program();
-    return is_foreign ? cudaSuccess : cudaErrorInvalidResourceHandle;
-}
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority) {
     KL_TRY(kl_runtime_enter());
     KL_REQUIRE(stream && flags <= cudaStreamNonBlocking, cudaErrorInvalidValue);
-    cudaStream_t made = kl_heap_alloc(KL_HEAP_STREAM, sizeof *made, 0);
+    cudaStream_t made = kl_heap_alloc(KL_HEAP_STREAM, sizeof *made, flags);
     KL_REQUIRE(made, cudaErrorMemoryAllocation);
-    made->flags = flags;
     made->priority = priority > LEAST_PRIORITY      ? LEAST_PRIORITY
                      : priority < GREATEST_PRIORITY ? GREATEST_PRIORITY
                                                     : priority;
@@ -69,7 +54,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(flags, cudaErrorInvalidValue);
-    *flags = kl_heap_has(KL_HEAP_STREAM, stream) ? stream->flags : cudaStreamDefault;
+    *flags = kl_heap_find(stream).flags;
     return cudaSuccess;
 }
 
@@ -80,15 +65,24 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int *priority) {
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status) {
+/* An access policy is a hint to a GPU's cache. */
+cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID attribute,
+                                   const cudaStreamAttrValue *value) {
     KL_TRY(kl_runtime_enter_stream(stream));
-    KL_REQUIRE(status, cudaErrorInvalidValue);
-    *status = cudaStreamCaptureStatusNone;
+    KL_REQUIRE(value && attribute == cudaStreamAttributeAccessPolicyWindow, cudaErrorInvalidValue);
+    struct cudaAccessPolicyWindow window = value->accessPolicyWindow;
+    KL_REQUIRE(window.num_bytes <= (size_t)kl_runtime_properties.accessPolicyMaxWindowSize,
+               cudaErrorInvalidValue);
+    KL_REQUIRE(window.hitRatio >= 0 && window.hitRatio <= 1 &&
+                   window.missProp != cudaAccessPropertyPersisting,
+               cudaErrorInvalidValue);
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
+    KL_TRY(kl_capture_check_wait(stream));
+    KL_TRY(kl_capture_check_unsafe());
     KL_TRY(kl_runtime_synchronize());
     return cudaSuccess;
 }
@@ -101,6 +95,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
                                   unsigned flags) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(callback && !flags, cudaErrorInvalidValue);
+    KL_TRY(kl_capture_check_wait(stream));
     cudaError_t status = kl_runtime_synchronize();
     cudaError_t earlier = kl_runtime_begin_host_function();
     callback(stream, status, data);
@@ -109,15 +104,21 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
 }
 
 /* Unlike a callback, a host function is not called after a fault. */
-cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
-    KL_TRY(kl_runtime_enter_stream(stream));
-    KL_REQUIRE(function, cudaErrorInvalidValue);
+static cudaError_t run_host_function(const void *data) {
+    const struct cudaHostNodeParams *call = data;
     if (kl_runtime_synchronize() != cudaSuccess)
         return cudaSuccess;
     cudaError_t earlier = kl_runtime_begin_host_function();
-    function(data);
+    call->fn(call->userData);
     kl_runtime_end_host_function(earlier);
     return cudaSuccess;
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) {
+    KL_TRY(kl_runtime_enter_stream(stream));
+    KL_REQUIRE(function, cudaErrorInvalidValue);
+    struct cudaHostNodeParams call = {function, data};
+    return kl_work_submit(stream, (stream_work){run_host_function, &call, sizeof call});
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
@@ -146,9 +147,10 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
     KL_REQUIRE(flags == cudaEventRecordDefault, cudaErrorInvalidValue);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    event->nanoseconds = (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    kl_capture_mark mark = kl_capture_mark_of(stream);
+    if (mark.capture || event->mark.capture) /* else another thread may be reading it */
+        event->mark = mark;
+    event->nanoseconds = kl_runtime_now();
     return cudaSuccess;
 }
 
@@ -160,11 +162,15 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
     KL_REQUIRE(flags == cudaEventWaitDefault, cudaErrorInvalidValue);
+    if (event->nanoseconds)
+        KL_TRY(kl_capture_wait(stream, event->mark));
     return cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
+    KL_TRY(kl_capture_check_event(event->mark));
+    KL_REQUIRE(!event->mark.capture, cudaErrorInvalidValue);
     KL_TRY(kl_runtime_synchronize());
     return cudaSuccess;
 }
@@ -182,6 +188,7 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
     KL_TRY(kl_runtime_enter());
     KL_REQUIRE(milliseconds, cudaErrorInvalidValue);
     KL_REQUIRE(has_time(start) && has_time(end), cudaErrorInvalidResourceHandle);
+    KL_REQUIRE(!start->mark.capture && !end->mark.capture, cudaErrorInvalidValue);
     *milliseconds = (float)((double)(end->nanoseconds - start->nanoseconds) / 1e6);
     return cudaSuccess;
 }
