@@ -214,7 +214,7 @@ template <class Body> __KL_INLINED bool run_in_order(const void *closure) {
                 allow_for_hooks();
                 own();
                 allow_for_hooks();
-            } while (fibers.current == self && ++x < row_end);
+            } while (fibers.current == self && __builtin_expect(++x < row_end, 1));
             if (fibers.current)
                 return false;
             x = 0;
