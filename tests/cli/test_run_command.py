@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from helpers import count_gpus, find_command
+from helpers import count_gpus, find_command, write_files
 
 
 def run(folder, *arguments, stdin="", **environment):
@@ -22,9 +22,7 @@ def run(folder, *arguments, stdin="", **environment):
 
 
 def write(folder, files):
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    return [name for name in files if not name.endswith("h")]
+    return [path.name for path in write_files(folder, files)]
 
 
 LAUNCHES = r"""
@@ -181,6 +179,16 @@ static void set(int to) { cudaMemcpyToSymbol(n, &to, sizeof to); }
     }
     done = run(tmp_path, "--device", device, "-include", "stdio.h", *write(tmp_path, files))
     assert (done.stdout, done.stderr) == ("2 1 ", "")
+
+
+def test_a_header_of_the_users_comes_before_cudas_and_a_toolkits_does_not(tmp_path):
+    files = {
+        "own/mma.h": "#define MINE 7",
+        "toolkit/cuda_runtime.h": "#error the real one",
+        "a.cu": "#include <cuda_runtime.h>\n#include <mma.h>\nint main() { return MINE; }",
+    }
+    done = run(tmp_path, "--device=cpu", "-Itoolkit", "-Iown", *write_files(tmp_path, files))
+    assert (done.returncode, done.stderr) == (7, "")
 
 
 def test_a_second_run_is_cached_until_a_header_changes(tmp_path):

@@ -76,7 +76,10 @@ static kl_error *run_preprocessor(kl_host_job *j) {
         kl_strings_addf(&command, "-D__kl_module=__kl_module_%zu", j->rewrite.first_number);
     kl_strings_add(&command, "-iquote");
     kl_strings_adopt(&command, kl_path_dir(j->request.path));
-    kl_strings_addf(&command, "-I%s", j->include_dir);
+    kl_strings dirs = {0};
+    kl_host_headers_list_dirs(j->include_dir, &j->request.include_dirs, &dirs);
+    add_each(&command, "-I", &dirs);
+    kl_strings_free(&dirs);
     add_each(&command, "-I", &j->request.include_dirs);
     add_each(&command, "-I", &j->options.include_dirs);
     for (size_t i = 0; i < KL_COUNT(first); i++) {

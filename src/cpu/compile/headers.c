@@ -104,14 +104,22 @@ kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
 
 /* A header of the user's own may have such a name, so the folder must be NVIDIA's too. */
 static bool is_nvidias(const char *folder, int length) {
-    static const char *const marks[] = {"cuda_runtime.h", "cub/cub.cuh", "cutlass/cutlass.h"};
+    static const char *const marks[] = {"cuda_runtime.h", "cub/cub.cuh", "cutlass/cutlass.h",
+                                        "thrust/version.h", "cuda/std/version"};
     bool found = false;
     for (size_t i = 0; !found && i < KL_COUNT(marks); i++) {
-        char *path = kl_format("%.*s%s", length, folder, marks[i]);
+        char *path = kl_format("%.*s/%s", length, folder, marks[i]);
         found = path && kl_is_file(path);
         kl_free(path);
     }
     return found;
+}
+
+void kl_host_headers_list_dirs(const char *dir, const kl_strings *users, kl_strings *out) {
+    for (size_t i = 0; i < users->count; i++)
+        if (!is_nvidias(users->items[i], (int)strlen(users->items[i])))
+            kl_strings_add(out, users->items[i]);
+    kl_strings_add(out, dir);
 }
 
 kl_error *kl_host_headers_hide(const char *dir, const char *path, const char *includer,

@@ -20,6 +20,10 @@ kl_error *kl_host_headers_write(const char *dir);
  * code still compiles. */
 kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added);
 
+/* Lists the folders to search first. As under nvcc, the user's come before dir, but not a folder
+ * that has NVIDIA's own headers. */
+void kl_host_headers_list_dirs(const char *dir, const kl_strings *users, kl_strings *out);
+
 /* If path is a CUDA library's real header, which cannot compile here, writes a stand-in that hides
  * it and sets *added. */
 kl_error *kl_host_headers_hide(const char *dir, const char *path, const char *includer,

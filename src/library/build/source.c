@@ -65,8 +65,12 @@ static kl_error *write_flags(job *j) {
     kl_buf flags = {0}, macros = {0};
     /* A program is optimised only when asked, as by nvcc. */
     kl_buf_puts(&flags, tools->recipe->is_program ? "-Wno-psabi\n" : "-O2 -Wno-psabi\n");
+    kl_strings first_dirs = {0};
     if (j->cpu_headers)
-        kl_flags_add(&flags, "-I", j->cpu_headers);
+        kl_host_headers_list_dirs(j->cpu_headers, &j->request.include_dirs, &first_dirs);
+    for (size_t i = 0; i < first_dirs.count; i++)
+        kl_flags_add(&flags, "-I", first_dirs.items[i]);
+    kl_strings_free(&first_dirs);
     for (size_t i = 0; !j->task->is_bare && i < tools->recipe->host_options.count; i++)
         kl_flags_add(&flags, "", tools->recipe->host_options.items[i]);
     kl_buf_puts(&flags, "-fPIC -ffunction-sections -fdata-sections -fno-lto -fno-common\n");

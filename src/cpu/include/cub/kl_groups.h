@@ -3,8 +3,8 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../kl_collective.h"
-#include "thread/thread_operators.cuh"
+#include <cub/thread/thread_operators.cuh>
+#include <kl_collective.h>
 
 namespace __kl {
 

@@ -2,9 +2,9 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../cuda_bf16.h"
-#include "../cuda_fp16.h"
 #include "version.cuh"
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <cuda/std/limits>
 

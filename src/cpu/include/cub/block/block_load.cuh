@@ -2,7 +2,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../kl_tiles.h"
+#include <cub/kl_tiles.h>
 
 namespace cub {
 

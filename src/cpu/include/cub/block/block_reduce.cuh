@@ -3,7 +3,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../warp/warp_reduce.cuh"
+#include <cub/warp/warp_reduce.cuh>
 
 namespace cub {
 

@@ -2,7 +2,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../warp/warp_scan.cuh"
+#include <cub/warp/warp_scan.cuh>
 
 namespace cub {
 

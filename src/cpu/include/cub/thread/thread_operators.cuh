@@ -2,7 +2,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../util_type.cuh"
+#include <cub/util_type.cuh>
 
 #include <cuda/functional>
 

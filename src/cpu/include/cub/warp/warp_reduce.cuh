@@ -3,7 +3,7 @@
 #pragma once
 #pragma GCC system_header
 
-#include "../kl_groups.h"
+#include <cub/kl_groups.h>
 
 namespace __kl {
 
