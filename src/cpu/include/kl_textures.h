@@ -98,7 +98,9 @@ template <class Object = __kl_texture> struct sampler {
         x = x < -0x1p30 ? -0x1p30 : x > 0x1p30 ? 0x1p30 : x;
         if (!t.is_normalized)
             return x;
-        double steps = t.sizes[axis] <= 8192 ? 0x1p21 : t.sizes[axis] <= 16384 ? 0x1p22 : 0x1p23;
+        int longest = t.sizes[0] > t.sizes[1] ? t.sizes[0] : t.sizes[1];
+        longest = longest > t.sizes[2] ? longest : t.sizes[2];
+        double steps = longest <= 8192 ? 0x1p21 : longest <= 65536 ? 0x1p22 : 0x1p23;
         return floor_of(x * steps) / steps * t.sizes[axis];
     }
 
@@ -154,7 +156,7 @@ template <class Object = __kl_texture> struct sampler {
         return __builtin_fabsf(rounded) < __FLT_MIN__ ? 0 : rounded;
     }
 
-    /* As on a GPU, a texture of one dimension is a row that is read at a y of 0. */
+    /* As on a GPU, a texture of one dimension and no layers is a row that is read at a y of 0. */
     channels fetch(float x, float y, float z, int layer = 0) const {
         layer = unsigned(layer) < unsigned(t.sizes[2]) ? layer : t.sizes[2] - 1;
         if (t.sampling.filterMode == cudaFilterModePoint)
@@ -249,7 +251,7 @@ __KL_TEXTURE(tex1Dfetch, element(x), (x), int x)
 __KL_TEXTURE(tex1D, fetch(x, 0, 0), (x), float x)
 __KL_TEXTURE(tex2D, fetch(x, y, 0), (x, y), float x, float y)
 __KL_TEXTURE(tex3D, fetch(x, y, z), (x, y, z), float x, float y, float z)
-__KL_TEXTURE(tex1DLayered, fetch(x, 0, 0, layer), (x, layer), float x, int layer)
+__KL_TEXTURE(tex1DLayered, fetch(x, 0.5f, 0, layer), (x, layer), float x, int layer)
 __KL_TEXTURE(tex2DLayered, fetch(x, y, 0, layer), (x, y, layer), float x, float y, int layer)
 __KL_TEXTURE(texCubemap, fetch_from_cube(x, y, z, 0), (x, y, z), float x, float y, float z)
 __KL_TEXTURE(texCubemapLayered, fetch_from_cube(x, y, z, layer), (x, y, z, layer), float x, float y,

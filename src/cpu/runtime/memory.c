@@ -3,17 +3,13 @@
 #include "cpu/runtime/capture.h"
 #include "cpu/runtime/heap.h"
 
-static cudaError_t take_block(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {
+static cudaError_t allocate(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {
+    KL_TRY(kl_runtime_enter());
+    KL_TRY(kl_capture_check_unsafe());
     KL_REQUIRE(pointer, cudaErrorInvalidValue);
     *pointer = size ? kl_heap_alloc(kind, size, flags) : NULL;
     KL_REQUIRE(*pointer || !size, cudaErrorMemoryAllocation);
     return cudaSuccess;
-}
-
-static cudaError_t allocate(kl_heap_kind kind, size_t size, unsigned flags, void **pointer) {
-    KL_TRY(kl_runtime_enter());
-    KL_TRY(kl_capture_check_unsafe());
-    return take_block(kind, size, flags, pointer);
 }
 
 cudaError_t cudaMalloc(void **pointer, size_t size) {
@@ -23,7 +19,7 @@ cudaError_t cudaMalloc(void **pointer, size_t size) {
 cudaError_t cudaMallocAsync(void **pointer, size_t size, cudaStream_t stream) {
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE(!kl_capture_is_active(stream), cudaErrorNotSupported);
-    return take_block(KL_HEAP_DEVICE, size, 0, pointer);
+    return allocate(KL_HEAP_DEVICE, size, 0, pointer);
 }
 
 cudaError_t cudaMallocPitch(void **pointer, size_t *pitch, size_t width, size_t height) {

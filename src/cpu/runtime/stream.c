@@ -171,6 +171,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     KL_REQUIRE(kl_heap_has(KL_HEAP_EVENT, event), cudaErrorInvalidResourceHandle);
     KL_TRY(kl_capture_check_event(event->mark));
     KL_REQUIRE(!event->mark.capture, cudaErrorInvalidValue);
+    KL_TRY(kl_capture_check_unsafe());
     KL_TRY(kl_runtime_synchronize());
     return cudaSuccess;
 }

@@ -163,6 +163,22 @@ static cudaError_t describe(const struct cudaResourceDesc *resource, texture_obj
     }
 }
 
+/* A fraction becomes the nearest one that the format has. An integer takes the float's low bits. */
+static unsigned border_channel(const texture_object *t, float color) {
+    bool is_signed = t->kind == cudaChannelFormatKindSigned;
+    if (t->one) {
+        float least = is_signed ? -1 : 0;
+        float scaled = (color > 1 ? 1 : color > least ? color : least) * t->one;
+        color = (float)(int)(scaled < 0 ? scaled - 0.499 : scaled + 0.499);
+    }
+    unsigned bits;
+    memcpy(&bits, &color, sizeof bits);
+    if (t->one || t->kind == cudaChannelFormatKindFloat)
+        return bits;
+    int unused = 32 - t->bits;
+    return is_signed ? (unsigned)((int)(bits << unused) >> unused) : bits << unused >> unused;
+}
+
 static cudaError_t set_sampling(texture_object *t, const struct cudaTextureDesc *how) {
     for (int axis = 0; axis < 3; axis++)
         KL_REQUIRE((unsigned)how->addressMode[axis] <= cudaAddressModeBorder,
@@ -175,14 +191,12 @@ static cudaError_t set_sampling(texture_object *t, const struct cudaTextureDesc 
     else
         KL_REQUIRE(is_float || how->filterMode == cudaFilterModePoint,
                    cudaErrorInvalidFilterSetting);
-    KL_REQUIRE(!how->sRGB, cudaErrorNotSupported);
+    KL_REQUIRE(!how->sRGB || how->readMode == cudaReadModeElementType, cudaErrorNotSupported);
     t->sampling = *how;
     if (how->readMode == cudaReadModeNormalizedFloat)
         t->one = (float)((1 << (t->bits - (t->kind == cudaChannelFormatKindSigned))) - 1);
-    for (int i = 0; i < 4; i++) {
-        float color = t->one ? how->borderColor[i] * t->one : how->borderColor[i];
-        memcpy(&t->border[i], &color, sizeof color);
-    }
+    for (int i = 0; i < 4; i++)
+        t->border[i] = border_channel(t, how->borderColor[i]);
     t->is_normalized |= !!how->normalizedCoords;
     return cudaSuccess;
 }
