@@ -1,5 +1,8 @@
 /* A conversion is  % flags width .precision size type.  Each is checked and rebuilt before the C
- * library sees it, so no format can make that write to memory or follow a pointer. */
+ * library sees it, so no format can make that write to memory or follow a pointer.
+ *
+ * A GPU prints garbage for the sizes hh, z, j and t, and its driver crashes at a * or at %n. Here
+ * the first two work as in C, and %n is printed as it stands. */
 #include "cpu/run/format.h"
 
 #include "base/text.h"
@@ -18,7 +21,7 @@ typedef struct arguments {
 typedef struct conversion {
     char flags[8];
     int width, precision; /* a negative precision is none */
-    char size[3];         /* "", "hh", "h" or "ll" */
+    const char *size;     /* "", "hh", "h" or "ll" */
     char type;
 } conversion;
 
@@ -61,7 +64,7 @@ static const char *read_conversion(const char *at, arguments *args, conversion *
         out->precision = read_number(&at, args);
     }
     size_t shorts = strspn(at, "h"), longs = strspn(at + shorts, "lzjtL");
-    strcpy(out->size, longs ? "ll" : shorts > 1 ? "hh" : shorts ? "h" : "");
+    out->size = longs ? "ll" : shorts > 1 ? "hh" : shorts ? "h" : "";
     at += shorts + longs;
     out->type = *at;
     return at + (*at != 0);
@@ -125,7 +128,7 @@ int kl_cpu_format_list(const char *format, va_list list, kl_buf *out) {
         kl_buf_add(out, format, (size_t)(percent - format));
         conversion c;
         format = read_conversion(percent + 1, &args, &c);
-        if (c.type == '%')
+        if (percent[1] == '%')
             kl_buf_putc(out, '%');
         else if (!c.type || args.count == MOST_ARGUMENTS || !add_value(out, &c, &args))
             kl_buf_add(out, percent, (size_t)(format - percent));
