@@ -56,7 +56,7 @@ static const kl_feature features[] = {
     LACKING("tensor maps (TMA)", NULL, "CUtensorMap* cuTensorMap*", NULL),
     LACKING("address spaces", NULL, "__cvta_* __isShared __isGlobal __isLocal __isConstant", NULL),
     LACKING("OpenGL and other graphics interop", NULL, "cudaGraphics* cudaGL* cudaEGL*", NULL),
-    LACKING("CUDA graphs", NULL,
+    LACKING("this part of CUDA graphs", NULL,
             "cudaGraph* cudaStreamBeginCapture* cudaStreamEndCapture cudaStreamCapture* "
             "cudaStreamIsCapturing cudaKernelNode* cudaHostNode* cudaMemsetParams",
             NULL),

@@ -52,9 +52,8 @@ static void launch(void *kernel, const unsigned grid[3], const unsigned block[3]
 
 /* Once a fault has been reported, the library is usable again, as a module is. */
 static void finish(kl_device_reporter *report, void *context) {
-    cudaDeviceSynchronize();
-    fflush(stdout);
     const char *fault = kl_runtime_last_fault();
+    fflush(stdout);
     if (fault) {
         report(context, true, fault, strlen(fault));
         kl_runtime_clear_fault();

@@ -6,6 +6,7 @@
 #include "cpu/run/device.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 /* The state of one of the table's symbols. */
@@ -108,6 +109,18 @@ static kl_error *load_once(kl_device_code *code) {
     kl_error *err = load(code);
     pthread_mutex_unlock(&loading);
     return err;
+}
+
+void kl_runtime_unload_program(void) {
+    kl_device_code *code = atomic_load(&codes);
+    if (!code || !code->is_program)
+        return;
+    pthread_mutex_lock(&loading);
+    kl_loaded_code *loaded = __atomic_exchange_n(&code->loaded, NULL, __ATOMIC_ACQ_REL);
+    pthread_mutex_unlock(&loading);
+    if (loaded)
+        kl_cpu_device()->ops->unload(kl_cpu_device(), loaded->module);
+    kl_free(loaded);
 }
 
 kl_error *kl_runtime_kernel_at(kl_device_code *code, size_t index, kl_runtime_kernel **out) {

@@ -6,16 +6,16 @@
 #include "cpu/include/device_code_abi.h"
 #include "cpu/run/grid.h"
 
-#include <stdatomic.h>
-
 typedef struct kl_runtime_kernel {
     kl_function function; /* its handle is a kl_cpu_entry */
     size_t param_count;
-    atomic_uint max_dynamic_shared; /* from cudaFuncSetAttribute; 0 until then */
 } kl_runtime_kernel;
 
 /* Implements kl_device_calls.add. earlier is NULL for a program or library itself. */
 void kl_runtime_add_code(kl_device_code *code, kl_device_code *earlier);
+
+/* Unloads a program's module, so that its variables start afresh. No kernel may be running. */
+void kl_runtime_unload_program(void);
 
 /* Gives the kernel at this index of the code's symbols. */
 kl_error *kl_runtime_kernel_at(kl_device_code *code, size_t index, kl_runtime_kernel **out);

@@ -86,6 +86,7 @@ cudaError_t cudaDeviceReset(void) {
     kl_capture_reset();
     kl_heap_free_all();
     kl_runtime_reset_kernels();
+    kl_runtime_unload_program();
     kl_runtime_lock();
     shared_settings = (settings)DEFAULT_SETTINGS;
     kl_runtime_unlock();

@@ -5,6 +5,12 @@
 
 namespace device {
 
+__device__ int counter = 3;
+
+__global__ void count() {
+    counter++;
+}
+
 void errors() {
     VALUE(cudaSetDevice(99));
     VALUE(cudaDeviceSynchronize());
@@ -168,12 +174,15 @@ void events() {
 }
 
 void reset() {
-    int *d;
+    int *d, n;
     size_t size;
     cudaMalloc(&d, 4);
+    count<<<1, 1>>>();
     cudaSetDevice(99);
     CALL(cudaDeviceReset());
     CALL(cudaFree(d));
+    CALL(cudaMemcpyFromSymbol(&n, counter, 4));
+    VALUE(n);
 
     CALL(cudaDeviceGetLimit(&size, cudaLimitMallocHeapSize));
     VALUE(size);
