@@ -23,6 +23,7 @@ try:
 except KeyboardInterrupt as error:
     print("stopped", error.__context__, kl.compile("__global__ void k() {{}}", device="cpu").device)
 """
+COMPILERS = {"cicc", "cudafe++", "cc1plus", "clang", "clang++"}
 CALLS = {
     "nvcc": 'kl.load(sys.argv[1], arch="sm_90", compiler="nvcc")',
     "cpu": 'kl.load(sys.argv[1], device="cpu")',
@@ -61,7 +62,7 @@ def interrupt(tmp_path, command, to_group):
         sightings = 0
         while sightings < 10:
             assert process.poll() is None, process.stdout.read()
-            sightings += bool({"cicc", "cudafe++", "cc1plus"} & set(in_session(process.pid)))
+            sightings += bool(COMPILERS & set(in_session(process.pid)))
             time.sleep(0.1)
         (os.killpg if to_group else os.kill)(process.pid, signal.SIGINT)
         output = process.communicate(timeout=60)[0]
