@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cpu/run/device.h"
+#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 
 static kl_device_code *code_of(const kl_dso *dso) {
@@ -84,8 +85,11 @@ kl_error *kl_dso_open_cpu_module(kl_dso *dso, kl_module **out) {
     return kl_module_open_listed(dso->path, &build, &dso->code_owner, &library_device, out);
 }
 
-void kl_dso_add_cpu_code(const kl_dso *addition) {
-    calls_of(addition)->add(code_of(addition), code_of(addition->earlier));
+void kl_dso_connect_cpu_code(const kl_dso *dso) {
+    if (dso->earlier)
+        calls_of(dso)->add(code_of(dso), code_of(dso->earlier));
+    else
+        calls_of(dso)->set_host(kl_cpu_host_get());
 }
 
 kl_error *kl_dso_finish_cpu_call(const kl_dso *dso) {

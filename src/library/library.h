@@ -127,8 +127,8 @@ static inline bool kl_dso_is_for_cpu(const kl_dso *dso) {
     return dso->table.format == KL_TABLE_FOR_CPU;
 }
 kl_error *kl_dso_open_cpu_module(kl_dso *dso, kl_module **out);
-/* Gives a newly loaded addition's device code to the library's runtime. */
-void kl_dso_add_cpu_code(const kl_dso *addition);
+/* Gives the runtime of a newly loaded library its host, or else an addition's device code. */
+void kl_dso_connect_cpu_code(const kl_dso *dso);
 /* Ends a call of a host function. Returns the fault of a kernel that it launched. */
 kl_error *kl_dso_finish_cpu_call(const kl_dso *dso);
 

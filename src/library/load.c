@@ -179,8 +179,8 @@ static kl_error *load(kl_dso *dso) {
         dlclose(handle);
         return kl_error_wrap(err, "cannot load what was instantiated for %s", dso->path);
     }
-    if (is_new && dso->earlier && kl_dso_is_for_cpu(dso))
-        kl_dso_add_cpu_code(dso);
+    if (is_new && kl_dso_is_for_cpu(dso))
+        kl_dso_connect_cpu_code(dso);
     if (dso->launches && !dso->launches->current)
         kl_dso_watch_launches(dso);
     if (is_new && dso->is_shared)

@@ -109,6 +109,21 @@ def test_ctrl_c_stops_every_kind_of_kernel_and_caller():
         module["spins"][1, 1](x)
 
 
+@pytest.mark.own_process
+def test_a_library_s_kernels_stop_and_print_like_a_module_s(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    (tmp_path / "a.cu").write_text(
+        SOURCE + "void twice(int *x) { prints<<<1, 1>>>(x); prints<<<1, 1>>>(x); }"
+    )
+    library = kl.build(tmp_path / "a.cu", device="cpu")
+    with contextlib.redirect_stdout(Notebook()) as output:
+        check_stops(lambda: library["twice"](x))
+        check_stops(lambda: library["prints"][1, 1](x))
+    assert output.getvalue() == "begun\n" * 2
+    library["counts"][1, 3](x)
+    assert x[0] == 3
+
+
 def test_without_a_handler_ctrl_c_ends_the_process():
     script = f"""
 import os, signal, threading, numpy, kernlink as kl

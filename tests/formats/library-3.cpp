@@ -53,7 +53,10 @@ static void launch(void *, const unsigned grid[3], const unsigned block[3], unsi
 
 static void finish(reporter *, void *) {}
 
-static const void *const calls[] = {nullptr, (void *)find_kernel, (void *)launch, (void *)finish};
+static void set_host(const void *) {}
+
+static const void *const calls[] = {nullptr, (void *)find_kernel, (void *)launch, (void *)finish,
+                                    (void *)set_host};
 static const void *const device_code[] = {calls};
 static const void *const entry[] = {(void *)thunk, (void *)scale};
 static void *launches[13]; // a kl_launches, as large as it is in this format

@@ -20,6 +20,7 @@ typedef struct kl_device_symbol {
 } kl_device_symbol;
 
 typedef struct kl_device_code kl_device_code;
+struct kl_cpu_host;
 
 /* Receives what kernels printed, or else the message of an error. */
 typedef void kl_device_reporter(void *context, int is_error, const char *text, unsigned long size);
@@ -37,6 +38,8 @@ typedef struct kl_device_calls {
                    int is_cooperative, void **params, kl_device_reporter *report, void *context);
     /* Ends a call of a host function: writes out what was printed, and reports a kernel's fault. */
     void (*finish)(kl_device_reporter *report, void *context);
+    /* Makes the library's kernels print and stop as the loader's do. See cpu/run/host.h. */
+    void (*set_host)(const struct kl_cpu_host *host);
 } kl_device_calls;
 
 struct kl_device_code {

@@ -1,5 +1,6 @@
 /* What kernlink and its generated code call in the runtime, beyond CUDA's own functions. */
 #include "cpu/include/cuda_runtime_api.h"
+#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 #include "cpu/runtime/code.h"
 #include "cpu/runtime/runtime.h"
@@ -61,4 +62,5 @@ static void finish(kl_device_reporter *report, void *context) {
     }
 }
 
-const kl_device_calls kl_runtime_calls = {kl_runtime_add_code, find_kernel, launch, finish};
+const kl_device_calls kl_runtime_calls = {kl_runtime_add_code, find_kernel, launch, finish,
+                                          kl_cpu_host_set};
