@@ -18,7 +18,7 @@ static void check_like_libc(const char *format, ...) {
     va_start(args, format);
     va_copy(again, args);
     kl_buf found = {0};
-    CHECK(kl_cpu_format_list(format, args, &found) == 1);
+    CHECK(kl_cpu_format_list(format, NULL, args, &found) == 1);
     char *expected = kl_vformat(format, again);
     CHECK_TEXT(kl_buf_text(&found), expected);
     kl_free(expected);

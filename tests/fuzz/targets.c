@@ -418,18 +418,16 @@ static void print_as_kernel(const char *format, ...) {
     kl_buf out = {0};
     va_list args;
     va_start(args, format);
-    kl_cpu_format_list(format, args, &out);
+    kl_cpu_format_list(format, "ld", args, &out);
     va_end(args);
     kl_buf_free(&out);
 }
 
-/* A format takes at most 32 arguments. Each is zero here, whichever type it is read as. */
+/* Every argument is zero, whichever type it is read as. */
 static void fuzz_printf(const char *data, size_t size) {
-#define ZEROS_8 0L, 0.0, 0L, 0.0, 0L, 0.0, 0L, 0.0
-#define ZEROS_32 ZEROS_8, ZEROS_8, ZEROS_8, ZEROS_8
     kl_buf format = {0};
     kl_buf_add(&format, data, size);
-    print_as_kernel(kl_buf_text(&format), ZEROS_32, ZEROS_32);
+    print_as_kernel(kl_buf_text(&format), 0L, 0.0);
     kl_buf_free(&format);
 }
 

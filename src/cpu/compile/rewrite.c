@@ -332,6 +332,26 @@ static bool is_first_row(const kl_tokens *t, size_t index) {
            kl_tokens_is(t, index + 1, "]") && kl_tokens_is(t, index + 2, "[");
 }
 
+/* The device must know the types of printf's arguments to read a bad format as a GPU does:
+ *
+ *   printf("%d", x)    printf(__kl::typed<decltype(__kl::types_of(0, x))>("%d"), x) */
+static void rewrite_printf(kl_tokens *t, size_t open) {
+    size_t end = open + 1, close = t->items[open].partner;
+    while (kl_tokens_at(t, end).kind == KL_TOKEN_LITERAL && *kl_tokens_at(t, end).text == '"')
+        end++;
+    if (end == open + 1 || !kl_tokens_is_any(t, end, " , ) "))
+        return;
+    for (size_t i = end; i < close; i++) /* decltype takes no lambda, and lines must not move */
+        if (kl_tokens_is(t, i, "{") ||
+            memchr(t->items[i].token.text, '\n', t->items[i].token.length))
+            return;
+    const char *rest = kl_tokens_text(t, (kl_span){end, close}, &t->arena);
+    kl_tokens_append(
+        t, open,
+        kl_arena_printf(&t->arena, "::__kl::typed<decltype(::__kl::types_of(0%s)>(", rest));
+    kl_tokens_append(t, end - 1, ")");
+}
+
 static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
                           const kl_rewrite_options *options) {
     const kl_listed_token *item = &t->items[i];
@@ -352,6 +372,9 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
         rewrite_asm(t, i, options->first_number);
     else if (is_triple(t, i, "<<<") && !kl_tokens_is(t, i - 1, "operator"))
         rewrite_launch(t, i, device_body, options);
+    else if (device_body && !options->is_host_pass && kl_tokens_is(t, i, "printf") &&
+             kl_tokens_is(t, i + 1, "("))
+        rewrite_printf(t, i + 1);
     else if (options->gcc >= 9 && is_first_row(t, i))
         kl_tokens_replace(t, i, "::__kl::first_row()");
 }

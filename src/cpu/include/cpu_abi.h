@@ -75,7 +75,7 @@ typedef struct kl_cpu_context {
     void (*suspend)(struct kl_cpu_context *context);
     /* thread is the caller's rank. note_assertion comes before the request of its fault. */
     int (*print)(struct kl_cpu_context *context, unsigned thread, const char *format,
-                 __builtin_va_list args);
+                 const char *types, __builtin_va_list args);
     void (*note_assertion)(struct kl_cpu_context *context, unsigned thread, const char *condition,
                            const char *file, unsigned line, const char *function);
     void (*set_rounding)(kl_cpu_rounding rounding);

@@ -4,6 +4,32 @@
 
 typedef long clock_t;
 
+#ifndef __KL_HOST
+namespace __kl {
+
+/* The letters are those of cpu/run/format.h. */
+template <class Type>
+constexpr char type_letter = __is_class(Type) || __is_union(Type) || sizeof(Type) > 8 ? '?'
+                             : is_same<Type, float> || is_same<Type, double>          ? 'd'
+                             : sizeof(Type) == 8                                      ? 'l'
+                                                                                      : 'i';
+template <char... Letter> struct type_letters {
+    static constexpr char text[] = {Letter..., 0};
+};
+template <class... Type> type_letters<type_letter<Type>...> types_of(int, Type...);
+
+/* The rewriter passes a literal format through `typed`, which leaves these for printf. */
+__KL_STATE thread_local const char *typed_format, *argument_types;
+
+template <class Letters>
+__attribute__((format_arg(1))) inline const char *typed(const char *format) {
+    argument_types = Letters::text;
+    return typed_format = format;
+}
+
+} // namespace __kl
+#endif
+
 extern "C" {
 void *malloc(size_t) noexcept;
 void free(void *) noexcept;
@@ -23,7 +49,9 @@ __attribute__((noreturn)) void abort() noexcept;
 __attribute__((format(printf, 1, 2), noinline)) inline int printf(const char *format, ...) {
     __builtin_va_list args;
     __builtin_va_start(args, format);
-    int result = __kl::context->print(__kl::context, __kl::thread_rank(), format, args);
+    const char *types = format == __kl::typed_format ? __kl::argument_types : nullptr;
+    __kl::typed_format = nullptr;
+    int result = __kl::context->print(__kl::context, __kl::thread_rank(), format, types, args);
     __builtin_va_end(args);
     __kl::wait(KL_CPU_CONVERGE, "printf", {});
     return result;

@@ -16,6 +16,10 @@ enum { MOST_ARGUMENTS = 32, WIDEST = 1 << 20 };
 typedef struct arguments {
     va_list list;
     int count; /* taken so far */
+    /* If their types are known, they lie here as on a GPU: each at a multiple of its size. */
+    bool is_packed;
+    char bytes[8 * MOST_ARGUMENTS];
+    size_t offset;
 } arguments;
 
 typedef struct conversion {
@@ -25,19 +29,38 @@ typedef struct conversion {
     char type;
 } conversion;
 
-static int take_int(arguments *args) {
-    args->count++;
-    return va_arg(args->list, int);
+/* Returns the place of the next packed value. */
+static void *next_place(arguments *args, size_t size) {
+    args->offset = (args->offset + size - 1) / size * size + size;
+    return args->bytes + args->offset - size;
 }
 
-static long long take_long(arguments *args) {
-    args->count++;
-    return va_arg(args->list, long long);
-}
+#define DEFINE_TAKE(name, type)                                                                    \
+    static type name(arguments *args) {                                                            \
+        args->count++;                                                                             \
+        if (!args->is_packed)                                                                      \
+            return va_arg(args->list, type);                                                       \
+        type value;                                                                                \
+        memcpy(&value, next_place(args, sizeof value), sizeof value);                              \
+        return value;                                                                              \
+    }
 
-static double take_double(arguments *args) {
-    args->count++;
-    return va_arg(args->list, double);
+DEFINE_TAKE(take_int, int)
+DEFINE_TAKE(take_long, long long)
+DEFINE_TAKE(take_double, double)
+
+static void pack(arguments *args, const char *types) {
+    for (; *types && args->count < MOST_ARGUMENTS; types++) {
+        if (*types == 'i')
+            memcpy(next_place(args, 4), &(int){take_int(args)}, 4);
+        else if (*types == 'l')
+            memcpy(next_place(args, 8), &(long long){take_long(args)}, 8);
+        else
+            memcpy(next_place(args, 8), &(double){take_double(args)}, 8);
+    }
+    args->is_packed = true;
+    args->offset = 0;
+    args->count = 0;
 }
 
 static int read_number(const char **at, arguments *args) {
@@ -119,11 +142,13 @@ static bool add_value(kl_buf *out, const conversion *c, arguments *args) {
     return true;
 }
 
-int kl_cpu_format_list(const char *format, va_list list, kl_buf *out) {
+int kl_cpu_format_list(const char *format, const char *types, va_list list, kl_buf *out) {
     if (!format)
         return -1;
     arguments args = {.count = 0};
     va_copy(args.list, list);
+    if (types && !strchr(types, '?'))
+        pack(&args, types);
     for (const char *percent; (percent = strchr(format, '%'));) {
         kl_buf_add(out, format, (size_t)(percent - format));
         conversion c;

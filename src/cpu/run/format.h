@@ -7,8 +7,11 @@
 #include <stdarg.h>
 
 /* Appends the text to out. Returns the number of arguments that the format takes, or -1 if it is
- * NULL. A bad pointer faults here, and never inside the C library's own printf. */
-int kl_cpu_format_list(const char *format, va_list list, kl_buf *out);
+ * NULL. A bad pointer faults here, and never inside the C library's own printf.
+ *
+ * types has a letter for each argument: i for 32 bits, l for 64, d for a double, and ? for anything
+ * else. If it is NULL, the format is trusted to match the arguments. */
+int kl_cpu_format_list(const char *format, const char *types, va_list list, kl_buf *out);
 
 /* Appends a __PRETTY_FUNCTION__, without the closure that a kernel's body has become. */
 void kl_cpu_format_function(const char *function, kl_buf *out);

@@ -170,13 +170,14 @@ static void invoke(void *argument) {
                               worker->grid->launch->params);
 }
 
-static int print(kl_cpu_context *context, unsigned thread, const char *format, va_list args) {
+static int print(kl_cpu_context *context, unsigned thread, const char *format, const char *types,
+                 va_list args) {
     kl_cpu_worker *worker = (kl_cpu_worker *)context;
     kl_cpu_prints *prints = &worker->prints;
     if (kl_cpu_prints_are_many(prints))
         collect_output(worker);
     size_t start = prints->text.size;
-    int result = kl_cpu_format_list(format, args, &prints->text);
+    int result = kl_cpu_format_list(format, types, args, &prints->text);
     kl_cpu_prints_add(prints, thread, worker->block.meetings, format, start);
     return result;
 }
