@@ -46,6 +46,16 @@ static void add_fusing(const kl_host_job *j, kl_strings *command) {
 #endif
 }
 
+/* GCC by itself leaves short loops rolled, and calls the C library for the address of threadIdx or
+ * shared memory again after each branch. The limits keep the compile short. */
+static void tune_gcc(kl_strings *command) {
+    add_words(command, "-fpeel-loops --param=max-completely-peel-times=32 "
+                       "--param=max-completely-peeled-insns=140 --param=max-peel-branches=0");
+#ifdef __x86_64__
+    add_words(command, "-mtls-dialect=gnu2");
+#endif
+}
+
 /* Has the compiler treat these functions, and their versions for float, as any other. */
 static void add_no_builtins(kl_strings *command, const char *names) {
     for (size_t length; (length = strcspn(names, " ")); names += length + (names[length] == ' ')) {
@@ -63,6 +73,8 @@ static kl_strings begin_compile(kl_host_job *j, const char *input, const char *o
     limit_optimizer(j, &command);
     if (j->rewrite.gcc) /* it would reach one variable by its distance from another */
         kl_strings_add(&command, "-fno-section-anchors");
+    if (j->rewrite.gcc && !j->instrumented)
+        tune_gcc(&command);
     if (j->request.imports)
         add_words(&command, kl_import_compile_flags);
     /* Each struct is described in full, and each function stays in one piece of its own. */

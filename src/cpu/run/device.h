@@ -6,6 +6,7 @@
  *   worker.c      is what each of those threads needs to run a kernel
  *   block.c       runs one block: its threads, barriers and warp operations
  *   fiber.c       sets a thread aside in mid-kernel, and resumes it
+ *   stacks.c      maps a stack for each thread of a block
  *   check.c       judges memory accesses, for check=True
  *   signal.c      turns a kernel's crash into an error
  *   stop.c        stops kernels at Ctrl-C
