@@ -79,6 +79,7 @@ static bool make_key(const kl_request *request, const char *identity, kl_digest 
     kl_buf_add_string(&text, identity);
     kl_buf_add_string(&text, request->source);
     kl_buf_add_string(&text, request->path);
+    kl_buf_add_string(&text, request->typed_in);
     kl_buf_add_string(&text, request->arch);
     kl_buf_add_list(&text, &request->options);
     kl_identity_add_named_files(&text, &request->options);

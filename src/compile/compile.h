@@ -43,6 +43,7 @@ typedef struct kl_request {
     /* For the cpu device: a host pass compiles the same sources, so no host code may be left out.
      */
     bool has_host_pass;
+    const char *typed_in;            /* the folder that __FILE__ leaves out, or NULL */
     const char *const *cpu_compiler; /* the words that start it, or NULL for the usual one */
     bool any_driver; /* the code may be for another machine, whose driver may be newer */
 } kl_request;

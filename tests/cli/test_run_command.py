@@ -54,7 +54,7 @@ __global__ void shapes(int, Pair p, float rows[], int (*const grid)[2], int last
 __global__ void plain(int slot) { seen[slot] = gridDim.y * 100 + blockDim.x + offset; }
 __global__ void plain(float) { seen[7] = limit<short>; }
 extern "C" __global__ void speak(void) {
-    printf("%s\n", side());
+    printf("%s %s\n", side(), __FILE__);
     atomicAdd(&total, 1);
 }
 int nested() {
@@ -81,7 +81,7 @@ int main() {
     (*table.kernel)<<<1, 9>>>(nested());
     total *= 2;
     speak<<<1, 1>>>();
-    printf("%s\n", side());
+    printf("%s %s\n", side(), __FILE__);
     int got[16];
     cudaMemcpyFromSymbol(got, seen, sizeof got);
     for (int i = 0; i < 10; i++) printf("%d ", got[i]);
@@ -97,7 +97,10 @@ def test_launches_are_written_in_many_ways(tmp_path, device, compiler):
     sources = write(tmp_path, {"a.cu": LAUNCHES})
     done = run(tmp_path, "--device", device, *sources, **({"CXX": compiler} if compiler else {}))
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout == "host\ndevice\n10 11 233 33 100 30 107 77 109 110 total 11, error 0\n"
+    assert (
+        done.stdout
+        == "host a.cu\ndevice a.cu\n10 11 233 33 100 30 107 77 109 110 total 11, error 0\n"
+    )
 
 
 SEVERAL = {

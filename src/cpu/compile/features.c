@@ -64,7 +64,7 @@ static const kl_feature features[] = {
         "the CUDA driver API", "/cuda.h",
         "cuInit cuCtx* cuDevice* cuDriver* cuEvent* cuFunc* cuGet* cuGraph* cuLaunch* cuLibrary* "
         "cuLink* cuMem* cuModule* cuOccupancy* cuPointer* cuStream* CUcontext CUdevice* CUevent "
-        "CUfunction CUjit* CUlink* CUmem* CUmodule CUresult CUstream CU_* CUDA_SUCCESS",
+        "CUfunction CUjit* CUlink* CUmem* CUmodule CUstream CU_*",
         NULL),
     LACKING(
         "this part of the CUDA runtime", NULL,

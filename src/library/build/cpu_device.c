@@ -71,6 +71,7 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
                             .include_dirs = recipe->request.include_dirs,
                             .defines = recipe->request.defines,
                             .relocatable = recipe->cuda_count > 1 && shares_variables(tasks, count),
+                            .typed_in = recipe->request.typed_in,
                             .imports = recipe->earlier_count != 0,
                             .has_host_pass = true};
     kl_strings_add_all(&request->options, kl_strings_argv(&recipe->request.options));

@@ -93,6 +93,16 @@ static kl_error *take_output(kl_recipe *r, const char *output) {
     return err;
 }
 
+/* A program prints __FILE__ as its source was typed. The flag has no way to spell an = in a path.
+ */
+static void keep_typed_paths(kl_recipe *r) {
+    const char *here = kl_arena_take(&r->arena, kl_path_absolute("."));
+    if (strchr(here, '='))
+        return;
+    r->request.typed_in = here;
+    kl_strings_addf(&r->host_options, "-fmacro-prefix-map=%s/=", here);
+}
+
 kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, kl_recipe *out) {
     if (opts->flags & ~(uint64_t)(KL_BUILD_PROGRESS | KL_BUILD_VERBOSE))
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_build_opts.flags has an unknown flag");
@@ -112,6 +122,8 @@ kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, 
         err = kl_recipe_check_options(out);
     if (!err)
         err = kl_recipe_place(out, opts);
+    if (out->is_program && **sources != '/')
+        keep_typed_paths(out);
     out->built_names = out->names.count;
     return kl_error_if_alloc_failed(err, failures);
 }
