@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from helpers import count_gpus, find_command
+from helpers import count_gpus, find_command, write_files
 
 
 def run(folder, *arguments, stdin="", **environment):
@@ -22,9 +22,7 @@ def run(folder, *arguments, stdin="", **environment):
 
 
 def write(folder, files):
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    return [name for name in files if not name.endswith("h")]
+    return [path.name for path in write_files(folder, files)]
 
 
 LAUNCHES = r"""
@@ -56,7 +54,7 @@ __global__ void shapes(int, Pair p, float rows[], int (*const grid)[2], int last
 __global__ void plain(int slot) { seen[slot] = gridDim.y * 100 + blockDim.x + offset; }
 __global__ void plain(float) { seen[7] = limit<short>; }
 extern "C" __global__ void speak(void) {
-    printf("%s\n", side());
+    printf("%s %s\n", side(), __FILE__);
     atomicAdd(&total, 1);
 }
 int nested() {
@@ -83,7 +81,7 @@ int main() {
     (*table.kernel)<<<1, 9>>>(nested());
     total *= 2;
     speak<<<1, 1>>>();
-    printf("%s\n", side());
+    printf("%s %s\n", side(), __FILE__);
     int got[16];
     cudaMemcpyFromSymbol(got, seen, sizeof got);
     for (int i = 0; i < 10; i++) printf("%d ", got[i]);
@@ -99,7 +97,10 @@ def test_launches_are_written_in_many_ways(tmp_path, device, compiler):
     sources = write(tmp_path, {"a.cu": LAUNCHES})
     done = run(tmp_path, "--device", device, *sources, **({"CXX": compiler} if compiler else {}))
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout == "host\ndevice\n10 11 233 33 100 30 107 77 109 110 total 11, error 0\n"
+    assert (
+        done.stdout
+        == "host a.cu\ndevice a.cu\n10 11 233 33 100 30 107 77 109 110 total 11, error 0\n"
+    )
 
 
 SEVERAL = {
@@ -181,6 +182,16 @@ static void set(int to) { cudaMemcpyToSymbol(n, &to, sizeof to); }
     }
     done = run(tmp_path, "--device", device, "-include", "stdio.h", *write(tmp_path, files))
     assert (done.stdout, done.stderr) == ("2 1 ", "")
+
+
+def test_a_header_of_the_users_comes_before_cudas_and_a_toolkits_does_not(tmp_path):
+    files = {
+        "own/mma.h": "#define MINE 7",
+        "toolkit/cuda_runtime.h": "#error the real one",
+        "a.cu": "#include <cuda_runtime.h>\n#include <mma.h>\nint main() { return MINE; }",
+    }
+    done = run(tmp_path, "--device=cpu", "-Itoolkit", "-Iown", *write_files(tmp_path, files))
+    assert (done.returncode, done.stderr) == (7, "")
 
 
 def test_a_second_run_is_cached_until_a_header_changes(tmp_path):

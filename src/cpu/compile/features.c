@@ -56,7 +56,7 @@ static const kl_feature features[] = {
     LACKING("tensor maps (TMA)", NULL, "CUtensorMap* cuTensorMap*", NULL),
     LACKING("address spaces", NULL, "__cvta_* __isShared __isGlobal __isLocal __isConstant", NULL),
     LACKING("OpenGL and other graphics interop", NULL, "cudaGraphics* cudaGL* cudaEGL*", NULL),
-    LACKING("CUDA graphs", NULL,
+    LACKING("this part of CUDA graphs", NULL,
             "cudaGraph* cudaStreamBeginCapture* cudaStreamEndCapture cudaStreamCapture* "
             "cudaStreamIsCapturing cudaKernelNode* cudaHostNode* cudaMemsetParams",
             NULL),
@@ -64,7 +64,7 @@ static const kl_feature features[] = {
         "the CUDA driver API", "/cuda.h",
         "cuInit cuCtx* cuDevice* cuDriver* cuEvent* cuFunc* cuGet* cuGraph* cuLaunch* cuLibrary* "
         "cuLink* cuMem* cuModule* cuOccupancy* cuPointer* cuStream* CUcontext CUdevice* CUevent "
-        "CUfunction CUjit* CUlink* CUmem* CUmodule CUresult CUstream CU_* CUDA_SUCCESS",
+        "CUfunction CUjit* CUlink* CUmem* CUmodule CUstream CU_*",
         NULL),
     LACKING(
         "this part of the CUDA runtime", NULL,

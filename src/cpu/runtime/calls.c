@@ -1,5 +1,6 @@
 /* What kernlink and its generated code call in the runtime, beyond CUDA's own functions. */
 #include "cpu/include/cuda_runtime_api.h"
+#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 #include "cpu/runtime/code.h"
 #include "cpu/runtime/runtime.h"
@@ -52,13 +53,13 @@ static void launch(void *kernel, const unsigned grid[3], const unsigned block[3]
 
 /* Once a fault has been reported, the library is usable again, as a module is. */
 static void finish(kl_device_reporter *report, void *context) {
-    cudaDeviceSynchronize();
-    fflush(stdout);
     const char *fault = kl_runtime_last_fault();
+    fflush(stdout);
     if (fault) {
         report(context, true, fault, strlen(fault));
         kl_runtime_clear_fault();
     }
 }
 
-const kl_device_calls kl_runtime_calls = {kl_runtime_add_code, find_kernel, launch, finish};
+const kl_device_calls kl_runtime_calls = {kl_runtime_add_code, find_kernel, launch, finish,
+                                          kl_cpu_host_set};
