@@ -73,7 +73,7 @@ def test_logical_warps(device, lanes, threads):
         assert scans == [scan(own), [total(own)] * lanes, seeded[1:], seeded[:-1], [own[2]] * lanes]
 
 
-# CRC-32 of the results on an H100 with CUDA 13.0. A failure on a GPU shows the value to record.
+# CRC-32 of the results on an H200 with CUDA 13.0. A failure on a GPU shows the value to record.
 FLOAT_RESULTS = {
     "float_scan_raking": 4089323201,
     "float_scan_warps": 389672526,

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import kernlink as kl
 
-# The shape, the two types, whether a is by rows, and the CRC-32 of what the lanes held on an H100.
+# The shape, the two types, whether a is by rows, and the CRC-32 of what the lanes held on an H200.
 # A failure on a GPU shows the value to record.
 PRODUCTS = {
     "half_16x16": ((16, 16, 16), np.float16, np.float32, True, 683897801),

@@ -9,7 +9,8 @@
  *   prune.c          removes host code that does not compile
  *   object.c         gives the compiler its flags, and runs it
  *   saturate.h       makes conversions and shifts give a GPU's results
- *   log.c            tidies diagnostics, and names the features that the device lacks
+ *   log.c            tidies diagnostics
+ *   features.c       lists what the device lacks, and decides whether that explains an error
  *   program.c        lists what the linked module holds */
 #ifndef KL_CPU_COMPILE_COMPILE_H
 #define KL_CPU_COMPILE_COMPILE_H

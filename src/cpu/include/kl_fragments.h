@@ -1,6 +1,6 @@
 /* The fragments of mma.h: which exist, and which element of a tile each lane holds in each x[i].
  *
- * CUDA does not document the second, but kernels lean on it. It is the one that an H100 showed, and
+ * CUDA does not document the second, but kernels lean on it. It is the one that an H200 showed, and
  * it follows the layouts that the PTX manual gives for the mma instruction: a tile is cut into
  * pieces of 8 lines, four neighbouring lanes share a line, and each holds a short run of it. */
 #pragma once

@@ -1,7 +1,7 @@
 /* Fetches from texture objects, and reads and writes of surface objects. An object is the address
  * of a __kl_texture. Everything here is a template, so a module that fetches nothing pays little.
  *
- * The fixed-point coordinates, the weights and the rounding are fitted to what an H100 returns. */
+ * The fixed-point coordinates, the weights and the rounding are fitted to what an H200 returns. */
 #pragma once
 #pragma GCC system_header
 

@@ -85,7 +85,7 @@ static bool are_level(const stretch *s, uint32_t lanes) {
 }
 
 /* Returns those of the lanes that print next, which are all at one format. Where the code leaves a
- * choice, an H100 runs the smaller side of a branch first, and of two halves the later. */
+ * choice, an H200 runs the smaller side of a branch first, and of two halves the later. */
 static uint32_t choose(const stretch *s, uint32_t lanes, bool looks_ahead) {
     uint32_t best = 0;
     int lowest = INT_MAX;

@@ -1,5 +1,5 @@
 // Prints what the CUDA runtime answers. The argument names the part to run, and PART.txt has what
-// that printed on an H100 with CUDA 13.0. To record a part again:
+// that printed on an H200 with CUDA 13.0. To record a part again:
 //
 //     kernlink run --device cuda conformance.cu -- PART > PART.txt
 #include "device.cuh"
