@@ -118,15 +118,22 @@ set_target_properties(kernlink_gemm PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
 
 # libkernlink_cpu.a is the CUDA runtime of the cpu device, for users' programs and libraries. Like
 # the other archive it exports nothing, and needs no sanitizer or link-time optimiser.
-file(GLOB cpu_sources CONFIGURE_DEPENDS src/base/*.c src/symbol/*.c src/cpu/run/*.c
-     src/cpu/runtime/*.c)
-add_library(kernlink_cpu STATIC ${cpu_sources} src/image/elf.c src/image/import_host.c)
-target_include_directories(kernlink_cpu PRIVATE include src)
-target_compile_definitions(kernlink_cpu PRIVATE KL_API=)
-target_compile_options(kernlink_cpu PRIVATE -O2 -fno-sanitize=all -ffunction-sections)
-set_target_properties(kernlink_cpu PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/cpu/runtime/*.c)
+file(GLOB below_runtime CONFIGURE_DEPENDS src/base/*.c src/symbol/*.c src/cpu/run/*.c)
+add_library(kernlink_runtime OBJECT ${runtime_sources})
+add_library(kernlink_cpu STATIC $<TARGET_OBJECTS:kernlink_runtime> ${below_runtime} src/image/elf.c
+            src/image/import_host.c)
+foreach(target kernlink_runtime kernlink_cpu)
+  target_include_directories(${target} PRIVATE include src)
+  target_compile_definitions(${target} PRIVATE KL_API=)
+  target_compile_options(${target} PRIVATE -O2 -fno-sanitize=all)
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+endforeach()
+set_target_properties(kernlink_cpu PROPERTIES EXPORT_COMPILE_COMMANDS OFF
                       ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${library_dir})
-add_dependencies(kernlink_gemm kernlink_cpu)
+if(NOT KERNLINK_FUZZ AND NOT KERNLINK_SANITIZE_THREADS)  # their tests build no library
+  add_dependencies(kernlink_gemm kernlink_cpu)
+endif()
 add_dependencies(kernlink_core kernlink_gemm)
 
 set(version_map ${PROJECT_SOURCE_DIR}/src/kernlink.map)

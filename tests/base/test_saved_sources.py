@@ -6,6 +6,8 @@ from helpers import ARCH, ROOT, kernlink, refused
 import kernlink as kl
 
 SAMPLES = sorted([*ROOT.glob("examples/*.cu"), *ROOT.glob("tests/cpu/kernels/*.cu")])
+# The first two need a GPU's compiler, and the rest spend many seconds in NVIDIA's headers.
+LEFT_OUT = {"sort", "tma", "collectives", "complex", "fp8", "libcudacxx", "matrices", "random"}
 WAYS = [
     ("utf-16", "\r\n", "my kernels (copy)"),
     ("utf-8-sig", "\r\n", "ядра 核"),
@@ -17,7 +19,7 @@ WAYS = [
 @pytest.mark.filterwarnings("ignore::kernlink.CompileWarning")
 @pytest.mark.parametrize(
     ("number", "sample"),
-    [(n, s) for n, s in enumerate(SAMPLES) if s.stem not in ("sort", "tma")],
+    [(n, s) for n, s in enumerate(SAMPLES) if s.stem not in LEFT_OUT],
     ids=lambda each: getattr(each, "stem", each),
 )
 def test_the_samples_as_people_save_them(tmp_path, number, sample):

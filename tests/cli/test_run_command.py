@@ -194,6 +194,38 @@ def test_a_header_of_the_users_comes_before_cudas_and_a_toolkits_does_not(tmp_pa
     assert (done.returncode, done.stderr) == (7, "")
 
 
+OWNER = r"""
+#include <stdio.h>
+struct Buffer {
+    int *data;
+    bool owns = true;
+    Buffer() { cudaMallocManaged(&data, 8); }
+    Buffer(const Buffer &other) : data(other.data), owns(false) {}
+    ~Buffer() {
+        printf(owns ? "freed" : "copy ");
+        if (owns) cudaFree(data);
+    }
+};
+__global__ void fill(Buffer b, int n) {
+    b.data += threadIdx.x;
+    __syncthreads();
+    *b.data = n + threadIdx.x;
+}
+int main() {
+    Buffer b;
+    fill<<<1, 2>>>(b, 5);
+    cudaDeviceSynchronize();
+    printf("%d %d ", b.data[0], b.data[1]);
+}
+"""
+
+
+def test_only_the_host_destroys_a_kernels_parameter(tmp_path, device):
+    done = run(tmp_path, "--device", device, *write(tmp_path, {"a.cu": OWNER}))
+    assert done.stdout.startswith("copy ")  # nvcc may copy it more than once
+    assert (done.stdout.replace("copy ", ""), done.stderr) == ("5 6 freed", "")
+
+
 def test_a_second_run_is_cached_until_a_header_changes(tmp_path):
     source = '#include "n.h"\n__global__ void k() { printf("%d", N); }\n'
     source += "int main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); abort(); }"

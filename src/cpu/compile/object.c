@@ -91,6 +91,8 @@ static kl_strings begin_compile(kl_host_job *j, const char *input, const char *o
     if (j->hides_rounding)
         add_no_builtins(&command, "floor ceil round rint nearbyint");
     limit_diagnostics(j, &command);
+    if (j->instrumented && j->rewrite.clang >= 12) /* x[i] *= 2 is first a read */
+        add_words(&command, "-mllvm -tsan-instrument-read-before-write");
     if (j->instrumented) {
         add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
         if (j->rewrite.clang)

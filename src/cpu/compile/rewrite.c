@@ -90,9 +90,10 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
         if (kl_tokens_is_any(t, i, " __func__ __FUNCTION__ ")) /* they would name the lambda */
             kl_tokens_replace(
                 t, i, kl_arena_printf(&t->arena, "\"%s\"", spelling(t, kernel->identifier)));
-    kl_buf_printf(&text, " ::__kl::run([=]() %s -> void {", lambda_specifiers(options));
+    kl_buf_printf(&text, " ::__kl::run(::__kl::undestroyed{[=]() %s -> void {",
+                  lambda_specifiers(options));
     append_buf(t, kernel->body, &text);
-    kl_tokens_prepend(t, kernel->span.last, "});");
+    kl_tokens_prepend(t, kernel->span.last, "}}.body);");
 }
 
 /* Variables */

@@ -244,8 +244,24 @@ template <class Body> void run_threads(const void *closure, kl_cpu_thread *self)
 
 __KL_STATE thread_local const kl_cpu_shared *shared_variables;
 
+/* A GPU copies a kernel's parameters as bytes, and never destroys them. A class whose destructor
+ * frees device memory counts on that. These two types give a closure the same treatment. */
+template <class Body> struct bytes_of {
+    alignas(Body) char bytes[sizeof(Body)];
+    void operator()() {
+        (*reinterpret_cast<Body *>(bytes))();
+    }
+};
+
+template <class Body> union undestroyed {
+    Body body;
+    ~undestroyed() {}
+};
+template <class Body> undestroyed(Body) -> undestroyed<Body>;
+
 /* The whole of every kernel's function. */
 template <class Body> inline void run(const Body &body) {
+    typedef typename choose<__is_trivially_copyable(Body), Body, bytes_of<Body>>::type Copy;
     kl_cpu_context *device = context;
     if (device->running)
         fail("a kernel called another kernel", {});
@@ -254,7 +270,7 @@ template <class Body> inline void run(const Body &body) {
     blockDim.x = size[0], blockDim.y = size[1], blockDim.z = size[2];
     gridDim.x = grid[0], gridDim.y = grid[1], gridDim.z = grid[2];
     device->shared_variables = shared_variables;
-    device->run(device, run_threads<Body>, &body, sizeof body);
+    device->run(device, run_threads<Copy>, &body, sizeof body);
 }
 
 template <class Param> struct argument {
@@ -280,8 +296,13 @@ template <class Function> struct caller;
 template <class... Param> struct caller<void(Param...)> {
     static constexpr unsigned long sizes[] = {sizeof(Param)..., 0};
 
+    /* The ABI passes a class with a destructor by its address, and leaves the caller to destroy it.
+     */
+    typedef void (*kernel_type)(
+        typename choose<__has_trivial_destructor(Param), Param, Param &>::type...);
+
     template <unsigned... Index>
-    static void call(void (*kernel)(Param...), void *const *params, indices<Index...>) {
+    static void call(kernel_type kernel, void *const *params, indices<Index...>) {
         kernel(argument<Param>().load(params[Index])...);
     }
 
@@ -289,7 +310,7 @@ template <class... Param> struct caller<void(Param...)> {
         context = device;
         /* A thread's first use of a thread-local may overwrite vector registers, in older glibc. */
         asm volatile("" ::: "memory");
-        call(reinterpret_cast<void (*)(Param...)>(function), params, count_to<sizeof...(Param)>());
+        call(reinterpret_cast<kernel_type>(function), params, count_to<sizeof...(Param)>());
     }
 };
 

@@ -144,7 +144,7 @@ bool kl_fibers_start(kl_fibers *fibers) {
 
 bool kl_fibers_choose_stacks(kl_fibers *fibers, unsigned size) {
     uint64_t enough = (uint64_t)COPIES_BEFORE_STACK * size << fibers->refusals;
-    if (CAN_SWITCH_DIRECTLY && size > fibers->stacks.count && fibers->copy_count >= enough) {
+    if (fibers->copy_count >= enough && size > fibers->stacks.count && CAN_SWITCH_DIRECTLY) {
         fibers->copy_count = 0;
         fibers->refusals += !kl_stacks_grow(&fibers->stacks, size);
     }

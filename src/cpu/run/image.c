@@ -87,9 +87,10 @@ static kl_error *attach_descriptor(kl_cpu_image *image, const kl_cpu_symbol *des
         return kl_error_new(KL_ERROR_FORMAT, "%s belongs to no function", descriptor->name);
     kernel->descriptor = descriptor->address;
     /* The variables of static kernels of one name cannot be told apart, so each gets a share. */
-    while (kl_cpu_image_find_nth(image, descriptor->name, occurrence))
-        occurrence++;
-    kernel->static_shared = static_shared(image, encoding, length) / occurrence;
+    size_t count = 1;
+    while (kl_cpu_image_find_nth(image, descriptor->name, count))
+        count++;
+    kernel->static_shared = static_shared(image, encoding, length) / count;
     return NULL;
 }
 

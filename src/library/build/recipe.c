@@ -122,7 +122,7 @@ kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, 
         err = kl_recipe_check_options(out);
     if (!err)
         err = kl_recipe_place(out, opts);
-    if (out->is_program && **sources != '/')
+    if (out->is_program && *sources && **sources != '/')
         keep_typed_paths(out);
     out->built_names = out->names.count;
     return kl_error_if_alloc_failed(err, failures);

@@ -13,7 +13,16 @@ FOLDER = Path(__file__).parent
 
 
 def run(device, part):
-    command = [find_command(), "run", "--device", device, FOLDER / "conformance.cu", "--", part]
+    command = [
+        find_command(),
+        "run",
+        "--device",
+        device,
+        "-w",
+        FOLDER / "conformance.cu",
+        "--",
+        part,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     return done
