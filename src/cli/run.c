@@ -1,5 +1,6 @@
 /* kernlink run */
 #include "base/dl.h"
+#include "base/file.h"
 #include "base/interrupt.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -48,6 +49,9 @@ static int take_option(char ***argv, run_args *out) {
 static int read_arguments(char **argv, run_args *out) {
     int status = KL_EXIT_OK;
     for (; !status && *argv && !kl_equal(*argv, "--"); argv++) {
+        if (**argv != '-' && !kl_is_file(*argv) && out->sources.count)
+            return kl_cli_misuse("run", "%s is not a file; the program's arguments go after --",
+                                 *argv);
         if (**argv != '-')
             kl_strings_add(&out->sources, *argv);
         else if (kl_cli_is_help(*argv))

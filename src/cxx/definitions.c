@@ -41,9 +41,14 @@ static void add_identifier(reader *r, kl_definition_kind kind, size_t identifier
 }
 
 /* nvcc's headers turn __global__ into __attribute__((global)), and so on. */
+bool kl_is_cuda_attribute(const kl_tokens *t, size_t index, const char *words) {
+    return index > 3 && kl_tokens_is(t, index - 3, "__attribute__") &&
+           kl_tokens_is_any(t, index, words);
+}
+
 static bool has_attribute(const kl_tokens *t, kl_span span, const char *words) {
     for (size_t i = span.first; i <= span.last; i = kl_tokens_skip(t, i))
-        if (kl_tokens_is(t, i, "__attribute__") && kl_tokens_is_any(t, i + 3, words))
+        if (kl_is_cuda_attribute(t, i + 3, words))
             return true;
     return false;
 }
@@ -140,7 +145,10 @@ void kl_definitions_read(const char *text, const char *cuda_dir, kl_definitions 
         kl_span before_body = {d->span.first, d->body};
         if (d->identifier && kl_tokens_find(t, before_body, " struct class "))
             add_identifier(&r, KL_DEFINES_CLASS, d->identifier);
-        out->has_device_variables |= has_attribute(t, d->span, " device constant managed ");
+        bool is_devices = has_attribute(t, d->span, " device constant managed ");
+        out->has_device_variables |= is_devices;
+        out->has_extern_variables |= is_devices && kl_tokens_find(t, d->span, " extern ") &&
+                                     !has_attribute(t, d->span, " shared ");
     }
 }
 

@@ -32,10 +32,14 @@ typedef struct kl_definitions {
     kl_definition *items;
     size_t count;
     bool has_device_variables;
+    bool has_extern_variables; /* of the device */
 } kl_definitions;
 
 /* Borrows text. Files below cuda_dir are not the user's. */
 void kl_definitions_read(const char *text, const char *cuda_dir, kl_definitions *out);
+/* Whether the token is one of the words, in the attribute that a keyword such as __device__ became.
+ */
+bool kl_is_cuda_attribute(const kl_tokens *t, size_t index, const char *words);
 void kl_definitions_free(kl_definitions *definitions);
 
 #endif

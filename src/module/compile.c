@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cpu/compile/options.h"
 #include "module/module.h"
+#include "symbol/spelling.h"
 
 kl_error *kl_compile(const kl_request *request, kl_program *out) {
     size_t failures = kl_alloc_failures();
@@ -52,6 +53,13 @@ void kl_code_owner_give_types(kl_code_owner *code_owner, kl_program *program) {
     }
 }
 
+/* Variables are shared by symbol. Two compilers agree on those of a named namespace, but may not on
+ * those of a function, a template or an anonymous namespace. */
+static bool is_spelled_one_way(const char *symbol) {
+    return !kl_starts_with_any(symbol, "_ZZ _ZG") && !strstr(symbol, "_GLOBAL__N") &&
+           !kl_symbol_is_instance(symbol);
+}
+
 kl_error *kl_code_unit_build(kl_module *module, const kl_code_unit *unit, const char *arch,
                              kl_build *out) {
     out->arch = arch;
@@ -62,9 +70,10 @@ kl_error *kl_code_unit_build(kl_module *module, const kl_code_unit *unit, const 
         const kl_program *program = &older->first.program;
         if (!module->placement.is_cpu || !program->variable_count)
             continue;
-        /* Variables are shared by symbol, and two compilers may spell a symbol differently. */
         request.imports = true;
-        request.cpu_compiler = kl_cpu_compiler_of(program->code, program->code_size);
+        for (size_t i = 0; i < program->variable_count; i++)
+            if (!is_spelled_one_way(program->variables[i].symbol))
+                request.cpu_compiler = kl_cpu_compiler_of(program->code, program->code_size);
     }
     kl_error *err = kl_module_run_compiler(module, &request, &out->program);
     if (err)

@@ -1,6 +1,7 @@
 """kernlink run: whole programs, which print the same on both devices."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -173,6 +174,9 @@ def test_each_source_may_define_the_same_device_variable(tmp_path, device):
     files = {
         "k.cuh": """
 __constant__ alignas(16) int n;
+#if !defined(_OPENMP) || !defined(__SSE4_2__) && defined(__x86_64__)
+#error the host compiler's flags set these
+#endif
 static __global__ void show() { printf("%d ", n); }
 static void set(int to) { cudaMemcpyToSymbol(n, &to, sizeof to); }
 """,
@@ -180,7 +184,8 @@ static void set(int to) { cudaMemcpyToSymbol(n, &to, sizeof to); }
         "cudaDeviceSynchronize(); }",
         "b.cu": '#include "k.cuh"\nvoid other() { set(2); show<<<1, 1>>>(); }',
     }
-    done = run(tmp_path, "--device", device, "-include", "stdio.h", *write(tmp_path, files))
+    flags = "-Xcompiler=-fopenmp" + ",-msse4.2" * (platform.machine() == "x86_64")
+    done = run(tmp_path, "--device", device, "-include", "stdio.h", flags, *write(tmp_path, files))
     assert (done.stdout, done.stderr) == ("2 1 ", "")
 
 
@@ -194,36 +199,71 @@ def test_a_header_of_the_users_comes_before_cudas_and_a_toolkits_does_not(tmp_pa
     assert (done.returncode, done.stderr) == (7, "")
 
 
-OWNER = r"""
+CLASSES = r"""
 #include <stdio.h>
+#include <memory>
+#include <vector>
 struct Buffer {
     int *data;
+    std::vector<int> mirror{1};
     bool owns = true;
-    Buffer() { cudaMallocManaged(&data, 8); }
-    Buffer(const Buffer &other) : data(other.data), owns(false) {}
-    ~Buffer() {
-        printf(owns ? "freed" : "copy ");
-        if (owns) cudaFree(data);
-    }
+    Buffer() { cudaMallocManaged(&data, 32); }
+    Buffer(const Buffer &other) : data(other.data), owns(false) { printf("copy "); }
+    ~Buffer() { if (owns) cudaFree(data), printf("freed"); }
 };
-__global__ void fill(Buffer b, int n) {
+struct Assigned {
+    float x;
+    Assigned &operator=(const Assigned &) { return *this; }
+};
+__global__ void fill(char c, Buffer b, Assigned a, volatile int n, int &sum) {
     b.data += threadIdx.x;
     __syncthreads();
-    *b.data = n + threadIdx.x;
+    *b.data = c + a.x + n + threadIdx.x;
+    atomicAdd(&sum, 10);
 }
+extern "C" __global__ void write(int *to) {
+    extern __shared__ int all[];
+    *to = all[12287] = 3;
+}
+int read = 4, close;
+namespace { static __constant__ int hidden; __managed__ int shared = 1; }
+template <class T> static __constant__ T typed;
+__constant__ const int table[2] = {};
+__global__ void gather(int *to, int i) { *to = hidden + typed<int> + table[i] + shared++; }
 int main() {
     Buffer b;
-    fill<<<1, 2>>>(b, 5);
+    int values[] = {100, 2000};
+    b.data[2] = 0;
+    fill<<<1, 2>>>(1, b, {2}, read, b.data[2]);
+    write<<<1, 1, 49152>>>(b.data + 3);
+    cudaMemcpyToSymbol(hidden, values, 4);
+    cudaMemcpyToSymbol(typed<int>, values, 4);
+    cudaMemcpyToSymbol(table, values, 8);
+    cudaGraph_t graph;
+    cudaGraphExec_t runnable;
+    cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal);
+    gather<<<1, 1>>>(b.data + 4, 1);
+    cudaStreamEndCapture(cudaStreamPerThread, &graph);
+    cudaGraphInstantiateWithFlags(&runnable, graph, 0);
+    for (int i = 0; i < 2; i++) cudaGraphLaunch(runnable, 0);
     cudaDeviceSynchronize();
-    printf("%d %d ", b.data[0], b.data[1]);
+    for (int i = 0; i < 5; i++) printf("%d ", b.data[i]);
+    printf("%d %d ", shared, cudaGetLastError());
 }
 """
 
 
-def test_only_the_host_destroys_a_kernels_parameter(tmp_path, device):
-    done = run(tmp_path, "--device", device, *write(tmp_path, {"a.cu": OWNER}))
-    assert done.stdout.startswith("copy ")  # nvcc may copy it more than once
-    assert (done.stdout.replace("copy ", ""), done.stderr) == ("5 6 freed", "")
+def test_classes_references_and_private_variables_reach_a_kernel(tmp_path, device):
+    sources = write(tmp_path, {"a.cu": CLASSES})
+    done = run(tmp_path, "--device", device, "-w", "--default-stream", "per-thread", *sources)
+    assert (done.stdout, done.stderr) == ("copy 7 8 20 3 2202 3 0 freed", "")
+
+
+def test_a_launch_of_a_host_function_fails(tmp_path):
+    source = "void f() {}\nint main() { f<<<1, 4>>>(); return cudaDeviceSynchronize() != 0; }"
+    done = run(tmp_path, "--device=cpu", *write(tmp_path, {"a.cu": source}))
+    assert done.returncode == 1
+    assert "fix: declare it __global__" in done.stderr
 
 
 def test_a_second_run_is_cached_until_a_header_changes(tmp_path):
@@ -256,6 +296,7 @@ def test_without_a_gpu_cuda_does_not_fall_back(tmp_path):
     [
         ("int main() { cudaGraphDebugDotPrint(0, 0, 0); }", "cudaGraphDebugDotPrint"),
         ("__global__ void k() {}", "fix: list the source that has main"),
+        ("template <class T> __managed__ T x; int main() {}", "__managed__ variable template"),
         (
             "int n = 1; __global__ void k(int *x) { *x = n; } int main() { n++; k<<<1, 1>>>(0); }",
             "device code uses n and that is a host variable",
@@ -281,7 +322,7 @@ def test_a_program_that_cannot_run_on_the_cpu_says_why(tmp_path, source, message
         (["a.cu", "--device", "tpu"], "expected cuda, cuda:N or cpu"),
         (["a.cu", "-o", "a"], "leave out -o"),
         (["a.cu", "-I", "--", "x"], "-I needs a value"),
-        (["a.cu", "1024"], "cannot build from"),
+        (["a.cu", "1024"], "arguments go after --"),
     ],
 )
 def test_misuse_is_explained(tmp_path, arguments, message):

@@ -98,7 +98,6 @@ def test_installed_cuda_libraries_are_hidden_but_the_users_own_headers_are_not(t
             "__global__ void k() {\n__shared__ union { int a; float b; }; }",
             "anonymous union at <source>:2 would not be in shared memory on a GPU",
         ),
-        ("__global__ void k(int &x) {}", "reference parameter"),
         (
             "__global__ void k(int *o) { __shared__ int s[12289]; s[*o] = 1; *o = s[o[1]]; }",
             "more than 48 KiB of static shared memory",

@@ -43,7 +43,7 @@ static size_t check_source(void) {
     CHECK(!strchr(edited.data + strlen(marker), '\n'));
     CHECK(edits || kl_equal(source.data, edited.data));
     CHECK(!kl_saturate_source(source.data, "/own", dump.data, "k.cu:1: error", &edited));
-    CHECK(!kl_saturate_has_constant(dump.data));
+    CHECK(!kl_saturate_checks_only_constants(dump.data, "/own"));
     kl_buf_free(&source);
     kl_buf_free(&dump);
     kl_buf_free(&edited);

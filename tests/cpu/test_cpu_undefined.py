@@ -151,3 +151,28 @@ os._exit(0)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
     assert done.stdout == "0\n", done.stderr
+
+
+CONSTANTS = """
+template <int Bits> __device__ unsigned low(unsigned x) { return x & ((1u << Bits) - 1); }
+__global__ void k(int *o) {
+    o[0] = low<32>(o[0]);
+    o[1] = __popc(o[1] & ((1 << warpSize) - 1));
+    o[2] = static_cast<int>(FLT_MAX);
+    o[3] = int(-1e20f);
+}
+"""
+
+
+def test_constants_that_are_out_of_range(device):
+    o = kl.asarray(np.array([5, 7, 0, 0], "int32"), device=device)
+    kl.compile(CONSTANTS, device=device, options=["-w"])["k"][1, 1](o)
+    assert o.tolist() == [5, 3, 2**31 - 1, -(2**31)]
+
+
+def test_a_constant_does_not_hide_another_conversion_from_gcc(monkeypatch):
+    monkeypatch.setenv("CXX", "g++")
+    source = "struct S { int n : 31; };\n__global__ void k(float f, int *o) {\n"
+    source += "if (f < 0) *o = int(1e20f); S s{1}; s.n *= f; *o += s.n; }"
+    with refused("out of range", "<source>:3", error=kl.DeviceError):
+        kl.compile(source, device="cpu", options=["-w"])["k"][1, 1](1e10, np.zeros(1, "int32"))

@@ -119,3 +119,15 @@ def test_only_thread_0_gets_the_total():
 def test_a_block_of_the_wrong_size_is_an_error(threads, message):
     with pytest.raises(kl.DeviceError, match=message):
         load("cpu")["ones"][1, threads](np.zeros(96, np.int32))
+
+
+def test_an_operator_that_lets_other_threads_run():
+    source = """#include <cub/block/block_scan.cuh>
+    __global__ void k(int *x, volatile int *zero) {
+        __shared__ cub::BlockScan<int, 64>::TempStorage storage;
+        auto add = [=](int a, int b) { return a + b + *zero; };
+        cub::BlockScan<int, 64>(storage).InclusiveScan(x[threadIdx.x], x[threadIdx.x], add);
+    }"""
+    x = np.ones(64, "int32")
+    kl.compile(source, device="cpu")["k"][1, 64](x, np.zeros(1, "int32"))
+    assert x.tolist() == list(range(1, 65))

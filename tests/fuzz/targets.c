@@ -377,7 +377,7 @@ static void fuzz_declarations(const char *data, size_t size) {
 static void saturate(const char *text) {
     kl_buf dump = {0}, out = {0};
     kl_saturate_ir(text, &out);
-    kl_saturate_has_constant(text);
+    kl_saturate_checks_only_constants(text, "/own");
     kl_buf_puts(&dump, text);
     for (int column = 1; column < 60; column++)
         kl_buf_printf(&dump, "\n[k.cu:1:%d] __builtin___ubsan_handle_%s", column,

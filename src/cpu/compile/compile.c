@@ -62,6 +62,8 @@ static kl_error *run_preprocessor(kl_host_job *j) {
     kl_strings command = begin_command(j);
     add_words(&command, "-E -Wp,-v -O2 -fPIC -fno-show-column -U_FORTIFY_SOURCE");
     kl_strings_add(&command, j->options.standard);
+    if (j->options.is_quiet)
+        kl_strings_add(&command, "-w");
     if (j->instrumented)
         kl_strings_add(&command, "-D__KL_INSTRUMENTED");
     if (j->like_nvcc)
@@ -209,6 +211,7 @@ static kl_error *disable_host_code(kl_host_job *j) {
 static kl_error *make_object(kl_host_job *j, kl_deps *deps) {
     j->instrumented = j->request.check;
     j->like_nvcc = j->had_initializers = j->request.has_host_pass;
+    j->rewrite.has_host_pass = j->options.takes_machine_flags = j->request.has_host_pass;
     kl_error *err = kl_host_options_read(&j->request.options, &j->options);
     if (!err)
         err = kl_dir_make_temporary(&j->dir);

@@ -1,10 +1,10 @@
 /* The host pass writes a kernel and its launch as nvcc does:
  *
  *   __global__ void k(float *x) { BODY }
- *   void k(float *x) { void *params[] = {&x}; kl_runtime_launch_stub(params); }
+ *   void k(float *x) { kl_runtime_launch_stub({&x}); }
  *
  *   k<<<grid, block>>>(x)
- *   (__cudaPushCallConfiguration(grid, block) ? (void)0 : k(x)) */
+ *   (__cudaPushCallConfiguration(grid, block) ? (void)0 : (k(x), kl_runtime_end_launch())) */
 #include "cpu/compile/host_pass.h"
 
 /* Returns the token where a parameter's name is, or else the token that a name would follow.
@@ -34,17 +34,18 @@ static void add_parameter_address(kl_tokens *t, kl_span param, kl_buf *out) {
     if (!is_named)
         kl_tokens_append(t, at, name);
     bool is_pack = kl_tokens_is(t, at - is_named, ".");
-    kl_buf_printf(out, "(void *)__builtin_addressof(%s)%s, ", name, is_pack ? "..." : "");
+    kl_buf_printf(out, "::__kl::bytes_of<decltype(%s)>{__builtin_addressof(%s)}%s, ", name, name,
+                  is_pack ? "..." : "");
 }
 
 /* The runtime knows a stub by the address that it returns to, so the call must not be the last. */
 void kl_host_pass_make_stub(kl_tokens *t, const kl_declaration *kernel) {
     kl_buf text = {0};
-    kl_buf_puts(&text, "{ void *__kl_params[] = {");
+    kl_buf_puts(&text, "{ " KL_STUB_CALLEE "(::__kl::addresses{");
     for (size_t close = t->items[kernel->parameters].partner, i = kernel->parameters + 1;
          i < close;)
         add_parameter_address(t, kl_next_parameter(t, close, &i), &text);
-    kl_buf_puts(&text, "nullptr}; " KL_STUB_CALLEE "(__kl_params); __asm__ volatile(\"\"); }");
+    kl_buf_puts(&text, "nullptr}.items); __asm__ volatile(\"\"); }");
     kl_tokens_remove(t, (kl_span){kernel->body, kernel->span.last});
     kl_tokens_replace(t, kernel->body, kl_arena_take(&t->arena, kl_buf_take(&text)));
 }
@@ -92,7 +93,8 @@ static size_t find_callee(const kl_tokens *t, size_t last) {
 void kl_host_pass_configure(kl_tokens *t, kl_span chevrons) {
     kl_span sizes = {chevrons.first + 3, chevrons.last - 3};
     kl_tokens_prepend(t, find_callee(t, chevrons.first - 1),
-                      kl_arena_printf(&t->arena, "(::__cudaPushCallConfiguration(%s) ? (void)0 : ",
+                      kl_arena_printf(&t->arena,
+                                      "(::__cudaPushCallConfiguration(%s) ? (void)0 : ((void)",
                                       kl_tokens_text(t, sizes, &t->arena)));
-    kl_tokens_append(t, t->items[chevrons.last + 1].partner, ")");
+    kl_tokens_append(t, t->items[chevrons.last + 1].partner, ", ::kl_runtime_end_launch()))");
 }

@@ -39,7 +39,7 @@ static inline void add_words(kl_strings *command, const char *words) {
 static inline kl_strings begin_command(const kl_host_job *j) {
     kl_strings command = {0};
     kl_strings_add_all(&command, kl_strings_argv(j->compiler));
-    kl_strings_add_all(&command, kl_strings_argv(&j->options.warnings));
+    kl_strings_add_all(&command, kl_strings_argv(&j->options.flags));
     return command;
 }
 

@@ -26,13 +26,18 @@ static void limit_optimizer(const kl_host_job *j, kl_strings *command) {
 
 /* Clang warns of much that is only style, so it gets a list of what NVIDIA's compilers warn of. */
 static void limit_diagnostics(const kl_host_job *j, kl_strings *command) {
-    add_words(
-        command,
-        j->rewrite.clang
-            ? "-fno-caret-diagnostics -Qunused-arguments -Wno-everything -Wreturn-type "
-              "-Wreturn-stack-address -Wformat -Wdivision-by-zero -Wshift-count-overflow "
-              "-Wshift-count-negative -Wdeprecated-declarations -Werror=non-pod-varargs"
-            : "-fno-diagnostics-show-caret -fmax-errors=20 -Wno-builtin-declaration-mismatch");
+    add_words(command, j->rewrite.clang ? "-fno-caret-diagnostics -Qunused-arguments "
+                                          "-Wno-everything -Werror=non-pod-varargs"
+                                        : "-fno-diagnostics-show-caret -fmax-errors=20 "
+                                          "-Wno-builtin-declaration-mismatch");
+    if (j->rewrite.clang && !j->options.is_quiet)
+        add_words(command, "-Wreturn-type -Wreturn-stack-address -Wformat -Wdivision-by-zero "
+                           "-Wdeprecated-declarations");
+    /* Clang makes nonsense of a wide shift of two constants, so such a source is left to GCC. */
+    if (j->rewrite.clang)
+        add_words(command, "-Werror=shift-count-overflow -Werror=shift-count-negative");
+    else if (j->options.is_quiet)
+        add_words(command, "-w");
     add_words(command, "-fno-show-column -Wno-attributes -Wno-psabi -Wno-narrowing -Wno-register");
 }
 
@@ -132,36 +137,46 @@ static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
 
 static const char gcc_checks[] = "-fsanitize=float-cast-overflow,shift-exponent";
 
+/* Compiles edited.ii to edited.o, and replaces *dump with what the optimiser made. */
+static kl_error *compile_edited(kl_host_job *j, const char *checks, kl_buf *errors, kl_buf *dump,
+                                bool *ok) {
+    kl_strings command = begin_compile(j, "edited.ii", "edited.o");
+    add_words(&command, checks);
+    add_words(&command, "-w -fmax-errors=0");
+    kl_strings_addf(&command, "-fdump-tree-optimized-lineno=%s", path_of(j, "unit.dump"));
+    kl_process_result result;
+    kl_error *err = run(j, &command, &result);
+    *ok = !err && !result.status;
+    kl_buf_puts(errors, kl_buf_text(&result.err));
+    kl_process_result_free(&result);
+    kl_buf_free(dump);
+    return *ok ? kl_file_read(path_of(j, "unit.dump"), dump) : err;
+}
+
 /* Replaces unit.o with code that needs fewer checks. An edit that does not compile is left out of
  * the next try, and unit.o stays as it is if none is left. */
 static kl_error *saturate_with_gcc(kl_host_job *j, const char *source, const char *dump) {
     enum { MOST_TRIES = 3 };
-    /* GCC clamps a constant such as FLT_MAX by itself, so a check would stop correct code. */
-    bool has_constant = kl_saturate_has_constant(dump);
-    kl_buf errors = {0};
+    kl_buf errors = {0}, later_dump = {0};
     kl_error *err = NULL;
     bool is_done = false;
     for (size_t tries = 0, earlier = SIZE_MAX; !err && !is_done && tries < MOST_TRIES; tries++) {
         kl_buf text = {0};
         size_t edits = kl_saturate_source(source, j->dir, dump, kl_buf_text(&errors), &text);
-        if (edits == earlier || (!edits && !has_constant)) {
+        if (edits == earlier || (!edits && !kl_saturate_checks_only_constants(dump, j->dir))) {
             kl_buf_free(&text);
             break;
         }
         earlier = edits;
-        if ((err = write_text(j->dir, "edited.ii", &text)))
-            break;
-        kl_strings command = begin_compile(j, "edited.ii", "edited.o");
-        add_words(&command, has_constant ? "-fsanitize=shift-exponent" : gcc_checks);
-        add_words(&command, "-w -fmax-errors=0");
-        kl_process_result result;
-        err = run(j, &command, &result);
-        is_done = !err && !result.status;
-        kl_buf_puts(&errors, kl_buf_text(&result.err));
-        kl_process_result_free(&result);
+        if (!(err = write_text(j->dir, "edited.ii", &text)))
+            err = compile_edited(j, gcc_checks, &errors, &later_dump, &is_done);
     }
+    /* GCC clamps a constant such as FLT_MAX by itself, so its check would stop correct code. */
+    if (!err && is_done && kl_saturate_checks_only_constants(kl_buf_text(&later_dump), j->dir))
+        err = compile_edited(j, "-fsanitize=shift-exponent", &errors, &later_dump, &is_done);
     kl_buf_free(&errors);
-    if (is_done && rename(path_of(j, "edited.o"), path_of(j, "unit.o")))
+    kl_buf_free(&later_dump);
+    if (!err && is_done && rename(path_of(j, "edited.o"), path_of(j, "unit.o")))
         return kl_error_from_errno(errno, "cannot rename an object in %s", j->dir);
     return err;
 }

@@ -114,7 +114,7 @@ static kl_error *take_standard(const char *value, kl_host_options *out) {
 }
 
 /* nvcc's host compiler also preprocesses device code, and sets the layout of its types. */
-static kl_error *check_host_flags(const kl_option *option) {
+static kl_error *take_host_flags(const kl_option *option, kl_host_options *out) {
     static const char changes_kernels[] = "-D -U -I -i @ -Wp, -fsigned-char -funsigned-char "
                                           "-fshort- -fpack-struct";
     kl_strings flags = {0};
@@ -127,6 +127,12 @@ static kl_error *check_host_flags(const kl_option *option) {
                              "-Xcompiler %s can change a kernel, and the cpu device does not apply "
                              "it\n  fix: give macros, folders and headers without -Xcompiler",
                              flags.items[i]);
+    for (size_t i = 0; out->takes_machine_flags && i < flags.count; i++) {
+        if (kl_starts_with(flags.items[i], "-m"))
+            kl_strings_add(&out->flags, flags.items[i]);
+        else if (kl_equal(flags.items[i], "-fopenmp"))
+            kl_strings_add(&out->flags, "-D_OPENMP=201511");
+    }
     kl_strings_free(&flags);
     return err;
 }
@@ -141,7 +147,7 @@ static kl_error *take_option(const kl_option *option, kl_host_options *out) {
     if (kind == KL_OPT_STANDARD)
         return take_standard(option->value, out);
     if (kind == KL_OPT_HOST_FLAGS)
-        return check_host_flags(option);
+        return take_host_flags(option, out);
     if (kind == KL_OPT_UNDEFINE)
         kl_strings_add(&out->undefined, option->value);
     else if (kind == KL_OPT_PRE_INCLUDE)
@@ -149,7 +155,7 @@ static kl_error *take_option(const kl_option *option, kl_host_options *out) {
     else if (kind == KL_OPT_SYSTEM_DIR)
         kl_strings_add(&out->include_dirs, option->value);
     else if (kind == KL_OPT_NO_WARNINGS)
-        kl_strings_add(&out->warnings, "-w");
+        out->is_quiet = true;
     else if (kind == KL_OPT_FMAD)
         out->forbids_fusing = kl_equal(option->value, "false");
     out->has_debug_info |= kind == KL_OPT_DEVICE_DEBUG;
@@ -169,5 +175,5 @@ void kl_host_options_free(kl_host_options *options) {
     kl_strings_free(&options->include_dirs);
     kl_strings_free(&options->undefined);
     kl_strings_free(&options->includes);
-    kl_strings_free(&options->warnings);
+    kl_strings_free(&options->flags);
 }

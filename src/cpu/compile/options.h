@@ -29,11 +29,13 @@ bool kl_cpu_has_fma(void);
 
 /* Starts zeroed. */
 typedef struct kl_host_options {
-    const char *standard;    /* "-std=c++17" */
-    kl_strings include_dirs; /* beyond the request's */
-    kl_strings undefined;    /* macros */
-    kl_strings includes;     /* files that come before the source */
-    kl_strings warnings;     /* flags */
+    const char *standard;     /* "-std=c++17" */
+    kl_strings include_dirs;  /* beyond the request's */
+    kl_strings undefined;     /* macros */
+    kl_strings includes;      /* files that come before the source */
+    kl_strings flags;         /* for every command */
+    bool takes_machine_flags; /* set it first, if a host pass must see the same macros */
+    bool is_quiet;
     bool has_debug_info;
     bool forbids_fusing; /* --fmad=false */
 } kl_host_options;

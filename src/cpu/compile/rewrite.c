@@ -1,7 +1,8 @@
-/* A kernel keeps its name and parameters, and so its symbol. Its body becomes a closure:
+/* A kernel keeps its name and parameters, and so its symbol. Its body becomes a lambda:
  *
  *   __global__ void k(float *x) { BODY }
- *   void k(float *x) { static const kl_cpu_kernel __kl_kernel = {...}; __kl::run([=] { BODY }); }
+ *   void k(float *x) { static kl_cpu_kernel __kl_kernel = {...}; __kl::run([](float *x) { BODY });
+ * }
  *
  * That works for a template however it comes to be instantiated, and lets the compiler inline the
  * body into the loop over a block's threads. A block runs on one thread of the operating system, so
@@ -30,7 +31,7 @@ static const char *spelling(kl_tokens *t, size_t index) {
 /* Kernels */
 
 /* Inside the body a parameter may hide the name of a type, so it stands for its own type. */
-static void add_parameter_type(const kl_tokens *t, kl_span param, kl_buf *out) {
+static void add_parameter(const kl_tokens *t, kl_span param, kl_buf *out) {
     if (!kl_parameter_ends_with_name(t, param)) {
         kl_tokens_add_text(t, param, out);
         return;
@@ -38,11 +39,12 @@ static void add_parameter_type(const kl_tokens *t, kl_span param, kl_buf *out) {
     kl_buf_puts(out, "decltype(");
     kl_tokens_add_text(t, (kl_span){param.last, param.last}, out);
     kl_buf_puts(out, kl_tokens_is(t, param.last - 1, ".") ? ")..." : ")");
+    kl_tokens_add_text(t, (kl_span){param.last, param.last}, out);
 }
 
-static void add_parameter_types(const kl_tokens *t, size_t open, kl_buf *out) {
+static void add_parameters(const kl_tokens *t, size_t open, kl_buf *out) {
     for (size_t close = t->items[open].partner, i = open + 1; i < close;) {
-        add_parameter_type(t, kl_next_parameter(t, close, &i), out);
+        add_parameter(t, kl_next_parameter(t, close, &i), out);
         kl_buf_puts(out, i < close ? ", " : "");
     }
 }
@@ -74,14 +76,14 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
                            const kl_rewrite_options *options) {
     kl_buf text = {0};
     kl_buf_puts(&text, "typedef void __kl_type(");
-    add_parameter_types(t, kernel->parameters, &text);
+    add_parameters(t, kernel->parameters, &text);
     kl_buf_puts(&text, "); static const kl_cpu_kernel __kl_kernel __attribute__((used)) = "
-                       "{::__kl::caller<__kl_type>::invoke");
+                       "{::__kl::invoke");
     for (kl_probe_part part = KL_PROBE_TYPES; part <= KL_PROBE_FACTS; part++) {
         kl_buf_puts(&text, ", &");
         kl_probe_add_variable(&text, 0, part, "(__kl_type *)nullptr");
     }
-    kl_buf_puts(&text, ", ::__kl::caller<__kl_type>::sizes, ");
+    kl_buf_puts(&text, ", ::__kl::signature<__kl_type>::sizes, ");
     add_launch_bounds(t, kernel, &text);
     /* A section attribute would do for a plain function, but is ignored in a template. */
     kl_buf_puts(&text, "}; __asm__ volatile(\".pushsection " KL_ROOTS_SECTION ", \\\"aw\\\"\\n"
@@ -90,10 +92,11 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
         if (kl_tokens_is_any(t, i, " __func__ __FUNCTION__ ")) /* they would name the lambda */
             kl_tokens_replace(
                 t, i, kl_arena_printf(&t->arena, "\"%s\"", spelling(t, kernel->identifier)));
-    kl_buf_printf(&text, " ::__kl::run(::__kl::undestroyed{[=]() %s -> void {",
-                  lambda_specifiers(options));
+    kl_buf_puts(&text, " ::__kl::run<__kl_type>([](");
+    add_parameters(t, kernel->parameters, &text);
+    kl_buf_printf(&text, ") %s -> void {", lambda_specifiers(options));
     append_buf(t, kernel->body, &text);
-    kl_tokens_prepend(t, kernel->span.last, "}}.body);");
+    kl_tokens_prepend(t, kernel->span.last, "});");
 }
 
 /* Variables */
@@ -137,6 +140,18 @@ static void add_specifiers(kl_tokens *t, kl_span span, const char *skipped, cons
     kl_tokens_prepend(t, type, text);
 }
 
+/* cudaMemcpyToSymbol can write an array that is declared const. Returns whether this is one. */
+static bool make_array_writable(kl_tokens *t, kl_span span) {
+    size_t at = span.first, name = kl_next_variable(t, span, &at);
+    kl_span type = {span.first, name};
+    size_t keyword = kl_tokens_find(t, type, " const ");
+    if (!keyword || !kl_tokens_is(t, name + 1, "[") || kl_tokens_find(t, type, " * < constexpr ") ||
+        kl_next_variable(t, span, &at) || is_defined_elsewhere(t, span, name))
+        return false;
+    kl_tokens_replace(t, keyword, "");
+    return true;
+}
+
 static void rewrite_device_variables(kl_tokens *t, kl_span span,
                                      const kl_rewrite_options *options) {
     bool has_value = kl_tokens_find(t, span, " = { ");
@@ -157,12 +172,19 @@ static void rewrite_device_variables(kl_tokens *t, kl_span span,
         kl_tokens_replace(
             t, kl_tokens_find(t, span, variable_words),
             kl_arena_printf(&t->arena, "%s %s", is_kept ? "__attribute__((used))" : "", check));
+    bool is_managed = options->is_host_pass && kl_tokens_find(t, span, " __managed__ ");
+    if (is_managed && kl_tokens_find(t, span, " template "))
+        kl_tokens_append(
+            t, span.last,
+            "static_assert(false, \"the cpu device cannot share a __managed__ variable "
+            "template with host code; declare a variable for each type\");");
     if (kl_tokens_find(t, span, " template ") ||
         (linkage && !define_extern(t, span, linkage, options->is_linked)))
         return;
-    if (options->has_private_variables && !kl_tokens_find(t, span, " static extern "))
+    bool was_const = options->has_host_pass && !linkage && make_array_writable(t, span);
+    if ((options->has_private_variables || was_const) &&
+        !kl_tokens_find(t, span, " static extern "))
         add_specifiers(t, span, variable_words, "static");
-    bool is_managed = options->is_host_pass && kl_tokens_find(t, span, " __managed__ ");
     kl_buf roots = {0};
     for (size_t i = span.first, name; (name = kl_next_variable(t, span, &i));) {
         size_t first = name;
@@ -183,6 +205,9 @@ static kl_span statement_around(const kl_tokens *t, size_t index) {
     return (kl_span){first, kl_tokens_find(t, (kl_span){index, t->count}, " ; ")};
 }
 
+/* The tag keeps the reference itself from counting as shared memory. */
+#define REFERENCE "__attribute__((abi_tag(\"__kl_\"))) static thread_local auto &"
+
 /* Declares only each variable's type, and makes its name a reference to memory elsewhere. */
 static void redirect_shared(kl_tokens *t, kl_span span, bool is_dynamic) {
     kl_buf text = {0};
@@ -193,14 +218,12 @@ static void redirect_shared(kl_tokens *t, kl_span span, bool is_dynamic) {
         const char *name = spelling(t, at);
         kl_tokens_replace(t, at, kl_arena_printf(&t->arena, "__kl_type_%zu", at));
         if (is_dynamic)
-            kl_buf_printf(&text,
-                          "static thread_local auto &%s = ::__kl::dynamic_shared<__kl_type_%zu>();",
-                          name, at);
+            kl_buf_printf(&text, REFERENCE "%s = ::__kl::dynamic_shared<__kl_type_%zu>();", name,
+                          at);
         else
             kl_buf_printf(&text,
                           "static thread_local ::__kl::padded<__kl_type_%zu> __kl_padded_%zu;"
-                          "static thread_local kl_cpu_shared __kl_entry_%zu;"
-                          "static thread_local auto &%s = "
+                          "static thread_local kl_cpu_shared __kl_entry_%zu;" REFERENCE "%s = "
                           "__kl_padded_%zu.enrol(__kl_entry_%zu, \"%s\");",
                           at, at, at, name, at, at, name);
     }
@@ -372,6 +395,8 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
         kl_tokens_replace(t, i, "");
     else if (kl_tokens_is(t, i, "__launch_bounds__"))
         kl_tokens_remove(t, (kl_span){i, kl_tokens_skip(t, i + 1) - 1});
+    else if (is_triple(t, i, "<<<") && !kl_tokens_is(t, i - 1, "operator"))
+        rewrite_launch(t, i, device_body, options);
     else if (!item->is_users)
         return;
     else if (kl_tokens_is(t, i, "__noinline__") && !kl_tokens_is_any(t, i - 1, " ( , :: "))
@@ -379,8 +404,6 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
     else if (kl_tokens_is_any(t, i, asm_words) && starts_statement(t, i) &&
              (!options->is_host_pass || is_ptx(t, i)))
         rewrite_asm(t, i, options->first_number);
-    else if (is_triple(t, i, "<<<") && !kl_tokens_is(t, i - 1, "operator"))
-        rewrite_launch(t, i, device_body, options);
     else if (device_body && !options->is_host_pass && kl_tokens_is(t, i, "printf") &&
              kl_tokens_is(t, i + 1, "("))
         rewrite_printf(t, i + 1);

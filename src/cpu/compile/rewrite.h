@@ -18,6 +18,7 @@
 
 typedef struct kl_rewrite_options {
     bool check;                 /* shared variables get the padding that the checker needs */
+    bool has_host_pass;         /* in either pass of a source whose host code runs */
     bool is_host_pass;          /* see host_pass.h; the versions below are then both 0 */
     bool is_linked;             /* with other sources */
     bool has_private_variables; /* each source has its own, as under nvcc without -rdc */

@@ -19,7 +19,7 @@ void kl_saturate_ir(const char *ir, kl_buf *out);
  * left alone. */
 size_t kl_saturate_source(const char *source, const char *own_dir, const char *dump,
                           const char *errors, kl_buf *out);
-/* Whether that dump converts a constant that is out of range. */
-bool kl_saturate_has_constant(const char *dump);
+/* Whether GCC's dump checks the conversion of a constant, and of nothing else outside own_dir. */
+bool kl_saturate_checks_only_constants(const char *dump, const char *own_dir);
 
 #endif

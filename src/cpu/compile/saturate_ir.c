@@ -114,10 +114,22 @@ static bool replace_shift(const instruction *in, kl_buf *out) {
     return true;
 }
 
+/* Clang fills each new variable with a pattern, and marks the call that does so. Only a variable
+ * that may live in registers needs that, and for a large array it takes long. */
+static bool fills_large_array(const char *line, size_t length) {
+    enum { LARGE = 256 };
+    const char *size = memmem(line, length, ", i64 ", strlen(", i64 "));
+    return kl_starts_with(line, "  call void @llvm.memset") && size &&
+           strtoul(size + strlen(", i64 "), NULL, 10) > LARGE &&
+           memmem(line, length, "!annotation", strlen("!annotation"));
+}
+
 void kl_saturate_ir(const char *ir, kl_buf *out) {
     for (const char *line = ir, *next; *line; line = next) {
         next = line + strcspn(line, "\n");
         next += *next == '\n';
+        if (fills_large_array(line, (size_t)(next - line)))
+            continue;
         instruction in = {.offset = (size_t)(line - ir)};
         bool has_result = kl_starts_with(line, "  %") && read_words(line, &in);
         if (!has_result || !(replace_conversion(&in, out) || replace_shift(&in, out)))

@@ -27,13 +27,18 @@ typedef struct place {
     bool is_shift;
 } place;
 
-bool kl_saturate_has_constant(const char *dump) {
-    for (const char *call = dump; (call = strstr(call, "_handle_float_cast_overflow (")); call++) {
+bool kl_saturate_checks_only_constants(const char *dump, const char *own_dir) {
+    bool has_constant = false;
+    for (const char *call = dump; (call = strstr(call, "__builtin___ubsan_handle_float")); call++) {
         const char *comma = memrchr(call, ',', strcspn(call, "\n"));
+        const char *line = memrchr(dump, '\n', (size_t)(call - dump));
+        line = line ? line : dump;
         if (comma && kl_is_digit(comma[1 + strspn(comma + 1, " ")]))
-            return true;
+            has_constant = true;
+        else if (!memmem(line, (size_t)(call - line), own_dir, strlen(own_dir)))
+            return false;
     }
-    return false;
+    return has_constant;
 }
 
 static const char *skip_digits_back(const char *start, const char *end) {

@@ -47,7 +47,7 @@ struct kl_device_code {
     const char *start, *end;         /* the module's file */
     const kl_device_symbol *symbols; /* the kernels come first */
     unsigned long symbol_count;
-    int is_program;
+    int is_program, is_per_thread;
 
     /* The runtime sets these. */
     kl_device_code *earlier, *next;
@@ -58,5 +58,7 @@ extern const kl_device_calls kl_runtime_calls;
 
 /* Launches the kernel whose stub calls it, with the configuration of the latest <<< >>>. */
 void kl_runtime_launch_stub(void **params);
+/* Follows each <<< >>>, and makes it a fault if the function that it called was no stub. */
+void kl_runtime_end_launch(void);
 
 #endif

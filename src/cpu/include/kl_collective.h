@@ -13,6 +13,7 @@ namespace __kl {
 template <class Data> struct slot {
     alignas(Data) char bytes[sizeof(Data)];
     bool waiting; /* its thread has arrived, and the work is not done yet */
+    bool served;  /* another thread is doing the work, and may let others run meanwhile */
 
     __attribute__((always_inline)) Data *operator->() {
         return reinterpret_cast<Data *>(bytes);
@@ -45,13 +46,17 @@ template <class Data> struct collective {
     template <class Barrier, class Work> void run(Barrier barrier, Work work) const {
         slots[rank].waiting = true;
         barrier();
+        while (slots[rank].served)
+            __nanosleep(0);
         if (!slots[rank].waiting)
             return;
         int count = 0;
         while (count < size && slots[count].waiting)
-            slots[count++].waiting = false;
-        slots[rank].waiting = false;
+            slots[count++].served = true;
         work(count);
+        for (int i = 0; i < count; i++)
+            slots[i].waiting = slots[i].served = false;
+        slots[rank].waiting = false;
     }
 };
 

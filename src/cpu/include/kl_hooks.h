@@ -13,7 +13,8 @@
         __kl::check(address, size, flags);                                                         \
     }                                                                                              \
     __KL_HOOK void prefix##volatile_##verb##size(void *address) {                                  \
-        __kl::yield();                                                                             \
+        if (__kl::context->running) /* a volatile parameter is stored before that */               \
+            __kl::yield();                                                                         \
         __kl::check(address, size, flags);                                                         \
     }
 

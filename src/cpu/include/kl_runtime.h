@@ -91,6 +91,7 @@ typedef unsigned short ushort;
 
 #ifdef __KL_HOST
 extern "C" void kl_runtime_launch_stub(void **params);
+extern "C" void kl_runtime_end_launch();
 #endif
 
 #ifdef __KL_INSTRUMENTED

@@ -244,24 +244,19 @@ template <class Body> void run_threads(const void *closure, kl_cpu_thread *self)
 
 __KL_STATE thread_local const kl_cpu_shared *shared_variables;
 
-/* A GPU copies a kernel's parameters as bytes, and never destroys them. A class whose destructor
- * frees device memory counts on that. These two types give a closure the same treatment. */
-template <class Body> struct bytes_of {
-    alignas(Body) char bytes[sizeof(Body)];
-    void operator()() {
-        (*reinterpret_cast<Body *>(bytes))();
-    }
-};
+} // namespace __kl
 
-template <class Body> union undestroyed {
-    Body body;
-    ~undestroyed() {}
-};
-template <class Body> undestroyed(Body) -> undestroyed<Body>;
+#include "kl_parameters.h"
 
-/* The whole of every kernel's function. */
-template <class Body> inline void run(const Body &body) {
-    typedef typename choose<__is_trivially_copyable(Body), Body, bytes_of<Body>>::type Copy;
+namespace __kl {
+
+__KL_STATE thread_local void *const *launch_params;
+
+/* The whole of every kernel's function. Function is the kernel's type. */
+template <class Function, class Body> inline void run(Body) {
+    typedef typename signature<Function>::template closure_of<Body> Closure;
+    alignas(Closure) char closure[sizeof(Closure)];
+    reinterpret_cast<Closure *>(closure)->load(launch_params);
     kl_cpu_context *device = context;
     if (device->running)
         fail("a kernel called another kernel", {});
@@ -270,49 +265,15 @@ template <class Body> inline void run(const Body &body) {
     blockDim.x = size[0], blockDim.y = size[1], blockDim.z = size[2];
     gridDim.x = grid[0], gridDim.y = grid[1], gridDim.z = grid[2];
     device->shared_variables = shared_variables;
-    device->run(device, run_threads<Copy>, &body, sizeof body);
+    device->run(device, run_threads<Closure>, closure, sizeof closure);
 }
 
-template <class Param> struct argument {
-    alignas(Param) char bytes[sizeof(Param)];
-    Param &load(const void *from) {
-        __builtin_memcpy(bytes, from, sizeof bytes);
-        return *reinterpret_cast<Param *>(bytes);
-    }
-};
-
-template <class Param> struct argument<Param &> {
-    static_assert(!is_same<Param, Param>,
-                  "the cpu device cannot run a kernel with a reference parameter; use a pointer");
-    Param &load(const void *);
-};
-
-template <unsigned... Index> struct indices {};
-template <unsigned Count, unsigned... Index>
-struct count_to : count_to<Count - 1, Count - 1, Index...> {};
-template <unsigned... Index> struct count_to<0, Index...> : indices<Index...> {};
-
-template <class Function> struct caller;
-template <class... Param> struct caller<void(Param...)> {
-    static constexpr unsigned long sizes[] = {sizeof(Param)..., 0};
-
-    /* The ABI passes a class with a destructor by its address, and leaves the caller to destroy it.
-     */
-    typedef void (*kernel_type)(
-        typename choose<__has_trivial_destructor(Param), Param, Param &>::type...);
-
-    template <unsigned... Index>
-    static void call(kernel_type kernel, void *const *params, indices<Index...>) {
-        kernel(argument<Param>().load(params[Index])...);
-    }
-
-    static void invoke(kl_cpu_context *device, void (*function)(), void *const *params) {
-        context = device;
-        /* A thread's first use of a thread-local may overwrite vector registers, in older glibc. */
-        asm volatile("" ::: "memory");
-        call(reinterpret_cast<kernel_type>(function), params, count_to<sizeof...(Param)>());
-    }
-};
+/* Implements kl_cpu_kernel.invoke. A kernel's function ignores its own parameters. */
+__KL_UNCHECKED inline void invoke(kl_cpu_context *device, void (*function)(), void *const *params) {
+    context = device;
+    launch_params = params;
+    function();
+}
 
 /* __launch_bounds__ */
 constexpr unsigned long bound(unsigned long threads = 0, long = 0, long = 0) {

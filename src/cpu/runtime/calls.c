@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+static _Thread_local bool has_called_stub;
+
 void kl_runtime_launch_stub(void **params) {
     dim3 grid, block;
     size_t shared;
@@ -15,6 +17,20 @@ void kl_runtime_launch_stub(void **params) {
     if (__cudaPopCallConfiguration(&grid, &block, &shared, &stream) == cudaSuccess)
         cudaLaunchKernel(kl_runtime_stub_around(__builtin_return_address(0)), grid, block, params,
                          shared, stream);
+    has_called_stub = true;
+}
+
+void kl_runtime_end_launch(void) {
+    dim3 size;
+    size_t shared;
+    cudaStream_t stream;
+    if (!has_called_stub) {
+        __cudaPopCallConfiguration(&size, &size, &shared, &stream);
+        kl_runtime_note_fault(kl_error_new(
+            KL_ERROR_DEVICE, "<<< >>> called a function that is not a kernel, which nvcc refuses\n"
+                             "  fix: declare it __global__"));
+    }
+    has_called_stub = false;
 }
 
 static void report_error(kl_error *err, kl_device_reporter *report, void *context) {

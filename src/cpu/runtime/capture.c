@@ -29,8 +29,12 @@ typedef struct stream_capture {
 static _Atomic(stream_capture *) captures;
 static uint64_t last_id;
 
+static cudaStream_t resolve(cudaStream_t stream) {
+    return stream ? stream : kl_runtime_is_per_thread() ? cudaStreamPerThread : cudaStreamLegacy;
+}
+
 static bool is_legacy(cudaStream_t stream) {
-    return !stream || stream == cudaStreamLegacy;
+    return resolve(stream) == cudaStreamLegacy;
 }
 
 static bool is_on_this_thread(const capture_member *member) {
@@ -39,6 +43,7 @@ static bool is_on_this_thread(const capture_member *member) {
 
 /* Returns the capture that a stream is in, or NULL. Call it with the lock held. */
 static stream_capture *find(cudaStream_t stream, capture_member **member) {
+    stream = resolve(stream);
     for (stream_capture *c = captures; c; c = c->next)
         for (*member = c->members; *member < c->members + c->member_count; ++*member)
             if ((*member)->stream == stream &&
@@ -48,7 +53,7 @@ static stream_capture *find(cudaStream_t stream, capture_member **member) {
 }
 
 static capture_member member_for(cudaStream_t stream) {
-    return (capture_member){.stream = stream,
+    return (capture_member){.stream = resolve(stream),
                             .thread = pthread_self(),
                             .is_blocking = kl_heap_find(stream).flags != cudaStreamNonBlocking};
 }
@@ -119,7 +124,7 @@ cudaError_t kl_runtime_enter_stream(cudaStream_t stream) {
     KL_TRY(kl_runtime_enter());
     if (is_legacy(stream))
         return check(USES_LEGACY_STREAM, NULL, 0, cudaErrorStreamCaptureImplicit);
-    if (stream == cudaStreamPerThread || kl_heap_has(KL_HEAP_STREAM, stream))
+    if (resolve(stream) == cudaStreamPerThread || kl_heap_has(KL_HEAP_STREAM, stream))
         return cudaSuccess;
     bool is_foreign = kl_heap_find(stream).kind == KL_HEAP_UNKNOWN && !kl_runtime_is_program();
     return is_foreign ? cudaSuccess : cudaErrorInvalidResourceHandle;

@@ -35,6 +35,11 @@ bool kl_runtime_is_program(void) {
     return code && code->is_program;
 }
 
+bool kl_runtime_is_per_thread(void) {
+    const kl_device_code *code = atomic_load(&codes);
+    return code && code->is_per_thread;
+}
+
 /* Loading */
 
 static kl_loaded_code *loaded_of(const kl_device_code *code) {

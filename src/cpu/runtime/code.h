@@ -36,5 +36,7 @@ kl_extent kl_runtime_variable_around(const void *address);
 
 /* Whether this is a whole program. In a library, the caller's arrays stand for device memory. */
 bool kl_runtime_is_program(void);
+/* Whether the null stream is each thread's own, as --default-stream=per-thread makes it. */
+bool kl_runtime_is_per_thread(void);
 
 #endif

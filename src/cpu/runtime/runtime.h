@@ -54,6 +54,8 @@ static inline cudaError_t kl_runtime_fail(cudaError_t code) {
 cudaError_t kl_runtime_enter(void);
 /* Starts a call that waits for the device. The output and the fault of earlier kernels appear. */
 cudaError_t kl_runtime_synchronize(void);
+/* Takes over an error, which may be NULL, as the fault that the next wait reports. */
+void kl_runtime_note_fault(kl_error *err);
 /* Runs a launch, unless an earlier one has had a fault. */
 void kl_runtime_run(const kl_function *function, const kl_launch *launch);
 /* These go around a stream's host function. A GPU calls that on another thread, so the caller's

@@ -115,6 +115,14 @@ __attribute__((destructor)) static void finish(void) {
     kl_runtime_synchronize();
 }
 
+void kl_runtime_note_fault(kl_error *err) {
+    kl_runtime_lock();
+    kl_error *later = fault ? err : NULL;
+    fault = fault ? fault : err;
+    kl_runtime_unlock();
+    kl_error_free(later);
+}
+
 void kl_runtime_run(const kl_function *function, const kl_launch *launch) {
     kl_runtime_lock();
     bool has_failed = fault;
@@ -129,16 +137,12 @@ void kl_runtime_run(const kl_function *function, const kl_launch *launch) {
         kl_buf_add(&output, printed.data, printed.size);
     if (!err && (printed.failed || output.failed))
         err = kl_error_no_memory();
-    if (!fault) {
-        fault = err;
-        err = NULL;
-    }
     last_launch = kl_runtime_now();
     bool is_full = output.size > MOST_HELD_OUTPUT;
     kl_runtime_unlock();
     if (is_full)
         print_output();
-    kl_error_free(err);
+    kl_runtime_note_fault(err);
     kl_buf_free(&printed);
 }
 

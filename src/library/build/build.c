@@ -60,7 +60,7 @@ static void store(const kl_digest *key, const kl_task *tasks, size_t count,
     kl_buf_free(&value);
 }
 
-/* Without names, only the plan of the cpu device's pass needs to know the sources. */
+/* Without names, only the CUDA sources are needed, to plan their passes and their link. */
 static kl_error *read_if_needed(kl_task *task) {
     bool is_needed = task->tools->recipe->names.count || task->source->language == KL_LANGUAGE_CUDA;
     return is_needed ? kl_task_read(task) : NULL;
@@ -72,9 +72,10 @@ static kl_error *assign_names(const kl_tools *tools, kl_task *tasks) {
     const kl_recipe *recipe = tools->recipe;
     const kl_strings *names = &recipe->names;
     size_t count = recipe->source_count;
-    kl_error *err = names->count || (recipe->is_cpu && recipe->cuda_count)
-                        ? kl_tasks_run(read_if_needed, "reading", tasks, count)
-                        : NULL;
+    bool is_planned =
+        recipe->is_cpu ? recipe->cuda_count : recipe->is_program && recipe->cuda_count > 1;
+    kl_error *err =
+        names->count || is_planned ? kl_tasks_run(read_if_needed, "reading", tasks, count) : NULL;
     for (size_t i = 0; !err && i < names->count; i++)
         if (!recipe->earlier_count || i < recipe->built_names || !tools->keep_variables ||
             i + 1 == names->count)
@@ -110,10 +111,21 @@ static void make_relocatable(kl_task *tasks, size_t count) {
         tasks[i].is_relocatable = tasks[i].source->language == KL_LANGUAGE_CUDA;
 }
 
+/* As under nvcc, each source of a program has its own device code, unless it names another's. */
+static bool shares_device_code(const kl_task *tasks, size_t count) {
+    const kl_recipe *recipe = tasks->tools->recipe;
+    bool shares = !recipe->is_program || recipe->device_link == KL_LINK_ALWAYS;
+    for (size_t i = 0; i < count; i++)
+        shares |= tasks[i].definitions.has_extern_variables;
+    return shares && recipe->cuda_count > 1;
+}
+
 /* The device pass takes longest, so it has the spare place before the first task. */
 static kl_error *compile_for_cpu(kl_task *tasks, size_t count, kl_device_pass *pass) {
     const kl_recipe *recipe = tasks->tools->recipe;
     kl_error *err = assign_names(tasks->tools, tasks);
+    if (shares_device_code(tasks, count))
+        make_relocatable(tasks, count);
     if (err || (err = kl_device_pass_plan(tasks, recipe->source_count, pass)))
         return err;
     tasks[-1] = (kl_task){tasks->tools, .is_bare = true, .device_pass = pass};
@@ -125,12 +137,13 @@ static kl_error *compile_for_cpu(kl_task *tasks, size_t count, kl_device_pass *p
  */
 static kl_error *compile_all(const kl_recipe *recipe, const kl_libraries *libraries, kl_task *tasks,
                              size_t count) {
+    kl_error *err = assign_names(tasks->tools, tasks);
     bool may_link = recipe->device_link != KL_LINK_NEVER;
-    bool links = recipe->device_link == KL_LINK_ALWAYS ||
-                 (may_link && (recipe->cuda_count > 1 || libraries->with_device_code.count));
+    bool links =
+        recipe->device_link == KL_LINK_ALWAYS ||
+        (may_link && (shares_device_code(tasks, count) || libraries->with_device_code.count));
     if (links)
         make_relocatable(tasks, count);
-    kl_error *err = assign_names(tasks->tools, tasks);
     if (!err)
         err = kl_tasks_run(compile_if_needed, "compiling", tasks, count);
     if (links || !may_link || !needs_device_link(kl_error_log(err)))
@@ -188,23 +201,6 @@ static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *ou
     return err;
 }
 
-/* A program's sources may each define the same device variable, which nvcc allows without a link.
- */
-static kl_error *build_linked_or_apart(const kl_tools *tools, const kl_digest *key, kl_built *out) {
-    kl_error *err = build(tools, key, out);
-    kl_recipe apart = *tools->recipe;
-    if (kl_error_reason(err) != KL_REASON_DEFINED_TWICE || !apart.is_program || apart.is_cpu ||
-        apart.device_link != KL_LINK_IF_NEEDED)
-        return err;
-    apart.device_link = KL_LINK_NEVER;
-    kl_tools same = *tools;
-    same.recipe = &apart;
-    kl_built_free(out);
-    kl_error *second = build(&same, key, out);
-    kl_error_free(second ? second : err);
-    return second ? err : NULL;
-}
-
 kl_error *kl_build_run(const kl_recipe *recipe, kl_built *out) {
     kl_tools tools = {0};
     kl_digest key;
@@ -218,7 +214,7 @@ kl_error *kl_build_run(const kl_recipe *recipe, kl_built *out) {
     } else if (!err) {
         err = kl_tools_start(&tools);
         if (!err)
-            err = build_linked_or_apart(&tools, &key, out);
+            err = build(&tools, &key, out);
     }
     kl_cache_release(&claim);
     kl_tools_free(&tools);

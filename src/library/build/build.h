@@ -13,6 +13,7 @@
  *   libraries.c   finds what -l names
  *   link.c        links the device code and the host code, with the table that table.c writes
  *   addition.c    edits the objects of a later name, so that they use the library that is loaded
+ *   libc_names.c  keeps a program's own names from the cpu device's runtime
  *   lto.c         makes -dlto work with a toolkit from wheels */
 #ifndef KL_LIBRARY_BUILD_BUILD_H
 #define KL_LIBRARY_BUILD_BUILD_H

@@ -4,46 +4,16 @@
 #include "library/build/names.h"
 #include "module/module.h"
 
-/* Whether the token is the word of one of the attributes that CUDA's keywords were read as. */
-static bool is_attribute(const kl_tokens *t, size_t index, const char *words) {
-    return index > 3 && t->items[index].is_users && kl_tokens_is_any(t, index, words) &&
-           kl_tokens_is(t, index - 3, "__attribute__");
-}
-
 /* Only one compiler is sure to lay out a lambda's captures alike in both passes. A __managed__
  * variable is the host's, which the module imports. */
 static void note_needs(const kl_task *task, kl_request *request) {
     const kl_tokens *t = &task->definitions.tokens;
-    for (size_t i = 1; i < t->count; i++) {
-        request->imports |= is_attribute(t, i, " managed ");
-        if (is_attribute(t, i, " device host ") && kl_tokens_is(t, i - 4, "]") &&
-            !kl_tokens_is(t, i - 5, "]"))
+    for (size_t i = 4; i < t->count; i++) {
+        request->imports |= kl_is_cuda_attribute(t, i, " managed ");
+        if (t->items[i - 4].is_users && kl_is_cuda_attribute(t, i, " device host ") &&
+            kl_tokens_is(t, i - 4, "]") && !kl_tokens_is(t, i - 5, "]"))
             request->cpu_compiler = kl_strings_argv(&task->tools->host);
     }
-}
-
-static bool has_extern_variable(const kl_task *task) {
-    const kl_tokens *t = &task->definitions.tokens;
-    for (const kl_declaration *d = t->declarations; d < t->declarations + t->declaration_count;
-         d++) {
-        bool is_device = false, is_shared = false;
-        for (size_t i = d->span.first; !d->parameters && i < d->identifier; i++) {
-            is_device |= is_attribute(t, i, " device constant managed ");
-            is_shared |= is_attribute(t, i, " shared ");
-        }
-        if (is_device && !is_shared && kl_tokens_find(t, d->span, " extern "))
-            return true;
-    }
-    return false;
-}
-
-/* A program that shares no variable may count on each source having its own, as nvcc lets it. */
-static bool shares_variables(const kl_task *tasks, size_t count) {
-    const kl_recipe *recipe = tasks->tools->recipe;
-    bool shares = !recipe->is_program || recipe->device_link == KL_LINK_ALWAYS;
-    for (size_t i = 0; !shares && i < count; i++)
-        shares = has_extern_variable(&tasks[i]);
-    return shares;
 }
 
 /* The names are instantiated for the device too, for the sake of the kernels that they launch. */
@@ -70,7 +40,6 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
                             .arch = KL_ARCH_CPU,
                             .include_dirs = recipe->request.include_dirs,
                             .defines = recipe->request.defines,
-                            .relocatable = recipe->cuda_count > 1 && shares_variables(tasks, count),
                             .typed_in = recipe->request.typed_in,
                             .imports = recipe->earlier_count != 0,
                             .has_host_pass = true};
@@ -80,7 +49,7 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
         if (task->source->language != KL_LANGUAGE_CUDA)
             continue;
         note_needs(task, request);
-        task->is_relocatable = request->relocatable;
+        request->relocatable |= task->is_relocatable;
         pieces[request->piece_count++] = make_piece(task, &pass->arena);
     }
     if (!pieces || pass->arena.failed || request->options.failed)

@@ -12,7 +12,7 @@ typedef struct kl_device_pass {
     kl_error *error;
 } kl_device_pass;
 
-/* Makes the request, and sets each is_relocatable. The tasks must have been read, and given their
+/* Makes the request. The tasks must have been read, and given their
  * names. */
 kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass);
 /* Compiles, and sets the program or the error. Any thread may call it. */

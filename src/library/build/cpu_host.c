@@ -49,7 +49,8 @@ void kl_cpu_host_rewrite(char *preprocessed, const char *include_dir, const kl_t
                          kl_buf *out) {
     kl_tokens t = {0};
     bool has_others = task->tools->recipe->cuda_count > 1;
-    kl_rewrite_options options = {.is_host_pass = true,
+    kl_rewrite_options options = {.has_host_pass = true,
+                                  .is_host_pass = true,
                                   .is_linked = has_others,
                                   .has_private_variables = has_others && !task->is_relocatable};
     kl_declarations_read(preprocessed, include_dir, &t);

@@ -15,7 +15,36 @@ typedef struct kl_host_symbol {
     const char *symbol;
     size_t occurrence;
     const char *link_name; /* NULL if its object is not linked */
+    bool is_paired;        /* with a variable of the module */
 } host_symbol;
+
+/* The passes may have different compilers, which mangle some names differently. */
+typedef enum likeness { SAME_SYMBOL, SAME_PARAMETERS, SAME_NAME, LIKENESSES } likeness;
+
+/* clang numbers lambdas in the order in which it meets them, so those numbers are left out. */
+static char *make_key(const char *symbol, likeness how) {
+    kl_buf name = {0}, params = {0}, key = {0};
+    kl_symbol_add_name(&name, symbol, &params);
+    if (how == SAME_PARAMETERS)
+        kl_buf_printf(&name, "(%s)", kl_buf_text(&params));
+    for (const char *c = kl_buf_text(&name); *c; c++) {
+        kl_buf_putc(&key, *c);
+        c += kl_starts_with(c, "$_") ? strspn(c + 1, "_0123456789") : 0;
+    }
+    kl_buf_free(&name);
+    kl_buf_free(&params);
+    return kl_buf_take(&key);
+}
+
+static bool are_alike(const char *one, const char *other, likeness how) {
+    if (how == SAME_SYMBOL)
+        return kl_equal(one, other);
+    char *a = make_key(one, how), *b = make_key(other, how);
+    bool are = a && b && kl_equal(a, b);
+    kl_free(a);
+    kl_free(b);
+    return are;
+}
 
 /* Reading the host's objects */
 
@@ -35,10 +64,14 @@ static void list_symbol(kl_cpu_symbols *s, kl_objfile *o, size_t index, kl_devic
     bool is_private = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL;
     while (is_private && find_listed(s, item.symbol, item.occurrence))
         item.occurrence++;
+    /* Another file may supply a weak symbol, or any of a library's, so those go by their names. */
+    bool goes_by_name =
+        !is_private && (!s->is_program || ELF64_ST_BIND(symbol.st_info) != STB_GLOBAL);
     if (is_linked)
-        item.link_name =
-            is_private ? kl_arena_printf(&s->arena, "__kl_private_%zu", s->count) : item.symbol;
-    if (is_linked && is_private)
+        item.link_name = goes_by_name
+                             ? item.symbol
+                             : kl_arena_printf(&s->arena, "__kl_host_%zu", s->alias_count++);
+    if (is_linked && !goes_by_name)
         kl_objfile_add(o, item.link_name, symbol.st_shndx, symbol.st_value);
     host_symbol *known = find_listed(s, item.symbol, item.occurrence);
     if (!known)
@@ -53,8 +86,9 @@ static bool is_device_template(const kl_cpu_symbols *s, const kl_objfile *o, siz
     if (ELF64_ST_TYPE(o->symbols[index].st_info) != STT_OBJECT || kl_starts_with(name, "_ZZ"))
         return false;
     for (size_t i = 0; i < s->module->variable_count; i++)
-        if (kl_equal(s->module->variables[i].symbol, name))
-            return kl_symbol_is_instance(name);
+        if (kl_symbol_is_instance(s->module->variables[i].symbol) &&
+            are_alike(s->module->variables[i].symbol, name, SAME_NAME))
+            return true;
     return false;
 }
 
@@ -84,64 +118,44 @@ kl_error *kl_cpu_symbols_read(kl_cpu_symbols *s, kl_buf *object, bool is_linked)
 
 /* Finding a stub's kernel */
 
-/* The passes may have different compilers, which mangle some templates' signatures differently. */
-typedef enum likeness { SAME_SYMBOL, SAME_PARAMETERS, SAME_NAME, LIKENESSES } likeness;
-
-/* clang numbers lambdas in the order in which it meets them, so those numbers are left out. */
-static char *make_key(const char *symbol, likeness how) {
-    if (how == SAME_SYMBOL)
-        return kl_strdup(symbol);
-    kl_buf name = {0}, params = {0}, key = {0};
-    kl_symbol_add_name(&name, symbol, &params);
-    if (how == SAME_PARAMETERS)
-        kl_buf_printf(&name, "(%s)", kl_buf_text(&params));
-    for (const char *c = kl_buf_text(&name); *c; c++) {
-        kl_buf_putc(&key, *c);
-        c += kl_starts_with(c, "$_") ? strspn(c + 1, "_0123456789") : 0;
-    }
-    kl_buf_free(&name);
-    kl_buf_free(&params);
-    return kl_buf_take(&key);
-}
-
 /* Returns the stub's kernel, or NULL unless just one symbol is like the stub's. */
 static const kl_kernel_info *find_alike(const kl_program *module, const host_symbol *stub,
                                         likeness how) {
     const kl_kernel_info *first = NULL, *found = NULL;
-    char *wanted = make_key(stub->symbol, how);
     bool is_ambiguous = false;
-    for (size_t i = 0, seen = 0; wanted && i < module->kernel_count; i++) {
+    for (size_t i = 0, seen = 0; i < module->kernel_count; i++) {
         const kl_kernel_info *kernel = &module->kernels[i];
-        char *key = make_key(kernel->symbol, how);
-        if (key && kl_equal(key, wanted)) {
-            first = first ? first : kernel;
-            is_ambiguous |= !kl_equal(first->symbol, kernel->symbol);
-            found = seen++ == stub->occurrence ? kernel : found;
-        }
-        kl_free(key);
+        if (!are_alike(kernel->symbol, stub->symbol, how))
+            continue;
+        first = first ? first : kernel;
+        is_ambiguous |= !kl_equal(first->symbol, kernel->symbol);
+        found = seen++ == stub->occurrence ? kernel : found;
     }
-    kl_free(wanted);
     return is_ambiguous ? NULL : found;
 }
 
 static const kl_kernel_info *find_kernel(const kl_program *module, const host_symbol *stub) {
     const kl_kernel_info *found = NULL;
-    likeness end = kl_symbol_is_instance(stub->symbol) ? LIKENESSES : SAME_NAME;
+    bool may_be_overloaded =
+        kl_starts_with(stub->symbol, "_Z") && !kl_symbol_is_instance(stub->symbol);
+    likeness end = may_be_overloaded ? SAME_NAME : LIKENESSES;
     for (likeness how = strstr(stub->symbol, "$_") ? SAME_PARAMETERS : SAME_SYMBOL;
          !found && how < end; how++)
         found = find_alike(module, stub, how);
     return found;
 }
 
-static kl_error *refuse_stub(const char *symbol) {
+static kl_error *refuse_missing(const char *kind, const char *symbol) {
     kl_buf text = {0};
-    kl_buf_puts(&text, "cannot build for the cpu device: the host code's kernel ");
+    kl_buf_printf(&text, "cannot build for the cpu device: the host code's %s ", kind);
     kl_symbol_add_name(&text, symbol, NULL);
-    kl_buf_puts(&text, strstr(symbol, "$_")
-                           ? " takes a lambda that clang++ does not tell from another\n"
-                             "  fix: set CXX to g++, or pass a struct with an operator()"
-                           : " is not in the device code\n  fix: do not let __CUDA_ARCH__ decide "
-                             "which kernels are defined or launched, or what types they have");
+    kl_buf_puts(
+        &text,
+        strstr(symbol, "$_")
+            ? " takes a lambda that clang++ does not tell from another\n"
+              "  fix: set CXX to g++, or pass a struct with an operator()"
+            : " is not in the device code\n  fix: do not let __CUDA_ARCH__ decide "
+              "which kernels and variables are defined or launched, or what types they have");
     return kl_error_from_buf(KL_ERROR_COMPILE, &text);
 }
 
@@ -175,7 +189,7 @@ static kl_error *add_kernel(kl_cpu_symbols *s, const host_symbol *stub, kl_buf *
                             table_text *out) {
     const kl_kernel_info *kernel = find_kernel(s->module, stub);
     if (!kernel)
-        return refuse_stub(stub->symbol);
+        return refuse_missing("kernel", stub->symbol);
     kl_buf title = {0};
     kl_symbol_add_name(&title, stub->symbol, NULL);
     kl_buf_putc(&title, '(');
@@ -190,9 +204,23 @@ static kl_error *add_kernel(kl_cpu_symbols *s, const host_symbol *stub, kl_buf *
     return NULL;
 }
 
+/* Returns the host's copy, or NULL. One that the module has by its own symbol is left for that. */
+static host_symbol *find_copy(kl_cpu_symbols *s, const char *symbol, size_t occurrence) {
+    host_symbol *found = find_listed(s, symbol, occurrence);
+    for (host_symbol *item = s->items; !found && item < s->items + s->count; item++) {
+        bool is_taken = item->kind == KL_DEVICE_KERNEL || item->occurrence != occurrence;
+        for (size_t i = 0; !is_taken && i < s->module->variable_count; i++)
+            is_taken = kl_equal(s->module->variables[i].symbol, item->symbol);
+        found = !is_taken && are_alike(item->symbol, symbol, SAME_NAME) ? item : NULL;
+    }
+    return found;
+}
+
 static void add_variable(kl_cpu_symbols *s, const kl_variable_info *variable, table_text *out) {
     size_t occurrence = kl_program_count_equal_before(s->module, variable);
-    const host_symbol *host = find_listed(s, variable->symbol, occurrence);
+    host_symbol *host = find_copy(s, variable->symbol, occurrence);
+    if (host)
+        host->is_paired = true;
     add_row(out,
             (kl_device_symbol){host ? host->kind : KL_DEVICE_VARIABLE, NULL, variable->symbol,
                                occurrence, variable->size, ""},
@@ -214,6 +242,12 @@ kl_error *kl_cpu_symbols_write(kl_cpu_symbols *s, const kl_recipe *recipe, const
             err = add_kernel(s, item, lines, &text);
     for (size_t i = 0; i < s->module->variable_count; i++)
         add_variable(s, &s->module->variables[i], &text);
+    for (const host_symbol *item = s->items; !err && item < s->items + s->count; item++)
+        if (item->kind != KL_DEVICE_KERNEL && !item->is_paired)
+            err = refuse_missing("variable", item->symbol);
+    bool is_per_thread =
+        kl_strings_has(&recipe->request.options, "--default-stream=per-thread") ||
+        kl_strings_has(&recipe->request.defines, "CUDA_API_PER_THREAD_DEFAULT_STREAM");
     bool is_addition = recipe->earlier_count != 0;
     kl_buf_printf(source,
                   "%s%s__asm__(\".pushsection .rodata; .balign 16; __kl_module_start: "
@@ -222,12 +256,12 @@ kl_error *kl_cpu_symbols_write(kl_cpu_symbols *s, const kl_recipe *recipe, const
                   "extern const char __kl_module_start[], __kl_module_end[];\n"
                   "static const kl_device_symbol symbols[] = {\n%s  {0}\n};\n"
                   "kl_device_code " KL_DEVICE_CODE_SYMBOL " = {\n"
-                  "  %s, __kl_module_start, __kl_module_end, symbols, %zu, %d\n};\n"
+                  "  %s, __kl_module_start, __kl_module_end, symbols, %zu, %d, %d\n};\n"
                   "#pragma GCC visibility pop\n%s",
                   kl_embedded_text(kl_host_headers, "device_code_abi.h"),
                   kl_buf_text(&text.declarations), module_path, kl_buf_text(&text.rows),
                   is_addition ? "0" : "&kl_runtime_calls", text.count, recipe->is_program,
-                  is_addition ? "" : registration);
+                  is_per_thread, is_addition ? "" : registration);
     kl_buf_free(&text.declarations);
     kl_buf_free(&text.rows);
     return err;

@@ -5,12 +5,13 @@
 
 #include "library/build/recipe.h"
 
-/* Set the first field, and zero the rest. */
+/* Set the first two fields, and zero the rest. */
 typedef struct kl_cpu_symbols {
     const kl_program *module; /* it has no code if there is no CUDA source */
+    bool is_program;
     kl_arena arena;
     struct kl_host_symbol *items;
-    size_t count;
+    size_t count, alias_count;
 } kl_cpu_symbols;
 
 /* Lists the stubs and variables of a CUDA source's object, and gives the private ones names by

@@ -21,6 +21,7 @@ typedef struct job {
     const char **object_of; /* by task */
     kl_addition *addition;  /* NULL for a whole library */
     kl_cpu_symbols cpu_symbols;
+    kl_strings libc_names;
     const char *output;
     kl_buf log;     /* of the last command, as users should see it */
     kl_buf printed; /* its standard output */
@@ -66,6 +67,8 @@ static kl_error *write_object(job *j, const kl_task *task, kl_reader object, con
     kl_error *err = bytes.failed ? kl_error_no_memory() : NULL;
     if (!err && j->tools->recipe->is_cpu && task->source->language == KL_LANGUAGE_CUDA)
         err = kl_cpu_symbols_read(&j->cpu_symbols, &bytes, is_linked(j, task));
+    if (!err && j->libc_names.count)
+        err = kl_libc_names_rename(&j->libc_names, &bytes);
     if (!err && !task->is_bare && !j->tools->recipe->is_program)
         err = kl_mark_private_symbols(&bytes, task->number);
     if (!err && j->addition && is_linked(j, task))
@@ -77,6 +80,9 @@ static kl_error *write_object(job *j, const kl_task *task, kl_reader object, con
 }
 
 static kl_error *write_objects(job *j) {
+    const kl_recipe *recipe = j->tools->recipe;
+    for (size_t i = 0; recipe->is_cpu && recipe->is_program && i < j->task_count; i++)
+        kl_libc_names_find(j->tasks[i].objects[0], j->cpu_symbols.module, &j->libc_names);
     kl_error *err = NULL;
     for (size_t i = 0; !err && i < j->task_count; i++) {
         for (size_t n = 0; !err && n < KL_COUNT(j->tasks[i].objects); n++) {
@@ -217,8 +223,7 @@ static kl_error *link_device_code(job *j) {
                                "instantiate it there, or define it in the header");
     if (strstr(kl_buf_text(&j->log), "Multiple definition"))
         return kl_error_append(
-            kl_error_because(KL_REASON_DEFINED_TWICE, err),
-            "\n  fix: define it in one source; in a header, make it inline or static");
+            err, "\n  fix: define it in one source; in a header, make it inline or static");
     return err;
 }
 
@@ -335,7 +340,7 @@ static kl_error *explain(job *j) {
         return kl_error_append(
             err, "\n  fix: check the name, or give its folder with -L (library_dirs)");
     if (j->tools->recipe->is_program)
-        return strstr(log, "`main'") || strstr(log, "symbol: main")
+        return strstr(log, "to `main'") || strstr(log, "symbol: main")
                    ? kl_error_append(err, "\n  fix: list the source that has main")
                : strstr(log, "undefined")
                    ? kl_error_append(err, "\n  fix: list the source that defines it, or name its "
@@ -426,7 +431,7 @@ kl_error *kl_link_library(const kl_tools *tools, const kl_task *tasks, size_t co
              .tasks = tasks,
              .task_count = count,
              .libraries = libraries,
-             .cpu_symbols.module = module};
+             .cpu_symbols = {module, .is_program = tools->recipe->is_program}};
     const char *name = tools->recipe->output       ? kl_path_base(tools->recipe->output)
                        : tools->recipe->is_program ? "program"
                                                    : "library.so";
@@ -440,6 +445,7 @@ kl_error *kl_link_library(const kl_tools *tools, const kl_task *tasks, size_t co
         err = link_all(&j, deps, log, out);
     kl_addition_free(&addition);
     kl_cpu_symbols_free(&j.cpu_symbols);
+    kl_strings_free(&j.libc_names);
     kl_strings_free(&j.objects);
     kl_buf_free(&j.log);
     kl_buf_free(&j.printed);

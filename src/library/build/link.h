@@ -21,6 +21,11 @@ void kl_libraries_add_run_path(kl_libraries *libraries, const char *file);
 bool kl_input_has_name(const char *path, const char *name);
 void kl_libraries_free(kl_libraries *libraries);
 
+/* libc_names.c. The first lists an object's variables and kernels that the C library has functions
+ * of the same name for. The second gives those other names, in any of the program's objects. */
+void kl_libc_names_find(kl_reader object, const kl_program *module, kl_strings *out);
+kl_error *kl_libc_names_rename(const kl_strings *names, kl_buf *object);
+
 /* lto.c. Changes *nvcc to a path in arena, if the toolkit's own cannot link with -dlto. */
 kl_error *kl_nvcc_for_lto(const kl_tools *tools, kl_arena *arena, const char **nvcc);
 
