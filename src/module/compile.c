@@ -66,16 +66,24 @@ kl_error *kl_code_unit_build(kl_module *module, const kl_code_unit *unit, const 
     kl_request request = module->request;
     request.names = unit->names;
     request.arch = arch;
+    bool any_compiler_suits = true;
     for (const kl_code_unit *older = unit->next; older; older = older->next) {
         const kl_program *program = &older->first.program;
         if (!module->placement.is_cpu || !program->variable_count)
             continue;
         request.imports = true;
+        request.cpu_compiler = kl_cpu_compiler_of(program->code, program->code_size);
         for (size_t i = 0; i < program->variable_count; i++)
-            if (!is_spelled_one_way(program->variables[i].symbol))
-                request.cpu_compiler = kl_cpu_compiler_of(program->code, program->code_size);
+            any_compiler_suits &= is_spelled_one_way(program->variables[i].symbol);
     }
     kl_error *err = kl_module_run_compiler(module, &request, &out->program);
+    bool is_refused =
+        kl_error_code(err) == KL_ERROR_COMPILE || kl_error_code(err) == KL_ERROR_NOT_FOUND;
+    if (is_refused && request.cpu_compiler && any_compiler_suits) {
+        kl_error_free(err);
+        request.cpu_compiler = NULL;
+        err = kl_module_run_compiler(module, &request, &out->program);
+    }
     if (err)
         return err;
     kl_module_add_to_log(module, out->program.log);

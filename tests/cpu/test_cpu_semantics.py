@@ -217,3 +217,20 @@ def test_a_late_template_gets_the_compiler_of_the_variables_that_it_shares(monke
     saved = pickle.dumps(kl.compile(WHICH, device="cpu"))
     monkeypatch.delenv("CXX")
     assert run_which(pickle.loads(saved))[2] == 0
+
+
+@both_compilers
+def test_gcc_takes_a_late_template_that_clang_refuses(monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    source = """__device__ int g;
+    __global__ void set() { g = 3; }
+    template <class T> __global__ void k(T *o) {
+        const float s = 2.5f;
+        const int n = s * 2 + sizeof(T);
+        T a[n] = {};
+        *o = a[1] + g;
+    }"""
+    module, o = kl.compile(source, device="cpu"), np.zeros(1, "float32")
+    module["set"][1, 1]()
+    module["k<float>"][1, 1](o)
+    assert o[0] == 3

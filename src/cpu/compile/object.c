@@ -30,7 +30,7 @@ static void limit_diagnostics(const kl_host_job *j, kl_strings *command) {
                                           "-Wno-everything -Werror=non-pod-varargs"
                                         : "-fno-diagnostics-show-caret -fmax-errors=20 "
                                           "-Wno-builtin-declaration-mismatch");
-    if (j->rewrite.clang && !j->options.is_quiet)
+    if (j->rewrite.clang)
         add_words(command, "-Wreturn-type -Wreturn-stack-address -Wformat -Wdivision-by-zero "
                            "-Wdeprecated-declarations");
     /* Clang makes nonsense of a wide shift of two constants, so such a source is left to GCC. */
@@ -119,9 +119,12 @@ static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
     /* Clang would otherwise drop the conversion of a constant that is out of range. */
     add_words(&command,
               "-S -emit-llvm -Xclang -disable-llvm-passes -fno-strict-float-cast-overflow");
+    size_t log_start = j->log.size;
     kl_error *err = run_step(j, &command, ok);
     if (!*ok)
         return err;
+    if (j->options.is_quiet) /* -w would hide the errors of wide shifts too */
+        kl_buf_truncate(&j->log, log_start);
     kl_buf plain = {0}, edited = {0};
     err = kl_file_read(path_of(j, "plain.ll"), &plain);
     if (!err) {

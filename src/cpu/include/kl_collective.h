@@ -45,6 +45,8 @@ template <class Data> struct collective {
      * next has not: it has returned, or the block lacks it. */
     template <class Barrier, class Work> void run(Barrier barrier, Work work) const {
         slots[rank].waiting = true;
+        slots[rank].served =
+            false; /* an earlier launch may have failed in the middle of its work */
         barrier();
         while (slots[rank].served)
             __nanosleep(0);
