@@ -88,10 +88,18 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
     /* A section attribute would do for a plain function, but is ignored in a template. */
     kl_buf_puts(&text, "}; __asm__ volatile(\".pushsection " KL_ROOTS_SECTION ", \\\"aw\\\"\\n"
                        ".balign 8\\n.quad 7f\\n.popsection\\n7:\" :: \"r\"(&__kl_kernel));");
-    for (size_t i = kernel->body; i < kernel->span.last; i++)
-        if (kl_tokens_is_any(t, i, " __func__ __FUNCTION__ ")) /* they would name the lambda */
+    bool has_title = false;
+    for (size_t i = kernel->body; i < kernel->span.last; i++) { /* these would name the lambda */
+        if (kl_tokens_is_any(t, i, " __func__ __FUNCTION__ "))
             kl_tokens_replace(
                 t, i, kl_arena_printf(&t->arena, "\"%s\"", spelling(t, kernel->identifier)));
+        if (kl_tokens_is(t, i, "__PRETTY_FUNCTION__")) {
+            kl_tokens_replace(t, i, "__kl_title");
+            has_title = true;
+        }
+    }
+    if (has_title)
+        kl_buf_puts(&text, " static constexpr auto &__kl_title = __PRETTY_FUNCTION__;");
     kl_buf_puts(&text, " ::__kl::run<__kl_type>([](");
     add_parameters(t, kernel->parameters, &text);
     kl_buf_printf(&text, ") %s -> void {", lambda_specifiers(options));

@@ -162,17 +162,3 @@ int kl_cpu_format_list(const char *format, const char *types, va_list list, kl_b
     va_end(args.list);
     return args.count;
 }
-
-void kl_cpu_format_function(const char *function, kl_buf *out) {
-    static const char *const closures[] = {"::<lambda()> mutable",
-                                           "::(anonymous class)::operator()()"};
-    for (size_t i = 0; i < KL_COUNT(closures); i++) {
-        if (kl_ends_with(function, closures[i])) {
-            function += kl_starts_with(function, "auto ") ? strlen("auto ") : 0;
-            kl_buf_printf(out, "void %.*s", (int)(strlen(function) - strlen(closures[i])),
-                          function);
-            return;
-        }
-    }
-    kl_buf_puts(out, function);
-}

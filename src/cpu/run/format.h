@@ -13,7 +13,4 @@
  * else. If it is NULL, the format is trusted to match the arguments. */
 int kl_cpu_format_list(const char *format, const char *types, va_list list, kl_buf *out);
 
-/* Appends a __PRETTY_FUNCTION__, without the closure that a kernel's body has become. */
-void kl_cpu_format_function(const char *function, kl_buf *out);
-
 #endif

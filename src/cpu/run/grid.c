@@ -186,7 +186,7 @@ static void note_assertion(kl_cpu_context *context, unsigned thread, const char 
     const unsigned *size = context->block, *index = context->block_index;
     kl_buf *text = &((kl_cpu_worker *)context)->assertion;
     kl_buf_printf(text, "\n%s:%u: ", file, line);
-    kl_cpu_format_function(function, text);
+    kl_buf_puts(text, function);
     kl_buf_printf(text, ": block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.", index[0],
                   index[1], index[2], thread % size[0], thread / size[0] % size[1],
                   thread / size[0] / size[1], condition);
