@@ -175,7 +175,7 @@ def test_each_source_may_define_the_same_device_variable(tmp_path, device):
         "k.cuh": """
 __constant__ alignas(16) int n;
 #if !defined(_OPENMP) || !defined(__SSE4_2__) && defined(__x86_64__)
-#error the host compiler's flags set these
+#error the flags of the host compiler set these
 #endif
 static __global__ void show() { printf("%d ", n); }
 static void set(int to) { cudaMemcpyToSymbol(n, &to, sizeof to); }
@@ -222,8 +222,8 @@ __global__ void fill(char c, Buffer b, Assigned a, volatile int n, int &sum) {
     atomicAdd(&sum, 10);
 }
 extern "C" __global__ void write(int *to) {
-    extern __shared__ int all[];
-    *to = all[12287] = 3;
+    extern __shared__ int whole[];
+    *to = whole[12287] = 3;
 }
 int read = 4, close;
 namespace { static __constant__ int hidden; __managed__ int shared = 1; }

@@ -76,8 +76,6 @@ static kl_error *run_preprocessor(kl_host_job *j) {
         kl_strings_add(&command, "-D__KL_LINKED");
     if (j->rewrite.first_number)
         kl_strings_addf(&command, "-D__kl_module=__kl_module_%zu", j->rewrite.first_number);
-    if (j->request.typed_in)
-        kl_strings_addf(&command, "-fmacro-prefix-map=%s/=", j->request.typed_in);
     kl_strings_add(&command, "-iquote");
     kl_strings_adopt(&command, kl_path_dir(j->request.path));
     kl_strings dirs = {0};

@@ -4,7 +4,7 @@
  *   compile.c        runs the steps: preprocess, rewrite, compile, link
  *   options.c        finds the compiler, and translates nvcc's options
  *   headers.c        writes out the headers of cpu/include, and stand-ins for CUDA's others
- *   rewrite.c        turns CUDA's keywords into C++
+ *   rewrite.c        turns CUDA's keywords into C++; variables.c does so for variables
  *   host_pass.c      makes the stubs and launches of host code, for the library builder
  *   prune.c          removes host code that does not compile
  *   object.c         gives the compiler its flags, and runs it

@@ -40,6 +40,8 @@ static inline kl_strings begin_command(const kl_host_job *j) {
     kl_strings command = {0};
     kl_strings_add_all(&command, kl_strings_argv(j->compiler));
     kl_strings_add_all(&command, kl_strings_argv(&j->options.flags));
+    if (j->request.typed_in)
+        kl_strings_addf(&command, "-fmacro-prefix-map=%s/=", j->request.typed_in);
     return command;
 }
 

@@ -5,28 +5,19 @@
  * }
  *
  * That works for a template however it comes to be instantiated, and lets the compiler inline the
- * body into the loop over a block's threads. A block runs on one thread of the operating system, so
- * __shared__ becomes thread_local. */
+ * body into the loop over a block's threads. */
 #include "cpu/compile/rewrite.h"
 
 #include "base/text.h"
 #include "compile/probe.h"
 #include "cpu/compile/host_pass.h"
+#include "cpu/compile/variables.h"
 #include "cxx/statics.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char variable_words[] = " __device__ __constant__ __managed__ ";
 static const char asm_words[] = " asm __asm__ __asm ";
-
-static void append_buf(kl_tokens *t, size_t index, kl_buf *text) {
-    kl_tokens_append(t, index, kl_arena_take(&t->arena, kl_buf_take(text)));
-}
-
-static const char *spelling(kl_tokens *t, size_t index) {
-    return kl_tokens_text(t, (kl_span){index, index}, &t->arena);
-}
 
 /* Kernels */
 
@@ -107,196 +98,6 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
     kl_tokens_prepend(t, kernel->span.last, "});");
 }
 
-/* Variables */
-
-static bool is_defined_elsewhere(const kl_tokens *t, kl_span span, size_t name) {
-    for (size_t d = 0; d < t->declaration_count; d++) {
-        kl_span other = t->declarations[d].span;
-        if (other.first == span.first || !kl_tokens_find(t, other, variable_words) ||
-            (other.first > span.first && kl_tokens_find(t, other, " extern ") &&
-             !kl_tokens_find(t, other, " = { ")))
-            continue;
-        for (size_t i = other.first, at; (at = kl_next_variable(t, other, &i));)
-            if (kl_tokens_are_equal(t, at, name, 1))
-                return true;
-    }
-    return false;
-}
-
-/* As for NVIDIA's compilers, an extern variable that nothing else defines is defined by its first
- * declaration, unless there are other sources. Returns whether this one is a definition. */
-static bool define_extern(kl_tokens *t, kl_span span, size_t keyword, bool is_linked) {
-    bool has_value = kl_tokens_find(t, span, " = { ");
-    size_t at = span.first, name = kl_next_variable(t, span, &at);
-    bool needs_value = kl_tokens_find(t, span, " const ") || kl_tokens_is(t, name + 2, "]");
-    if (!has_value && (needs_value || is_linked || is_defined_elsewhere(t, span, name)))
-        return false;
-    if (kl_tokens_at(t, keyword + 1).kind == KL_TOKEN_LITERAL) {
-        kl_tokens_append(t, keyword + 1, "{");
-        kl_tokens_append(t, span.last, "}");
-    } else if (!has_value) {
-        kl_tokens_replace(t, keyword, "");
-    }
-    return true;
-}
-
-/* Puts specifiers before a declaration's type, since alignas must come before them. */
-static void add_specifiers(kl_tokens *t, kl_span span, const char *skipped, const char *text) {
-    size_t type = span.first;
-    while (kl_tokens_is_any(t, type, skipped) || kl_tokens_skip_attribute(t, type) != type)
-        type = kl_tokens_is_any(t, type, skipped) ? type + 1 : kl_tokens_skip_attribute(t, type);
-    kl_tokens_prepend(t, type, text);
-}
-
-/* cudaMemcpyToSymbol can write an array that is declared const. Returns whether this is one. */
-static bool make_array_writable(kl_tokens *t, kl_span span) {
-    size_t at = span.first, name = kl_next_variable(t, span, &at);
-    kl_span type = {span.first, name};
-    size_t keyword = kl_tokens_find(t, type, " const ");
-    if (!keyword || !kl_tokens_is(t, name + 1, "[") || kl_tokens_find(t, type, " * < constexpr ") ||
-        kl_next_variable(t, span, &at) || is_defined_elsewhere(t, span, name))
-        return false;
-    kl_tokens_replace(t, keyword, "");
-    return true;
-}
-
-static void rewrite_device_variables(kl_tokens *t, kl_span span,
-                                     const kl_rewrite_options *options) {
-    bool has_value = kl_tokens_find(t, span, " = { ");
-    /* No constructor runs when a module loads, on a GPU or here. GCC 12 cannot be asked to make
-     * sure of that for a pointer to a function. */
-    size_t open = kl_tokens_find(t, span, " ( ");
-    bool is_checked =
-        has_value && !kl_tokens_find(t, span, " constexpr ") &&
-        (options->clang || (options->gcc >= 10 && !(open && kl_tokens_is(t, open + 1, "*"))));
-    const char *check = !is_checked      ? ""
-                        : options->clang ? "__attribute__((require_constant_initialization))"
-                                         : "__constinit";
-    /* A template has no root, so the compiler must be told that later code may write it. */
-    size_t linkage = kl_tokens_find(t, span, " extern ");
-    bool is_kept = kl_tokens_find(t, span, " template ") && !linkage &&
-                   !kl_tokens_find(t, span, " constexpr ");
-    if (is_checked || is_kept)
-        kl_tokens_replace(
-            t, kl_tokens_find(t, span, variable_words),
-            kl_arena_printf(&t->arena, "%s %s", is_kept ? "__attribute__((used))" : "", check));
-    bool is_managed = options->is_host_pass && kl_tokens_find(t, span, " __managed__ ");
-    if (is_managed && kl_tokens_find(t, span, " template "))
-        kl_tokens_append(
-            t, span.last,
-            "static_assert(false, \"the cpu device cannot share a __managed__ variable "
-            "template with host code; declare a variable for each type\");");
-    if (kl_tokens_find(t, span, " template ") ||
-        (linkage && !define_extern(t, span, linkage, options->is_linked)))
-        return;
-    bool was_const = options->has_host_pass && !linkage && make_array_writable(t, span);
-    if ((options->has_private_variables || was_const) &&
-        !kl_tokens_find(t, span, " static extern "))
-        add_specifiers(t, span, variable_words, "static");
-    kl_buf roots = {0};
-    for (size_t i = span.first, name; (name = kl_next_variable(t, span, &i));) {
-        size_t first = name;
-        while (kl_tokens_is(t, first - 1, "::"))
-            first -= 2;
-        kl_buf_printf(&roots, "static %s__kl_root_%zu = (const void *)__builtin_addressof(",
-                      is_managed ? KL_POINTER_IN(KL_MANAGED_SECTION) : KL_ROOT, name);
-        kl_tokens_add_text(t, (kl_span){first, name}, &roots);
-        kl_buf_puts(&roots, ");");
-    }
-    append_buf(t, span.last, &roots);
-}
-
-static kl_span statement_around(const kl_tokens *t, size_t index) {
-    size_t first = index;
-    while (first > 1 && !kl_tokens_is_any(t, first - 1, " ; { } : ( "))
-        first = kl_tokens_is_any(t, first - 1, " ) ] ") ? t->items[first - 1].partner : first - 1;
-    return (kl_span){first, kl_tokens_find(t, (kl_span){index, t->count}, " ; ")};
-}
-
-/* The tag keeps the reference itself from counting as shared memory. */
-#define REFERENCE "__attribute__((abi_tag(\"__kl_\"))) static thread_local auto &"
-
-/* Declares only each variable's type, and makes its name a reference to memory elsewhere. */
-static void redirect_shared(kl_tokens *t, kl_span span, bool is_dynamic) {
-    kl_buf text = {0};
-    for (size_t i = span.first; i < span.last; i = kl_tokens_skip(t, i))
-        if (kl_tokens_skip_attribute(t, i) != i)
-            kl_tokens_remove(t, (kl_span){i, kl_tokens_skip_attribute(t, i) - 1});
-    for (size_t i = span.first, at; (at = kl_next_variable(t, span, &i));) {
-        const char *name = spelling(t, at);
-        kl_tokens_replace(t, at, kl_arena_printf(&t->arena, "__kl_type_%zu", at));
-        if (is_dynamic)
-            kl_buf_printf(&text, REFERENCE "%s = ::__kl::dynamic_shared<__kl_type_%zu>();", name,
-                          at);
-        else
-            kl_buf_printf(&text,
-                          "static thread_local ::__kl::padded<__kl_type_%zu> __kl_padded_%zu;"
-                          "static thread_local kl_cpu_shared __kl_entry_%zu;" REFERENCE "%s = "
-                          "__kl_padded_%zu.enrol(__kl_entry_%zu, \"%s\");",
-                          at, at, at, name, at, at, name);
-    }
-    kl_tokens_prepend(t, span.first, "typedef");
-    append_buf(t, span.last, &text);
-}
-
-/* Whether the same statement comes earlier in the same scope. */
-static bool is_repeated(const kl_tokens *t, kl_span span) {
-    for (size_t i = span.first; i-- > 1 && !kl_tokens_is(t, i, "{");) {
-        if (kl_tokens_are_equal(t, i, span.first, span.last + 1 - span.first))
-            return true;
-        i = t->items[i].partner < i ? t->items[i].partner : i;
-    }
-    return false;
-}
-
-static void rewrite_shared(kl_tokens *t, size_t keyword, bool check) {
-    static const char storage[] = " __shared__ __device__ static extern ";
-    kl_span span = statement_around(t, keyword);
-    if (!span.last || kl_tokens_is(t, span.first, "template")) {
-        kl_tokens_replace(t, keyword, "thread_local");
-        return;
-    }
-    size_t linkage = kl_tokens_find(t, span, " extern ");
-    if (linkage && is_repeated(t, span)) { /* a reference can be declared only once */
-        kl_tokens_remove(t, (kl_span){span.first, span.last - 1});
-        return;
-    }
-    if (linkage && kl_tokens_at(t, linkage + 1).kind == KL_TOKEN_LITERAL)
-        kl_tokens_replace(t, linkage + 1, "");
-    for (size_t i = span.first; i < span.last; i = kl_tokens_skip(t, i))
-        if (kl_tokens_is_any(t, i, storage))
-            kl_tokens_replace(t, i, "");
-    if (linkage || check) {
-        redirect_shared(t, span, linkage);
-        return;
-    }
-    /* Code that reads an array as float4 assumes 16 bytes. */
-    add_specifiers(t, span, storage, "static thread_local __attribute__((aligned(16)))");
-}
-
-static bool has_initializer(const kl_tokens *t, size_t name) {
-    size_t i = name + 1;
-    /* In  float (s)[4]  the name found is the type's. */
-    if (kl_tokens_is(t, i, "("))
-        return kl_tokens_is_any(t, kl_tokens_skip(t, i), " , ; ") &&
-               !kl_tokens_is(t, name - 1, "__shared__");
-    while (kl_tokens_is_any(t, i, " [ ( ) __attribute__ alignas "))
-        i = kl_tokens_skip(t, i);
-    return kl_tokens_is_any(t, i, " = { ");
-}
-
-size_t kl_host_find_bad_shared(const kl_tokens *t) {
-    for (size_t keyword = 1; keyword < t->count; keyword++) {
-        if (!kl_tokens_is(t, keyword, "__shared__"))
-            continue;
-        kl_span span = statement_around(t, keyword);
-        for (size_t i = keyword, name; (name = kl_next_variable(t, span, &i));)
-            if (kl_tokens_is(t, name, "union") || has_initializer(t, name))
-                return name;
-    }
-    return 0;
-}
-
 /* Statements */
 
 static const char *refusal(kl_tokens *t, size_t number) {
@@ -330,7 +131,7 @@ static bool is_ptx(const kl_tokens *t, size_t keyword) {
         if (t->items[i].partner < i) {
             i = t->items[i].partner;
         } else if (kl_tokens_is(t, i, "{")) {
-            kl_span head = {statement_around(t, i).first, i};
+            kl_span head = {kl_statement_around(t, i).first, i};
             if (kl_tokens_find(t, head, " __device__ "))
                 return !kl_tokens_find(t, head, " __host__ ");
         }
@@ -398,7 +199,7 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
     if (item->replacement && !kl_tokens_is(t, i, "__shared__"))
         return;
     if (kl_tokens_is(t, i, "__shared__"))
-        rewrite_shared(t, i, options->check);
+        kl_host_rewrite_shared(t, i, options->check);
     else if (kl_tokens_is_any(t, i, " __global__ __device__ __host__ __constant__ __managed__ "))
         kl_tokens_replace(t, i, "");
     else if (kl_tokens_is(t, i, "__launch_bounds__"))
@@ -423,7 +224,7 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
 static size_t rewrite_declaration(kl_tokens *t, const kl_declaration *d,
                                   const kl_rewrite_options *options) {
     size_t global = kl_tokens_find(t, d->span, " __global__ ");
-    size_t keyword = kl_tokens_find(t, d->span, variable_words);
+    size_t keyword = kl_tokens_find(t, d->span, KL_VARIABLE_WORDS);
     if (!global && !keyword)
         return 0;
     if (d->parameters && kl_tokens_is(t, d->span.last, "}")) {
@@ -439,7 +240,7 @@ static size_t rewrite_declaration(kl_tokens *t, const kl_declaration *d,
     size_t value = kl_tokens_find(t, d->span, " = ");
     if (!d->parameters && !global && !kl_tokens_find(t, d->span, " __shared__ typedef ") &&
         (!value || keyword < value)) /* after the = it would mark a lambda */
-        rewrite_device_variables(t, d->span, options);
+        kl_host_rewrite_variables(t, d->span, options);
     return 0;
 }
 

@@ -235,8 +235,11 @@ static kl_error *explain(job *j) {
     return fix ? kl_error_append(err, "\n  fix: %s", fix) : err;
 }
 
+/* nvcc takes the file of an assert from this directive, whatever the host compiler's flags say. */
 static void add_source(const job *j, kl_buf *text) {
-    kl_add_line_directive(text, j->source->path);
+    const char *path = j->source->path, *here = j->request.typed_in;
+    bool is_below = here && kl_starts_with(path, here) && path[strlen(here)] == '/';
+    kl_add_line_directive(text, is_below ? path + strlen(here) + 1 : path);
     kl_buf_printf(text, "%s\n\n", j->source->text);
 }
 
