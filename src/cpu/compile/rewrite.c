@@ -1,8 +1,7 @@
 /* A kernel keeps its name and parameters, and so its symbol. Its body becomes a lambda:
  *
  *   __global__ void k(float *x) { BODY }
- *   void k(float *x) { static kl_cpu_kernel __kl_kernel = {...}; __kl::run([](float *x) { BODY });
- * }
+ *   void k(float *x) { static kl_cpu_kernel __kl_kernel = {...}; run([](float *x) { BODY }); }
  *
  * That works for a template however it comes to be instantiated, and lets the compiler inline the
  * body into the loop over a block's threads. */
