@@ -60,8 +60,7 @@ void kl_host_log_add(const kl_request *request, const char *own_dir, const char 
             continue;
         }
         line = kl_arena_replace(&arena, line, own_dir, "<kernlink>");
-        line =
-            kl_arena_replace(&arena, line, ": format specifies", ": the format string specifies");
+        line = kl_arena_replace(&arena, line, ": format specifies", ": format string specifies");
         kl_text_add_clean(log, line, strlen(line));
         kl_buf_putc(log, '\n');
         add_source_line(request, lines.items[i], &shown, log);
