@@ -108,13 +108,8 @@ static kl_error *preprocess(kl_host_job *j) {
             return err;
         if (j->preprocessed.out.data)
             kl_declarations_read(j->preprocessed.out.data, j->dir, &j->tokens);
-        char *missing = kl_host_missing_header(kl_buf_text(&j->preprocessed.err));
-        if (missing)
-            err = kl_host_headers_add(j->include_dir, missing, &again);
-        kl_free(missing);
-        for (size_t i = 0; !err && i < j->tokens.include_count; i++)
-            err = kl_host_headers_hide(j->include_dir, j->tokens.includes[i].path,
-                                       j->tokens.includes[i].includer, &again);
+        err = kl_host_headers_update(j->include_dir, &j->tokens, kl_buf_text(&j->preprocessed.err),
+                                     &again);
         if (!j->instrumented && kl_host_uses_volatile(&j->tokens))
             again = j->instrumented = true;
         if (!j->like_nvcc && !j->preprocessed.status && !again && kl_host_lacks_headers(&j->tokens))

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "compile/advice.h"
 
 /* Each has a stand-in that is empty. */
 static const char stand_ins[] =
@@ -86,7 +87,7 @@ static bool is_library_header(const char *name) {
     return (is_libcudacxx || kl_starts_with_any(name, library_prefixes)) && !strstr(name, "..");
 }
 
-kl_error *kl_host_headers_add(const char *dir, const char *name, bool *added) {
+static kl_error *add_stand_in(const char *dir, const char *name, bool *added) {
     if (!is_library_header(name))
         return NULL;
     kl_buf text = {0};
@@ -122,13 +123,23 @@ void kl_host_headers_list_dirs(const char *dir, const kl_strings *users, kl_stri
     kl_strings_add(out, dir);
 }
 
-kl_error *kl_host_headers_hide(const char *dir, const char *path, const char *includer,
-                               bool *added) {
+/* A CUDA library's real header cannot compile here, so it gets a stand-in that hides it. */
+static kl_error *hide(const char *dir, const char *path, const char *includer, bool *added) {
     for (const char *name = path; (name = strchr(name, '/'));) {
         size_t length = (size_t)(++name - path);
         if (is_library_header(name) && strncmp(includer, path, length) != 0 &&
             is_nvidias(path, (int)length))
-            return kl_host_headers_add(dir, name, added);
+            return add_stand_in(dir, name, added);
     }
     return NULL;
+}
+
+kl_error *kl_host_headers_update(const char *dir, const kl_tokens *t, const char *log,
+                                 bool *added) {
+    char *missing = kl_host_missing_header(log);
+    kl_error *err = missing ? add_stand_in(dir, missing, added) : NULL;
+    kl_free(missing);
+    for (size_t i = 0; !err && i < t->include_count; i++)
+        err = hide(dir, t->includes[i].path, t->includes[i].includer, added);
+    return err;
 }

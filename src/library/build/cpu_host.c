@@ -1,7 +1,6 @@
 #include "library/build/cpu_host.h"
 
 #include "base/text.h"
-#include "compile/advice.h"
 #include "cpu/compile/headers.h"
 #include "cpu/compile/rewrite.h"
 
@@ -34,13 +33,9 @@ void kl_cpu_host_add_flags(const kl_recipe *recipe, const char *include_dir, boo
 
 kl_error *kl_cpu_host_add_headers(const char *include_dir, const char *text, const char *log,
                                   bool *added) {
-    char *missing = kl_host_missing_header(log);
-    kl_error *err = missing ? kl_host_headers_add(include_dir, missing, added) : NULL;
-    kl_free(missing);
     kl_tokens t = {0};
     kl_tokens_read(text, strlen(text), include_dir, &t);
-    for (size_t i = 0; !err && i < t.include_count; i++)
-        err = kl_host_headers_hide(include_dir, t.includes[i].path, t.includes[i].includer, added);
+    kl_error *err = kl_host_headers_update(include_dir, &t, log, added);
     kl_tokens_free(&t);
     return err;
 }

@@ -9,8 +9,7 @@
 void kl_cpu_host_add_flags(const kl_recipe *recipe, const char *include_dir, bool is_for_reading,
                            kl_strings *command);
 
-/* Writes stand-ins for the CUDA libraries' headers that a run of the preprocessor missed, or found
- * in a toolkit. *added then says that it must run again. text is its output, and log its errors. */
+/* Calls kl_host_headers_update for the preprocessor's output as text. */
 kl_error *kl_cpu_host_add_headers(const char *include_dir, const char *text, const char *log,
                                   bool *added);
 
