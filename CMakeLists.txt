@@ -48,10 +48,13 @@ endif()
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
-# src/library/build/home.c looks for include/ and library_dir, in an install or in the build folder.
+# src/library/build/home.c looks for include/ and these two folders, in an install or in the build folder.
 file(RELATIVE_PATH library_dir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(src/library/build/home.c PROPERTIES COMPILE_DEFINITIONS KL_LIBDIR="${library_dir}")
+set(extension_dir share/kernlink/extension)
+set_source_files_properties(src/library/build/home.c PROPERTIES COMPILE_DEFINITIONS
+                            "KL_LIBDIR=\"${library_dir}\";KL_EXTENSION_DIR=\"${extension_dir}\"")
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+include(cmake/forward.cmake)
 
 # A wheel is optimised at link time, because a launch crosses many small functions in different files.
 if(SKBUILD)
@@ -76,7 +79,7 @@ include(cmake/embed.cmake)
 # folders have a part in that output, so the digest covers the whole library and needs no list.
 file(GLOB_RECURSE digest_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
      include/*.h include/*.hpp src/*.c src/*.h)
-list(FILTER digest_sources EXCLUDE REGEX "^src/(cli|python)/")
+list(FILTER digest_sources EXCLUDE REGEX "^src/(cli|python|extension/include)/")
 kernlink_embed(kl_host_headers src/cpu/include DIGEST ${digest_sources})
 kernlink_embed(kl_builder_files src/library/build/runtime DIGEST ${digest_sources})
 kernlink_embed(kl_op_sources src/ops/kernels)
@@ -134,7 +137,7 @@ set_target_properties(kernlink_cpu PROPERTIES EXPORT_COMPILE_COMMANDS OFF
 if(NOT KERNLINK_FUZZ AND NOT KERNLINK_SANITIZE_THREADS)  # their tests build no library
   add_dependencies(kernlink_gemm kernlink_cpu)
 endif()
-add_dependencies(kernlink_core kernlink_gemm)
+add_dependencies(kernlink_core kernlink_gemm kernlink_forward)
 
 set(version_map ${PROJECT_SOURCE_DIR}/src/kernlink.map)
 add_library(kernlink SHARED $<TARGET_OBJECTS:kernlink_objects>)

@@ -13,6 +13,9 @@ write_basic_package_version_file(kernlinkConfigVersion.cmake COMPATIBILITY AnyNe
 function(install_development_files home)
   install(TARGETS kernlink_gemm kernlink_cpu ARCHIVE DESTINATION ${home}${library_dir} ${ARGN})
   install(FILES include/kernlink.h include/kernlink.hpp DESTINATION ${home}include ${ARGN})
+  install(DIRECTORY src/extension/include/kernlink DESTINATION ${home}${extension_dir} ${ARGN})
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/${extension_dir}/ DESTINATION ${home}${extension_dir} ${ARGN}
+          REGEX "/extension/kernlink$" EXCLUDE)  # that is a link to the source
   install(FILES ${PROJECT_BINARY_DIR}/kernlinkConfig.cmake ${PROJECT_BINARY_DIR}/kernlinkConfigVersion.cmake
           cmake/kernlinkBuild.cmake DESTINATION ${home}${library_dir}/cmake/kernlink ${ARGN})
 endfunction()

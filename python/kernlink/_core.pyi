@@ -225,6 +225,15 @@ def open_module(
 def build_library(
     lists: tuple[list[bytes], ...], progress: bool, verbose: bool, package_dirs: list[bytes], /
 ) -> Library: ...
+def build_extension(
+    lists: tuple[list[bytes], ...],
+    with_cuda: bool,
+    is_portable: bool,
+    verbose: bool,
+    stack_level: int,
+    package_dirs: list[bytes],
+    /,
+) -> tuple[bytes, bytes, str | None, str, bool, str | None]: ...
 def open_library(path: bytes, package_dirs: list[bytes], /) -> Library: ...
 def run_doctor(
     paths: list[bytes],

@@ -1,4 +1,7 @@
-"""A kernel as a PyTorch operator: see `op`. Nothing is built against PyTorch."""
+"""A kernel as a PyTorch operator: see `op`. PyTorch extensions: see `load` and `load_inline`.
+
+Nothing is built against PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from operator import index as as_integer
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.autograd import forward_ad
@@ -23,7 +26,25 @@ if _VERSION < (2, 4):
         "  fix: upgrade PyTorch"
     )
 
-__all__ = ["op"]
+__all__ = ["BuildExtension", "CUDAExtension", "CppExtension", "load", "load_inline", "op", "patch"]
+
+# These are imported when first used.
+_LAZY = {
+    "_extension": ("load", "load_inline", "patch"),
+    "_extension_setup": ("BuildExtension", "CUDAExtension", "CppExtension"),
+}
+
+if TYPE_CHECKING:
+    from kernlink._extension import load, load_inline, patch
+    from kernlink._extension_setup import BuildExtension, CppExtension, CUDAExtension
+else:
+
+    def __getattr__(name):
+        for source, names in _LAZY.items():
+            if name in names:
+                return getattr(__import__(f"kernlink.{source}", fromlist=names), name)
+        raise AttributeError(f"module 'kernlink.torch' has no attribute {name!r}")
+
 
 _TYPES = {
     "int": "SymInt",

@@ -40,6 +40,7 @@ static PyMethodDef functions[] = {
      "the order of array.shape.\nswizzle: 0, 32, 64 or 128 bytes.\nfill_nan: what lies outside "
      "the array reads as NaN, and not as zero."},
     {"build_library", kl_py_build_library, METH_VARARGS, NULL},
+    {"build_extension", kl_py_build_extension, METH_VARARGS, NULL},
     {"open_library", kl_py_open_library, METH_VARARGS, NULL},
     {"run_doctor", kl_py_run_doctor, METH_VARARGS, NULL},
     {"run_inspect", kl_py_run_inspect, METH_VARARGS, NULL},
@@ -56,7 +57,8 @@ PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (kl_py_add_errors(module) || kl_py_add_kernel_types(module) ||
-                   kl_py_add_operations(module) || PyModule_AddType(module, &kl_py_module_type) ||
+                   kl_py_add_operations(module) || kl_py_add_torch_connector(module) ||
+                   PyModule_AddType(module, &kl_py_module_type) ||
                    PyModule_AddType(module, &kl_py_library_type) ||
                    PyModule_AddType(module, &kl_py_function_type) ||
                    PyModule_AddType(module, &kl_py_launch_type) ||

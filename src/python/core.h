@@ -97,6 +97,12 @@ extern PyTypeObject kl_py_library_type;
 PyObject *kl_py_build_library(PyObject *self, PyObject *args);
 PyObject *kl_py_open_library(PyObject *self, PyObject *args);
 
+/* extension.c */
+PyObject *kl_py_build_extension(PyObject *self, PyObject *args);
+
+/* torch_table.c */
+int kl_py_add_torch_connector(PyObject *module);
+
 /* function.c */
 extern PyTypeObject kl_py_function_type;
 PyObject *kl_py_function_new(PyObject *handle, kl_host_function *function);

@@ -2,6 +2,7 @@
  * the files that the build depended on, the log, and the SHA-256 of the library's own file. */
 #include "library/build/build.h"
 
+#include "base/file.h"
 #include "cache/cache.h"
 #include "compile/cached.h"
 #include "library/build/cpu_device.h"
@@ -111,25 +112,27 @@ static void make_relocatable(kl_task *tasks, size_t count) {
         tasks[i].is_relocatable = tasks[i].source->language == KL_LANGUAGE_CUDA;
 }
 
-/* As under nvcc, each source of a program has its own device code, unless it names another's. */
+/* As under nvcc, each source of a program or an extension has its own device code, unless it names
+ * another's. */
 static bool shares_device_code(const kl_task *tasks, size_t count) {
     const kl_recipe *recipe = tasks->tools->recipe;
-    bool shares = !recipe->is_program || recipe->device_link == KL_LINK_ALWAYS;
+    bool shares = kl_recipe_is_library(recipe) || recipe->device_link == KL_LINK_ALWAYS;
     for (size_t i = 0; i < count; i++)
         shares |= tasks[i].definitions.has_extern_variables;
     return shares && recipe->cuda_count > 1;
 }
 
-/* The device pass takes longest, so it has the spare place before the first task. */
-static kl_error *compile_for_cpu(kl_task *tasks, size_t count, kl_device_pass *pass) {
+/* The first task of the queue is the device pass, which takes longest. count is of the others. */
+static kl_error *compile_for_cpu(kl_task *queue, size_t count) {
+    kl_device_pass *pass = queue->device_pass;
+    kl_task *tasks = queue + 1;
     const kl_recipe *recipe = tasks->tools->recipe;
     kl_error *err = assign_names(tasks->tools, tasks);
     if (shares_device_code(tasks, count))
         make_relocatable(tasks, count);
     if (err || (err = kl_device_pass_plan(tasks, recipe->source_count, pass)))
         return err;
-    tasks[-1] = (kl_task){tasks->tools, .is_bare = true, .device_pass = pass};
-    err = kl_tasks_run(compile_if_needed, "compiling", tasks - 1, count + 1);
+    err = kl_tasks_run(compile_if_needed, "compiling", queue, count + 1);
     return kl_device_pass_choose_error(pass, err);
 }
 
@@ -153,29 +156,54 @@ static kl_error *compile_all(const kl_recipe *recipe, const kl_libraries *librar
     return kl_tasks_run(compile_if_needed, "compiling", tasks, count);
 }
 
+/* The user's sources come first, and then kernlink's own. */
+static void add_task(const kl_tools *tools, const kl_source_file *source, kl_task *tasks,
+                     size_t *count) {
+    tasks[*count] =
+        (kl_task){tools, source, *count, .is_bare = *count >= tools->recipe->source_count};
+    ++*count;
+}
+
+/* The log has the words by which an extension's headers say what they lack. */
+static kl_error *refuse_torchs_input(const kl_recipe *recipe, const char *path) {
+    char *log = kl_format("%s: error: kernlink lacks the ABI of libtorch, for which %s was built\n",
+                          path, kl_path_base(path));
+    kl_error *err =
+        log ? kl_error_compile(log, "cannot link %s", recipe->title) : kl_error_no_memory();
+    kl_free(log);
+    return err;
+}
+
 static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *out) {
     size_t failures = kl_alloc_failures();
     const kl_recipe *recipe = tools->recipe;
-    kl_task *places = kl_calloc(recipe->source_count + 3, sizeof *places);
-    kl_task *tasks = places ? places + 1 : NULL;
+    kl_task *queue = kl_calloc(recipe->source_count + 3, sizeof *queue);
+    kl_task *tasks = queue ? queue + 1 : NULL;
     kl_device_pass pass = {0};
     char *launches = kl_format("%s%s", kl_embedded_text(kl_builder_files, "launches.h"),
                                kl_embedded_text(kl_builder_files, "launches.cpp"));
-    const kl_source_file own[] = {
-        {"/kernlink/guard.cpp", kl_embedded_text(kl_builder_files, "guard.cpp"), KL_LANGUAGE_CXX},
-        {"/kernlink/launches.cpp", launches, KL_LANGUAGE_CXX}};
+    const kl_source_file guard = {"/kernlink/guard.cpp",
+                                  kl_embedded_text(kl_builder_files, "guard.cpp"), KL_LANGUAGE_CXX};
+    const kl_source_file wrappers = {"/kernlink/launches.cpp", launches, KL_LANGUAGE_CXX};
     kl_deps deps = {0};
     kl_libraries libraries = {0};
     kl_deps_begin(&deps);
     kl_libraries_find(tools, &deps, &libraries);
     kl_error *err = tasks && launches ? NULL : kl_error_no_memory();
-    size_t users = recipe->source_count, owns = recipe->is_program ? 0 : 1 + libraries.has_kernels;
-    size_t count = err ? 0 : users + owns;
-    for (size_t i = 0; i < count; i++)
-        tasks[i] = (kl_task){tools, i < users ? &recipe->sources[i] : &own[i - users], i,
-                             .is_bare = i >= users};
-    if (!err && count)
-        err = recipe->is_cpu && recipe->cuda_count ? compile_for_cpu(tasks, count, &pass)
+    if (!err && libraries.torchs_input)
+        err = refuse_torchs_input(recipe, libraries.torchs_input);
+    size_t count = 0;
+    if (!err) {
+        *queue = (kl_task){tools, .is_bare = true, .device_pass = &pass};
+        for (size_t i = 0; i < recipe->source_count; i++)
+            add_task(tools, &recipe->sources[i], tasks, &count);
+        if (kl_recipe_is_library(recipe))
+            add_task(tools, &guard, tasks, &count);
+        if (!recipe->is_program && libraries.has_kernels)
+            add_task(tools, &wrappers, tasks, &count);
+    }
+    if (count)
+        err = recipe->is_cpu && recipe->cuda_count ? compile_for_cpu(queue, count)
                                                    : compile_all(recipe, &libraries, tasks, count);
     kl_buf_puts(&out->log, pass.program.log ? pass.program.log : "");
     for (size_t i = 0; !err && i < count; i++)
@@ -193,7 +221,7 @@ static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *ou
         kl_task_clear(&tasks[i]);
         kl_strings_free(&tasks[i].names);
     }
-    kl_free(places);
+    kl_free(queue);
     kl_device_pass_free(&pass);
     kl_free(launches);
     kl_libraries_free(&libraries);

@@ -1,4 +1,4 @@
-/* Builds a shared library, or a program, from a recipe.
+/* Builds a shared library, a program or a PyTorch extension from a recipe.
  *
  *   recipe.c      reads the sources; options.c sorts the options
  *   placement.c   chooses the device; gpu_arch.c supplies the default architecture
@@ -12,6 +12,7 @@
  *                 pass; cpu_symbols.c ties the two together
  *   libraries.c   finds what -l names
  *   link.c        links the device code and the host code, with the table that table.c writes
+ *   glue.c        writes what an extension has in place of that table, and reads its link's log
  *   addition.c    edits the objects of a later name, so that they use the library that is loaded
  *   libc_names.c  keeps a program's own names from the cpu device's runtime
  *   lto.c         makes -dlto work with a toolkit from wheels */

@@ -8,6 +8,7 @@
 typedef struct kl_device_pass {
     kl_arena arena;
     kl_request request; /* it borrows the recipe's folders and macros */
+    bool has_tiers;     /* it is an extension's */
     kl_program program;
     kl_error *error;
 } kl_device_pass;

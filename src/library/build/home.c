@@ -26,7 +26,8 @@ static bool try_root(kl_arena *arena, const char *dir, const char *relative, kl_
         root ? kl_arena_printf(arena, "%s/" KL_LIBDIR "/libkernlink_gemm.a", root) : "";
     if (kl_is_file(archive) && kl_is_file(kl_arena_printf(arena, "%s/include/kernlink.hpp", root)))
         *out = (kl_home){kl_arena_printf(arena, "%s/include", root),
-                         kl_arena_printf(arena, "%s/" KL_LIBDIR, root), archive};
+                         kl_arena_printf(arena, "%s/" KL_LIBDIR, root), archive,
+                         kl_arena_printf(arena, "%s/" KL_EXTENSION_DIR, root)};
     kl_free(root);
     return out->archive != NULL;
 }

@@ -6,7 +6,8 @@
 
 typedef struct kl_home {
     const char *include_dir, *library_dir;
-    const char *archive; /* libkernlink_gemm.a */
+    const char *archive;       /* libkernlink_gemm.a */
+    const char *extension_dir; /* the headers that stand in for PyTorch's */
 } kl_home;
 
 /* Looks around the file that holds this code. The paths live in arena, and are NULL if there is no

@@ -87,6 +87,24 @@ bool kl_input_has_name(const char *path, const char *name) {
     return has;
 }
 
+/* Its at::Tensor is not that of kernlink's headers, but the two have one mangled name. */
+static bool has_torchs_types(const char *path) {
+    static const char *const marks[] = {"N2at6Tensor", "N2at10TensorBase", "N3c10", "N8pybind11"};
+    kl_mapping file = {0};
+    kl_error_free(kl_file_map(path, &file));
+    bool has = false;
+    for (size_t i = 0; file.size && !has && i < KL_COUNT(marks); i++)
+        has = memmem(file.data, file.size, marks[i], strlen(marks[i])) != NULL;
+    kl_file_unmap(&file);
+    return has;
+}
+
+static void note_users_input(const search *s, const char *path, kl_libraries *out) {
+    out->has_users = true;
+    if (s->tools->recipe->is_extension && path && !out->torchs_input && has_torchs_types(path))
+        out->torchs_input = kl_strdup(path);
+}
+
 /* A library with no soname is recorded as it was named, so it is named without its folder. */
 static void add_file(search *s, const char *path, kl_libraries *out) {
     kl_strings_add(&s->deps->stamped, path);
@@ -104,10 +122,20 @@ static void add_file(search *s, const char *path, kl_libraries *out) {
     }
 }
 
-/* The cpu device has its own runtime. A call into one of the others does not compile. */
 static bool is_cudas(const char *name) {
-    return kl_starts_with_any(name, "cuda cublas cufft curand cusparse cusolver cudnn culibos "
-                                    "nvToolsExt nvrtc");
+    const char *archive = strstr(name, "_static");
+    return kl_is_one_of(name, archive ? (size_t)(archive - name) : strlen(name),
+                        "cuda cudart cudadevrt cublas cublasLt cufft cufftw curand cusparse "
+                        "cusparseLt cusolver cusolverMg cudnn culibos nvToolsExt nvrtc "
+                        "nvrtc-builtins");
+}
+
+/* The cpu device has its own runtime, and a call into another of CUDA's libraries does not compile
+ * for it. */
+static bool is_supplied(const kl_recipe *recipe, const char *name) {
+    return (recipe->is_cpu && is_cudas(name)) ||
+           (recipe->is_extension &&
+            kl_is_one_of(name, strlen(name), "cudart cudart_static " KL_TORCHS_LIBRARIES));
 }
 
 void kl_libraries_find(const kl_tools *tools, kl_deps *deps, kl_libraries *out) {
@@ -123,16 +151,21 @@ void kl_libraries_find(const kl_tools *tools, kl_deps *deps, kl_libraries *out) 
         if (*inherited.items[i] == '/')
             kl_strings_add(&dirs, inherited.items[i]);
     kl_strings_add_all(&out->run_paths, kl_strings_argv(&recipe->run_paths));
-    for (size_t i = 0; i < recipe->inputs.count; i++)
+    for (size_t i = 0; i < recipe->inputs.count; i++) {
         add_file(&s, recipe->inputs.items[i], out);
+        note_users_input(&s, recipe->inputs.items[i], out);
+    }
     for (size_t i = 0; i < recipe->libraries.count; i++) {
-        if (recipe->is_cpu && is_cudas(recipe->libraries.items[i]))
+        const char *name = recipe->libraries.items[i];
+        if (is_supplied(recipe, name))
             continue;
-        const char *path = find_library(&s, &dirs, recipe->libraries.items[i]);
+        const char *path = find_library(&s, &dirs, name);
         if (path)
             add_file(&s, path, out);
         else
-            kl_strings_addf(&out->inputs, "-l%s", recipe->libraries.items[i]);
+            kl_strings_addf(&out->inputs, "-l%s", name);
+        if (!is_cudas(name) && !kl_is_one_of(name, strlen(name), "c m dl rt pthread stdc++"))
+            note_users_input(&s, path, out);
     }
     /* What those libraries need in turn may be in any of the user's folders. */
     for (size_t i = 0; i < recipe->library_dirs.count; i++)
@@ -147,4 +180,5 @@ void kl_libraries_free(kl_libraries *libraries) {
     kl_strings_free(&libraries->inputs);
     kl_strings_free(&libraries->run_paths);
     kl_strings_free(&libraries->with_device_code);
+    kl_free(libraries->torchs_input);
 }

@@ -7,6 +7,7 @@
 #include "image/import.h"
 #include "library/build/addition.h"
 #include "library/build/cpu_symbols.h"
+#include "library/build/glue.h"
 #include "library/build/table.h"
 #include "symbol/spelling.h"
 #include "toolkit/cublas.h"
@@ -23,8 +24,9 @@ typedef struct job {
     kl_cpu_symbols cpu_symbols;
     kl_strings libc_names;
     const char *output;
-    kl_buf log;     /* of the last command, as users should see it */
-    kl_buf printed; /* its standard output */
+    kl_buf log;       /* of the last command, as users should see it */
+    kl_buf printed;   /* its standard output */
+    bool needs_torch; /* the extension lists KL_TORCH_CUDA_LIBRARY */
     bool ok;
 } job;
 
@@ -69,7 +71,7 @@ static kl_error *write_object(job *j, const kl_task *task, kl_reader object, con
         err = kl_cpu_symbols_read(&j->cpu_symbols, &bytes, is_linked(j, task));
     if (!err && j->libc_names.count)
         err = kl_libc_names_rename(&j->libc_names, &bytes);
-    if (!err && !task->is_bare && !j->tools->recipe->is_program)
+    if (!err && !task->is_bare && kl_recipe_is_library(j->tools->recipe))
         err = kl_mark_private_symbols(&bytes, task->number);
     if (!err && j->addition && is_linked(j, task))
         err = kl_addition_edit(j->addition, task, &bytes);
@@ -143,7 +145,9 @@ static kl_error *compile_table(job *j, bool embeds_device_code) {
     kl_error *err = recipe->is_cpu       ? embed_cpu_code(j, &lines, &source)
                     : embeds_device_code ? embed_device_code(j)
                                          : NULL;
-    if (!err && !recipe->is_program)
+    if (!err && recipe->is_extension)
+        kl_glue_write_source(recipe, j->tasks, j->task_count, j->libraries, &source);
+    else if (!err && !recipe->is_program)
         err = kl_table_write_source(
             kl_buf_text(&lines), recipe->is_cpu ? KL_TABLE_FOR_CPU : KL_TABLE_FOR_GPU,
             j->libraries->has_kernels, embeds_device_code ? "__kl_fatbin" : NULL, &source);
@@ -165,6 +169,8 @@ static kl_error *compile_table(job *j, bool embeds_device_code) {
     kl_strings_add_all(&command,
                        (const char *[]){"-x", "c", "-w", "-fPIC", "-c", path_of(j, "table.c"), "-o",
                                         path_of(j, "table.o"), NULL});
+    if (recipe->is_extension)
+        kl_strings_add_all(&command, (const char *[]){"-I", recipe->extension.headers, NULL});
     kl_strings_add(&j->objects, path_of(j, "table.o"));
     err = run(j, &command);
     return err || j->ok
@@ -266,7 +272,11 @@ static kl_error *link_host_code(job *j, bool is_strict) {
                    "-Wl,-t,-z,now,-z,noexecstack,-Bsymbolic-functions,--disable-new-dtags");
     if (is_strict)
         kl_strings_add(&command, "-Wl,--no-undefined");
-    for (size_t i = 0; i < j->libraries->run_paths.count; i++)
+    if (tools->recipe->is_extension)
+        kl_strings_addf(&command, "-Wl,--warn-unresolved-symbols,--version-script=%s",
+                        path_of(j, "exports"));
+    for (size_t i = 0; !tools->recipe->extension.is_portable && i < j->libraries->run_paths.count;
+         i++)
         kl_strings_add_all(&command, (const char *[]){"-Xlinker", "-rpath", "-Xlinker",
                                                       j->libraries->run_paths.items[i], NULL});
     kl_strings_add_all(&command, kl_strings_argv(&tools->recipe->link_options));
@@ -339,7 +349,7 @@ static kl_error *explain(job *j) {
     if (strstr(log, "cannot find -l") || strstr(log, "unable to find library"))
         return kl_error_append(
             err, "\n  fix: check the name, or give its folder with -L (library_dirs)");
-    if (j->tools->recipe->is_program)
+    if (!kl_recipe_is_library(j->tools->recipe))
         return strstr(log, "to `main'") || strstr(log, "symbol: main")
                    ? kl_error_append(err, "\n  fix: list the source that has main")
                : strstr(log, "undefined")
@@ -383,15 +393,47 @@ static kl_error *check_run_paths(const kl_strings *paths) {
     return NULL;
 }
 
-static kl_error *link_with_imports(job *j, kl_deps *deps) {
+/* Makes an empty library that has the name of torch's, so that the extension lists it as needed. */
+static kl_error *add_torchs_library(job *j) {
+    const char *path = path_of(j, KL_TORCH_CUDA_LIBRARY);
+    kl_strings command = {0};
+    kl_strings_add_all(&command, kl_strings_argv(&j->tools->host));
+    kl_strings_add_all(&command,
+                       (const char *[]){"-shared", "-nostdlib", "-x", "c", "/dev/null",
+                                        "-Wl,-soname," KL_TORCH_CUDA_LIBRARY, "-o", path, NULL});
+    kl_strings_add(&j->libraries->inputs, path);
+    j->needs_torch = true;
+    return run(j, &command);
+}
+
+/* Fails for any undefined symbol, but for those that glue.h allows an extension. */
+static kl_error *link_strictly(job *j) {
+    const kl_recipe *recipe = j->tools->recipe;
     kl_error *err = link_host_code(j, true);
+    if (err || !recipe->is_extension)
+        return err;
+    kl_unresolved unresolved = kl_glue_read_log(&j->log, !recipe->is_cpu);
+    j->ok &= !unresolved.has_others;
+    if (!j->ok || !unresolved.has_torchs || j->needs_torch)
+        return NULL;
+    err = add_torchs_library(j);
+    return err || !j->ok ? err : link_strictly(j);
+}
+
+static kl_error *link_with_imports(job *j, kl_deps *deps) {
+    kl_error *err = j->tools->recipe->is_extension
+                        ? kl_file_write(path_of(j, "exports"), KL_GLUE_VERSION_SCRIPT,
+                                        strlen(KL_GLUE_VERSION_SCRIPT))
+                        : NULL;
+    if (!err)
+        err = link_strictly(j);
     if (err || !j->ok)
         return err;
     report_inputs(j, deps);
     bool is_edited = false;
     if (j->libraries->inputs.count && !j->tools->recipe->is_program)
         err = kl_import_shared_variables(j->output, &deps->stamped, &j->objects, &is_edited);
-    return err || !is_edited ? err : link_host_code(j, true);
+    return err || !is_edited ? err : link_strictly(j);
 }
 
 static kl_error *link_all(job *j, kl_deps *deps, kl_buf *log, kl_buf *out) {
@@ -415,7 +457,7 @@ static kl_error *link_all(job *j, kl_deps *deps, kl_buf *log, kl_buf *out) {
                            : explain(j);
     kl_buf_puts(log, kl_buf_text(&j->log));
     kl_buf report = {0};
-    if (!(err = ask_doctor(j, &report)) && report.size)
+    if (!j->tools->recipe->is_extension && !(err = ask_doctor(j, &report)) && report.size)
         err = kl_error_compile(report.data, "cannot build %s, because it would not load",
                                j->tools->recipe->title);
     kl_buf_free(&report);

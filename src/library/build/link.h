@@ -12,7 +12,12 @@ typedef struct kl_libraries {
     kl_strings run_paths;        /* the user's, then the folders of the shared libraries */
     kl_strings with_device_code; /* the inputs that need a device link */
     bool has_kernels;            /* in those inputs or in the sources */
+    bool has_users;              /* an input is neither CUDA's nor a part of the C library */
+    char *torchs_input;          /* for an extension, one that has PyTorch's own types; or NULL */
 } kl_libraries;
+
+/* The CUDA libraries that an extension takes from the running torch. glue.h says why. */
+#define KL_TORCHS_LIBRARIES "cublas cublasLt cusparse cufft curand cudnn nccl"
 
 /* libraries.c. deps gets each place that was tried. */
 void kl_libraries_find(const kl_tools *tools, kl_deps *deps, kl_libraries *out);

@@ -75,7 +75,8 @@ kl_error *kl_tasks_run(kl_error *(*step)(kl_task *), const char *verb, kl_task *
     workers w = {step, verb, tasks, count, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!(w.states = kl_calloc(count + 1, sizeof *w.states)))
         return kl_error_no_memory();
-    kl_threads_run(work, &w, count < kl_pool_cores() ? count : kl_pool_cores());
+    size_t asked = tasks->tools->recipe->most_jobs, most = asked ? asked : kl_pool_cores();
+    kl_threads_run(work, &w, count < most ? count : most);
     kl_free(w.states);
     return w.error;
 }

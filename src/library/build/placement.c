@@ -14,10 +14,10 @@ static const char *find_gpu_input(const kl_recipe *r) {
     return NULL;
 }
 
-/* Whether it is for a GPU whatever KERNLINK_DEVICE says. A program's -arch comes from an nvcc
- * command, and only tells which GPU its author had. */
+/* Whether it is for a GPU whatever KERNLINK_DEVICE says. The -arch of a program or an extension
+ * only tells which GPU its author had. */
 static bool is_for_gpu(const kl_recipe *r, const char *gpu_input) {
-    return gpu_input || (r->archs_are_given && !r->is_program);
+    return gpu_input || (r->archs_are_given && kl_recipe_is_library(r));
 }
 
 /* The usual case, a GPU of a known model, does not start CUDA. A library with no CUDA source has no

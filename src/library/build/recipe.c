@@ -15,7 +15,7 @@ bool kl_recipe_add_source(kl_recipe *recipe, kl_source_file source) {
     return true;
 }
 
-static kl_error *read_source(kl_recipe *r, const char *path, kl_language language) {
+kl_error *kl_recipe_read_source(kl_recipe *r, const char *path, kl_language language) {
     kl_buf text = {0};
     kl_mapping bytes = {0};
     kl_error *err = kl_file_map(path, &bytes);
@@ -45,7 +45,7 @@ static kl_error *take_file(kl_recipe *r, const char *path) {
                                                                     : KL_LANGUAGE_CXX;
     for (size_t i = 0; i < KL_COUNT(kinds); i++)
         if (kl_ends_with(path, kinds[i].suffix))
-            return read_source(r, path, r->language ? given : kinds[i].language);
+            return kl_recipe_read_source(r, path, r->language ? given : kinds[i].language);
     if (!kl_ends_with(path, ".o") && !kl_ends_with(path, ".a") && !kl_ends_with(path, ".so") &&
         !strstr(kl_path_base(path), ".so."))
         return kl_error_new(KL_ERROR_ARGUMENT,
@@ -129,10 +129,18 @@ kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, 
 }
 
 void kl_recipe_free(kl_recipe *recipe) {
-    kl_strings *lists[] = {&recipe->inputs,        &recipe->host_options, &recipe->link_options,
-                           &recipe->archs,         &recipe->names,        &recipe->library_dirs,
-                           &recipe->libraries,     &recipe->run_paths,    &recipe->first_headers,
-                           &recipe->shared_options};
+    kl_strings *lists[] = {&recipe->inputs,
+                           &recipe->host_options,
+                           &recipe->link_options,
+                           &recipe->archs,
+                           &recipe->names,
+                           &recipe->library_dirs,
+                           &recipe->libraries,
+                           &recipe->run_paths,
+                           &recipe->first_headers,
+                           &recipe->shared_options,
+                           &recipe->extension.cxx_options,
+                           &recipe->extension.cxx_include_dirs};
     for (size_t i = 0; i < KL_COUNT(lists); i++)
         kl_strings_free(lists[i]);
     kl_request_free(&recipe->request);
@@ -141,13 +149,20 @@ void kl_recipe_free(kl_recipe *recipe) {
 }
 
 void kl_recipe_add_compile_key(const kl_recipe *recipe, kl_buf *key) {
-    const kl_strings *lists[] = {&recipe->request.options, &recipe->request.include_dirs,
-                                 &recipe->request.defines, &recipe->host_options,
-                                 &recipe->archs,           &recipe->first_headers};
+    const kl_strings *lists[] = {&recipe->request.options,
+                                 &recipe->request.include_dirs,
+                                 &recipe->request.defines,
+                                 &recipe->host_options,
+                                 &recipe->archs,
+                                 &recipe->first_headers,
+                                 &recipe->extension.cxx_options,
+                                 &recipe->extension.cxx_include_dirs};
     for (size_t i = 0; i < KL_COUNT(lists); i++)
         kl_buf_add_list(key, lists[i]);
     kl_identity_add_named_files(key, &recipe->request.options);
     kl_identity_add_named_files(key, &recipe->host_options);
+    kl_identity_add_named_files(key, &recipe->extension.cxx_options);
+    kl_buf_add_string(key, recipe->extension.headers);
     kl_buf_add_string(key, recipe->cxx_standard);
     kl_buf_add_string(key, recipe->c_standard);
     kl_buf_add_u64(key, recipe->request.lto);
@@ -166,6 +181,7 @@ void kl_recipe_add_key(const kl_recipe *recipe, kl_buf *key) {
         kl_buf_add_blob(key, &recipe->earlier[i].digest, sizeof(kl_digest));
     kl_buf_add_u64(key, recipe->device_link);
     kl_buf_add_u64(key, recipe->archs_are_given);
+    kl_buf_add_u64(key, recipe->extension.is_portable);
     for (size_t i = 0; i < recipe->source_count; i++) {
         kl_buf_add_string(key, recipe->sources[i].path);
         kl_buf_add_string(key, recipe->sources[i].text);

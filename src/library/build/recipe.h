@@ -21,6 +21,17 @@ typedef struct kl_earlier_file {
     kl_digest digest;
 } kl_earlier_file;
 
+/* A PyTorch extension has no thunks, and takes the options of its C++ sources apart from nvcc's. */
+typedef struct kl_extension_recipe {
+    const char *headers; /* the folder of those that stand in for PyTorch's */
+    kl_strings cxx_options, cxx_include_dirs;
+    bool with_cuda;   /* its C++ sources get CUDA's headers and runtime */
+    bool is_portable; /* it is for other machines, and so gets no run paths of this one's */
+} kl_extension_recipe;
+
+/* A source of an extension that does not compile is compiled again with this macro. */
+#define KL_FULL_HEADERS_MACRO "KL_TORCH_FULL"
+
 /* Paths are absolute. Starts zeroed. */
 typedef struct kl_recipe {
     kl_arena arena;
@@ -35,7 +46,9 @@ typedef struct kl_recipe {
     const char *cxx_standard, *c_standard; /* "c++20", or NULL */
     const char *host_compiler;             /* from -ccbin, or NULL */
     kl_device_link device_link;
-    bool is_program;      /* an executable, with no thunks and no table */
+    bool is_program; /* an executable, with no thunks and no table */
+    bool is_extension;
+    kl_extension_recipe extension;
     bool is_cpu;          /* it is built for the cpu device */
     int ordinal;          /* the GPU that was asked for, or KL_CURRENT_GPU */
     const char *fallback; /* why it is for the cpu device, if nobody asked for that; else NULL */
@@ -46,16 +59,22 @@ typedef struct kl_recipe {
     const char *output; /* or NULL */
     const char *title;  /* the file's name, for messages */
     uint64_t flags;
+    size_t most_jobs; /* of compilers at once, or 0 for one on each core */
     /* With earlier files, which are the library and its additions so far, the build makes an
      * addition for the last name. The library itself was built with the first built_names. */
     const kl_earlier_file *earlier;
     size_t earlier_count, built_names;
 } kl_recipe;
 
+static inline bool kl_recipe_is_library(const kl_recipe *recipe) {
+    return !recipe->is_program && !recipe->is_extension;
+}
+
 /* Reads the sources too. *out starts zeroed, but for is_program. Free *out whatever the outcome. */
 kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, kl_recipe *out);
 /* Copies the source's path and text. Returns false without memory. */
 bool kl_recipe_add_source(kl_recipe *recipe, kl_source_file source);
+kl_error *kl_recipe_read_source(kl_recipe *r, const char *path, kl_language language);
 void kl_recipe_free(kl_recipe *recipe);
 
 /* Appends all that decides what a source compiles to, but for the source and its names. */

@@ -40,6 +40,7 @@ typedef struct job {
     const char *dir, *stem, *file;
     const char *cpu_headers; /* their folder, or NULL in a build for a GPU */
     bool is_reading;         /* the preprocessor's output is for kl_definitions_read */
+    bool is_full;            /* an extension's source gets all of the headers */
     char unit[16];           /* tells its entries from those of other sources */
     kl_thunk *thunks;
     size_t thunk_count;
@@ -60,19 +61,49 @@ static kl_error *write_file(job *j, const char *path, kl_buf *text) {
     return err;
 }
 
+static bool is_in_extension(const kl_task *task) {
+    return task->tools->recipe->is_extension && !task->is_bare;
+}
+
+/* Whether the options that are spelled as nvcc's apply to the task's source. */
+static bool takes_nvcc_options(const kl_task *task) {
+    return !task->is_bare && (!is_in_extension(task) || task->source->language == KL_LANGUAGE_CUDA);
+}
+
+/* The result borrows the recipe's lists. */
+static kl_request request_of(const kl_task *task) {
+    const kl_recipe *recipe = task->tools->recipe;
+    if (takes_nvcc_options(task))
+        return recipe->request;
+    return task->is_bare ? (kl_request){0}
+                         : (kl_request){.include_dirs = recipe->extension.cxx_include_dirs};
+}
+
+static const char *const *host_options_of(const kl_task *task) {
+    const kl_recipe *recipe = task->tools->recipe;
+    static const kl_strings none;
+    return kl_strings_argv(takes_nvcc_options(task) ? &recipe->host_options
+                           : task->is_bare          ? &none
+                                                    : &recipe->extension.cxx_options);
+}
+
 static kl_error *write_flags(job *j) {
     const kl_tools *tools = j->tools;
     kl_buf flags = {0}, macros = {0};
-    /* A program is optimised only when asked, as by nvcc. */
-    kl_buf_puts(&flags, tools->recipe->is_program ? "-Wno-psabi\n" : "-O2 -Wno-psabi\n");
+    /* A program or an extension is optimised only when asked, as by nvcc and by torch. */
+    kl_buf_puts(&flags, tools->recipe->is_program || is_in_extension(j->task) ? "-Wno-psabi\n"
+                                                                              : "-O2 -Wno-psabi\n");
+    if (is_in_extension(
+            j->task)) /* its compile lists the search path, since nothing reads it first */
+        kl_buf_puts(&flags, j->is_full ? "-Wp,-v -D" KL_FULL_HEADERS_MACRO "\n" : "-Wp,-v\n");
     kl_strings first_dirs = {0};
     if (j->cpu_headers)
         kl_host_headers_list_dirs(j->cpu_headers, &j->request.include_dirs, &first_dirs);
     for (size_t i = 0; i < first_dirs.count; i++)
         kl_flags_add(&flags, "-I", first_dirs.items[i]);
     kl_strings_free(&first_dirs);
-    for (size_t i = 0; !j->task->is_bare && i < tools->recipe->host_options.count; i++)
-        kl_flags_add(&flags, "", tools->recipe->host_options.items[i]);
+    for (const char *const *option = host_options_of(j->task); *option; option++)
+        kl_flags_add(&flags, "", *option);
     kl_buf_puts(&flags, "-fPIC -ffunction-sections -fdata-sections -fno-lto -fno-common\n");
     if (!tools->is_clang)
         kl_buf_puts(&flags, "-fno-gnu-unique -fno-semantic-interposition -fno-section-anchors\n");
@@ -85,7 +116,7 @@ static kl_error *write_flags(job *j) {
                       tools->is_clang ? "" : "-fno-ipa-ra -fno-toplevel-reorder",
                       tools->is_clang || !tools->keep_variables ? "" : "-fno-ipa-stack-alignment");
     kl_flags_add_request(&j->request, &flags, &macros);
-    for (size_t i = 0; !j->task->is_bare && i < tools->recipe->first_headers.count; i++)
+    for (size_t i = 0; takes_nvcc_options(j->task) && i < tools->recipe->first_headers.count; i++)
         kl_buf_printf(&macros, "#include \"%s\"\n", tools->recipe->first_headers.items[i]);
     /* These may be the system's own folders, which must not come before the C++ library's. */
     if (tools->home.include_dir)
@@ -104,9 +135,7 @@ static kl_error *write_flags(job *j) {
 
 static kl_error *start(kl_task *task, kl_deps *deps, job *j) {
     const kl_source_file *source = task->source;
-    *j = (job){task, task->tools, source, .deps = deps};
-    if (!task->is_bare)
-        j->request = task->tools->recipe->request;
+    *j = (job){task, task->tools, source, request_of(task), .deps = deps};
     j->request.path = source->path;
     j->request.source = source->text;
     j->request.names = (kl_strings){0};
@@ -165,7 +194,7 @@ static void add_compiler(job *j, kl_language language, kl_strings *command) {
                            (const char *[]){"-x", language == KL_LANGUAGE_C ? "c" : "c++", NULL});
         kl_strings_addf(command, "@%s/flags", j->dir);
     }
-    if (standard && !j->task->is_bare)
+    if (standard && takes_nvcc_options(j->task))
         kl_strings_addf(command, "-std=%s", standard);
     if (j->cpu_headers && j->source->language == KL_LANGUAGE_CUDA)
         kl_cpu_host_add_flags(recipe, language == KL_LANGUAGE_CUDA ? j->cpu_headers : NULL,
@@ -179,6 +208,24 @@ static void add_compiler(job *j, kl_language language, kl_strings *command) {
     kl_strings_addf(command, "%s/macros.h", j->dir);
     if (j->cpu_headers && language == KL_LANGUAGE_CUDA) /* it follows the user's NDEBUG */
         kl_strings_add_all(command, (const char *[]){"-include", "assert.h", NULL});
+}
+
+/* Returns what a compiler printed, less the lists of folders that -Wp,-v adds. nvcc's warnings
+ * stand between those of its several runs of the preprocessor. */
+static const char *drop_search_paths(job *j, const char *printed) {
+    kl_buf kept = {0};
+    bool is_in_list = false;
+    for (size_t length; *printed; printed += length) {
+        length = strcspn(printed, "\n");
+        length += printed[length] == '\n';
+        is_in_list |= kl_starts_with(printed, "#include \"...\" search starts") ||
+                      kl_starts_with(printed, "ignoring nonexistent directory") ||
+                      kl_starts_with(printed, "ignoring duplicate directory") ||
+                      kl_starts_with(printed, "clang -cc1 version");
+        kl_buf_add(&kept, printed, is_in_list ? 0 : length);
+        is_in_list &= !kl_starts_with(printed, "End of search list.");
+    }
+    return kl_arena_take(&j->arena, kl_buf_take(&kept));
 }
 
 /* Runs a compiler, and sets j->log, j->ok and, on success, *made. flags is a list with commas, for
@@ -198,8 +245,12 @@ static kl_error *run(job *j, kl_language language, const char *phase, const char
     kl_process_result result;
     kl_error *err = kl_tools_run(j->tools, j->dir, &command, &result);
     const char *printed = kl_buf_text(&result.err);
-    if (kl_starts_with(flags, "-v"))
+    if (kl_starts_with(flags, "-v")) {
         printed = kl_deps_add_search_path(j->deps, printed, j->tools->dir);
+    } else if (is_in_extension(j->task)) {
+        kl_deps_add_search_path(j->deps, printed, j->tools->dir);
+        printed = drop_search_paths(j, printed);
+    }
     kl_buf log = {0};
     kl_text_add_replaced(&log, printed, j->file, j->source->path);
     kl_buf_puts(&log, kl_buf_text(&result.out));
@@ -432,10 +483,32 @@ static kl_error *describe(job *j, kl_buf *with_thunks, kl_buf *lines) {
     return err || j->task->is_bare ? err : kl_object_add_state(&j->object, lines);
 }
 
-/* The program's code is three blobs: the two objects, and the lines. */
-static kl_error *compile(job *j, kl_program *out) {
+static kl_error *compile_as_written(job *j) {
+    if (j->cpu_headers && j->source->language == KL_LANGUAGE_CUDA)
+        return compile_host_pass(j, &j->object);
+    kl_error *err = j->cpu_headers ? preprocess(j, "-w", &j->object) : NULL; /* for its stand-ins */
+    return err ? err
+               : run(j, j->source->language, "-c", "-MD", j->file, path_of(j, ".o"), &j->object);
+}
+
+/* An extension's headers leave out what is slow to compile, unless the source fails without it. */
+static kl_error *compile_in_tiers(job *j, kl_program *out) {
+    kl_buf text = {0};
+    add_source(j, &text);
+    kl_error *err = write_file(j, j->file, &text);
+    if (!err)
+        err = compile_as_written(j);
+    j->is_full = !err && !j->ok;
+    if (j->is_full && !(err = write_flags(j)))
+        err = compile_as_written(j);
+    if (strstr(j->source->text, ".incbin"))
+        j->deps->uncacheable = "the assembler reads a file for it";
+    out->log = kl_arena_printf(&out->arena, "%s", kl_buf_text(&j->log));
+    return err || j->ok ? err : explain(j);
+}
+
+static kl_error *compile_with_thunks(job *j, kl_buf *second, kl_buf *lines, kl_program *out) {
     bool is_c = j->source->language == KL_LANGUAGE_C;
-    kl_buf second = {0}, lines = {0}, code = {0};
     kl_error *err = read_definitions(j);
     if (!err && j->task->is_bare)
         kl_definitions_free(&j->task->definitions);
@@ -447,9 +520,15 @@ static kl_error *compile(job *j, kl_program *out) {
         err = compile_thunks(j, &j->object);
     out->log = kl_arena_printf(&out->arena, "%s", kl_buf_text(&j->log));
     if (!err && is_c)
-        err = compile_thunks(j, &second);
-    if (!err)
-        err = describe(j, is_c ? &second : &j->object, &lines);
+        err = compile_thunks(j, second);
+    return err ? err : describe(j, is_c ? second : &j->object, lines);
+}
+
+/* The program's code is three blobs: the two objects, and the lines. */
+static kl_error *compile(job *j, kl_program *out) {
+    kl_buf second = {0}, lines = {0}, code = {0};
+    kl_error *err = is_in_extension(j->task) ? compile_in_tiers(j, out)
+                                             : compile_with_thunks(j, &second, &lines, out);
     if (!err)
         report_headers(j);
     kl_buf_add_blob(&code, j->object.data, j->object.size);
@@ -492,7 +571,7 @@ static kl_error *backend(void *task, const kl_request *request, kl_deps *deps, k
     kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&request->include_dirs));
     const kl_recipe *recipe = tools->recipe;
     kl_option_words_add(&deps->options, kl_strings_argv(&recipe->request.options));
-    kl_option_words_add(&deps->options, kl_strings_argv(&recipe->host_options));
+    kl_option_words_add(&deps->options, host_options_of(task));
     if (!err)
         err = j.task->wants_live_text ? keep_live_text(&j, out) : compile(&j, out);
     finish(&j);
@@ -517,8 +596,8 @@ kl_error *kl_task_compile(kl_task *task) {
     kl_request request = {.source = task->source->text, .path = task->source->path, .arch = "host"};
     if (!task->is_bare) {
         kl_recipe_add_compile_key(tools->recipe, &key);
-        request.include_dirs = tools->recipe->request.include_dirs;
-        request.defines = tools->recipe->request.defines;
+        request.include_dirs = request_of(task).include_dirs;
+        request.defines = request_of(task).defines;
     }
     char identity[KL_DIGEST_HEX_SIZE];
     kl_digest digest = kl_sha256(kl_buf_text(&key), key.size);

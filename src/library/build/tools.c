@@ -45,7 +45,7 @@ kl_error *kl_tools_find(const kl_recipe *recipe, kl_tools *tools) {
     kl_identity_add_variables(&tools->identity, (const char *[]){"C_INCLUDE_PATH", NULL});
     if (recipe->is_cpu) /* the device pass may have another compiler */
         err = kl_cpu_add_identity(&tools->identity);
-    else
+    else if (!recipe->is_extension || recipe->extension.with_cuda)
         kl_toolkit_list_nvcc(&tools->every_nvcc);
     for (size_t i = 0; i < tools->every_nvcc.count; i++)
         kl_nvcc_add_identity(&tools->identity, tools->every_nvcc.items[i]);
@@ -210,7 +210,7 @@ static void probe_host(kl_tools *t) {
 }
 
 kl_error *kl_tools_start(kl_tools *tools) {
-    if (!tools->recipe->is_program)
+    if (kl_recipe_is_library(tools->recipe))
         probe_host(tools);
     if (tools->recipe->is_cpu && !tools->home.library_dir)
         return kl_error_new(KL_ERROR_NOT_FOUND,
