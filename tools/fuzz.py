@@ -26,7 +26,7 @@ from helpers import concatenate, find_command, nvcc  # noqa: E402
 import kernlink as kl  # noqa: E402
 
 TARGETS = ["elf", "cubin", "ptx", "fatbin", "zip", "names", "source", "stored", "ld_cache"]
-TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log", "printf"]
+TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log", "printf", "extension"]
 SHORT_RUNS = 10000
 
 KERNELS = """
@@ -135,6 +135,14 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "log": [
             b'/a.cu(1): catastrophic error: cannot open source file "x.h"\n',
             b"error   : Undefined reference to '_Z1fx' in 'a.cu'\n",
+        ],
+        "extension": [
+            b"a.cu:2:6: error: 'T' {aka 'class at::Tensor'} has no member named 'x'\n  2 | x\n",
+            b'a.cu(3): error #20-D: namespace "at" has no member "f"\nb.h(1): note: here\n',
+            b"a.cu:1:9: fatal error: c10/x.h: No such file or directory\n",
+            b"ld: a.o: in function `f':\na: warning: undefined reference to `int at::g<2>(int)'\n",
+            b"-DA='\"b c\"' -Wl,-rpath,\\$$ORIGIN",
+            b"8.6;9.0a+PTX Ampere",
         ],
         "declarations": [text.encode() for text in (AS_WRITTEN, KERNELS, STRUCTS, TRAITS, HOST)],
     }

@@ -289,8 +289,8 @@ def _build_and_load(ours: Callable[..., Any], given: dict[str, Any], **sources: 
 
 
 def _place(built: Built, folder: StrPath | None) -> str:
-    """Returns the file to load. The loader never reads one path twice, so other code gets NAME_v1.so
-    and so on, as under torch."""
+    """Returns the file to load. The loader never reads one path twice, so other code gets
+    NAME_v1.so and so on, as under torch."""
     loaded = _paths.get(built.digest)
     if not folder and (loaded or built.path):
         return loaded or os.path.abspath(str(built.path))
@@ -312,7 +312,7 @@ def _make_scratch() -> str:
     import tempfile
 
     folder, maker = tempfile.mkdtemp(prefix="kernlink-"), os.getpid()
-    atexit.register(lambda: os.getpid() == maker and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == maker else None)
     return folder
 
 

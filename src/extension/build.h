@@ -3,7 +3,9 @@
  *   flags.c         makes a recipe of them; words.c splits flags, and archs.c names GPUs
  *   build.c         runs the library builder, and remembers which sources it cannot serve
  *   diagnostics.c   reads the errors in a failed build's log
- *   lacking.c       decides whether they come of a name that kernlink's headers lack */
+ *   lacking.c       decides whether they come of a name that kernlink's headers lack, for which
+ *                   header_text.c searches those headers and torch's
+ *   quote.c         finds the line of source that an error is about */
 #ifndef KL_EXTENSION_BUILD_H
 #define KL_EXTENSION_BUILD_H
 

@@ -22,11 +22,14 @@
 #include "cxx/statics.h"
 #include "cxx/template.h"
 #include "cxx/type_choice.h"
+#include "extension/build.h"
+#include "extension/diagnostics.h"
 #include "image/binary.h"
 #include "image/debug_types.h"
 #include "image/dynamic.h"
 #include "image/unpack.h"
 #include "image/zip.h"
+#include "library/build/glue.h"
 #include "library/build/table.h"
 #include "loader/system.h"
 #include "module/saved.h"
@@ -249,6 +252,26 @@ static void fuzz_log(const char *data, size_t size) {
     kl_free(log);
 }
 
+/* Reads the text as a log of an extension's build, as its flags, and as its architectures. */
+static void fuzz_extension(const char *data, size_t size) {
+    kl_buf text = {0};
+    kl_buf_add(&text, data, size);
+    const char *start = kl_buf_text(&text), *log = start;
+    for (kl_diagnostic d; kl_diagnostic_next(&log, &d);) {
+        const kl_excerpt parts[] = {d.file, d.message, d.scope, d.name};
+        for (size_t i = 0; i < KL_COUNT(parts); i++)
+            if (parts[i].length < 0 || parts[i].text < start ||
+                parts[i].text + parts[i].length > log)
+                abort();
+    }
+    kl_strings words = {0};
+    ok(kl_extension_split_flags((const char *[]){start, NULL}, &words));
+    ok(kl_extension_add_archs(start, &words));
+    kl_glue_read_log(&text, size % 2);
+    kl_strings_free(&words);
+    kl_buf_free(&text);
+}
+
 static void fuzz_live_text(const char *data, size_t size) {
     char *text = kl_strndup(data, size);
     kl_buf prepared = {0};
@@ -450,6 +473,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"symbol", fuzz_symbol},
                    {"options", fuzz_options},
                    {"log", fuzz_log},
+                   {"extension", fuzz_extension},
                    {"printf", fuzz_printf},
                    {"live_text", fuzz_live_text},
                    {"declarations", fuzz_declarations}};
