@@ -118,6 +118,7 @@ void kl_library_close(kl_library *library) {
     if (library->recipe)
         kl_recipe_free(library->recipe);
     kl_free(library->functions);
+    kl_buf_free(&library->contested);
     kl_arena_free(&library->arena);
     pthread_mutex_destroy(&library->lock);
     kl_free(library);

@@ -82,6 +82,7 @@ struct kl_library {
     size_t function_count;
     kl_module *module;  /* NULL until a kernel is asked for */
     bool has_live_text; /* the module has the live text of the CUDA sources */
+    kl_buf contested;   /* from kl_names_list_contested; empty until it is needed */
     const char *log;
     bool compiler_ran;
 };
@@ -117,6 +118,8 @@ kl_error *kl_dso_check_launches(const kl_dso *dso);
 kl_error *kl_dso_bind(kl_dso *dso, kl_device *device, const kl_buf *cubin);
 /* Loads an addition's device code on its GPU, tied to the library's variables there. */
 kl_error *kl_dso_share_variables(kl_module *module, kl_dso *dso);
+/* Implements kl_launches.current. */
+kl_failed_launch *kl_launches_current(void);
 /* Makes this thread note its failed launches in record, and returns the previous record. */
 kl_failed_launch *kl_launches_record_in(kl_failed_launch *record);
 KL_MAKES_ERROR kl_error *kl_launches_take_failure(kl_failed_launch *failed, bool is_this_threads,
@@ -131,6 +134,7 @@ kl_error *kl_dso_open_cpu_module(kl_dso *dso, kl_module **out);
 void kl_dso_connect_cpu_code(const kl_dso *dso);
 /* Ends a call of a host function. Returns the fault of a kernel that it launched. */
 kl_error *kl_dso_finish_cpu_call(const kl_dso *dso);
+kl_error *kl_device_calls_finish(const kl_device_calls *calls);
 
 /* needed.c. Refuses a load that would end the process, or would quietly use the wrong library. */
 kl_error *kl_dso_check_needed(const kl_dso *dso);
@@ -174,6 +178,9 @@ kl_error *kl_library_list_entries(kl_library *library);
 /* Makes the library's module from its device code, unless that has been done. */
 kl_error *kl_library_open_module(kl_library *library);
 kl_error *kl_library_instantiate(kl_library *library, const char *name);
+
+/* rivals.c. Fails if the name may also mean a definition that is private to another source. */
+kl_error *kl_library_check_rivals(kl_library *library, const char *name);
 
 /* foreign.c. Finds a function that the library exports, with the types that the user gives. It
  * leaves *out NULL if there is none of that name. */

@@ -10,6 +10,7 @@ typedef struct lookup {
     kl_library *library;
     bool wants_function, wants_kernel;
     kl_error *module_error; /* why the device code could not be read */
+    bool is_checked;        /* a build has chosen the source for this spelling */
 } lookup;
 
 static kl_error *find_whole(void *library, const char *name, const char *types, kl_kernel **out);
@@ -121,13 +122,14 @@ static kl_error *declare(kl_query *q) {
 }
 
 /* Gives what was compiled for just this spelling, or NULL. */
-static kl_error *find_asked(const lookup *l, const char *asked, const kl_candidate **out) {
+static kl_error *find_asked(lookup *l, const char *asked, const kl_candidate **out) {
     kl_library *library = l->library;
     const kl_host_function *f = NULL;
     for (size_t i = 0; !f && *asked && i < library->function_count; i++)
         if (is_wanted(l, library->functions[i]) &&
             kl_equal(library->functions[i]->entry->asked, asked))
             f = library->functions[i];
+    l->is_checked = f != NULL;
     *out = f && !f->entry->is_kernel ? &f->original->candidate : NULL;
     if (!f || *out)
         return NULL;
@@ -188,6 +190,30 @@ static kl_query query_of(lookup *l, const char *name, const char *signature) {
     return (kl_query){.scope = scope, .spelling = name, .given_types = signature};
 }
 
+/* One source's own instantiation says nothing of what the others define. A name that the resolver
+ * finds ambiguous is checked too, since only the sources can tell the files. Takes over err. */
+static kl_error *check_sources(const lookup *l, kl_query *q, kl_error *err) {
+    kl_library *library = l->library;
+    if (!library->recipe || library->recipe->source_count < 2 || l->is_checked)
+        return err;
+    const kl_candidate *c = err ? NULL : q->found;
+    bool may_have_rival = c &&
+                          !(kl_starts_with(c->symbol, "_Z") && kl_equal(c->symbol, q->spelling)) &&
+                          (is_declared(q, KL_TEMPLATES) || is_declared(q, KL_LATER_FUNCTIONS));
+    bool are_twins = kl_error_reason(err) == KL_REASON_AMBIGUOUS && q->named.count > 1;
+    if (!may_have_rival && !are_twins)
+        return err;
+    const char *name = c ? c->name : q->name;
+    if (q->types)
+        name = kl_arena_printf(&q->scratch, "%s(%s)", name, q->types);
+    else if (c && q->is_whole) /* the arrays have chosen among the overloads */
+        name = c->title;
+    kl_error *other = kl_library_check_rivals(library, name);
+    bool is_better = !err || kl_error_reason(other) == KL_REASON_AMBIGUOUS;
+    kl_error_free(is_better ? err : other);
+    return is_better ? other : err;
+}
+
 /* If a result type is given and the table lacks the name, the exports are searched first. */
 static kl_error *search(lookup *l, kl_query *q, kl_host_function **exported) {
     kl_error *err = q->given_types ? kl_query_read(q) : find_asked(l, q->spelling, &q->found);
@@ -195,7 +221,7 @@ static kl_error *search(lookup *l, kl_query *q, kl_host_function **exported) {
         err = kl_library_find_exported(l->library, q->spelling, q->given_types, exported);
     if (err || q->found || *exported)
         return err;
-    err = kl_resolve(q);
+    err = check_sources(l, q, kl_resolve(q));
     bool is_absent = kl_error_code(err) == KL_ERROR_NOT_FOUND && !kl_error_reason(err);
     if (!is_absent || !l->wants_function || (!q->result && (q->uncompiled || q->template_count)))
         return err;
@@ -218,7 +244,7 @@ static kl_error *take_kernel(kl_module *module, kl_query *q, kl_kernel **out) {
 
 static kl_error *find(kl_library *library, const char *name, const char *signature, bool is_whole,
                       kl_host_function **function_out, kl_kernel **kernel_out) {
-    lookup l = {library, function_out != NULL, kernel_out != NULL, NULL};
+    lookup l = {library, function_out != NULL, kernel_out != NULL, NULL, false};
     kl_host_function *function = NULL;
     kl_kernel *kernel = NULL;
     pthread_mutex_lock(&library->lock);

@@ -126,6 +126,68 @@ def test_a_function_that_is_not_compiled_yet_is_not_passed_over(tmp_path):
     assert [library["run"](), library["over(int)"](0), library["over(float)"](0)] == [2, 2, 1]
 
 
+PRIVATE = {
+    "h.h": """
+        template <class T> static const char *common() { return __FILE__; }
+        template <class T> static int by_macro() { return WHO; }
+        template <class T> static int extended(T) { return 0; }""",
+    "a.cpp": """#define WHO 1
+        #include "h.h"
+        template <class T> static int built() { return 1; }
+        template int built<float>();
+        template <class T> static int declared();
+        template <class T> int declared() { return 1; }
+        namespace { struct Ops { static int run() { return 1; } }; }
+        int plain() { return 1; }
+        template <class T> static int extended(T *) { return 1; }
+        template <class T> static int over(const T n) { return 1; }""",
+    "b.cpp": """#define WHO 2
+        #include "./h.h"
+        template <class T> static int built() { return 2; }
+        template <class T> int declared() { return 2; }
+        namespace { struct Ops { static int run() { return 2; } static int own() { return 2; } }; }
+        static int plain() { return 2; }
+        template <class T> static int extended(T *) { return 2; }
+        template <class T> static int over(T *) { return 2; }""",
+}
+
+
+def test_private_functions_of_one_name_in_two_sources(tmp_path):
+    library = build_files(tmp_path, PRIVATE, names=["common<int>", "over<int>(int)", "Ops::own"])
+    templates = ["built<float>", "declared<int>", "by_macro<int>", "extended<int>(int*)"]
+    for name in [*templates, "Ops::run", "plain()"]:
+        with refused("ambiguous", "a.cpp", "b.cpp", "rename one", error=kl.NotFoundError):
+            library[name]
+    with refused("ambiguous", "a.cpp", "b.cpp", error=kl.NotFoundError):
+        build_files(tmp_path, PRIVATE, names=["declared<int>"])
+    with refused("ambiguous", "give its parameters", error=kl.NotFoundError):
+        library["over<int>"]
+    assert [library["over<int>(int)"](0), library["over<int>(int*)"](None)] == [1, 2]
+    assert library["common<int>"]()
+    assert library["Ops::own"]() == 2
+
+
+def test_private_kernels_of_one_name_in_two_sources(tmp_path, device):
+    own = """#include "h.cuh"
+        template <class T> static __global__ void twin(T *x) { *x = 1; }
+        namespace { __global__ void plain(int *x) { *x = 1; } }"""
+    files = {
+        "h.cuh": "template <class T> static __global__ void common(T *x) { *x = 3; }",
+        "a.cu": own + "void run(int *x) { twin<<<1, 1>>>(x); common<<<1, 1>>>(x); }",
+        "b.cu": own.replace("1", "2"),
+    }
+    library = kl.build(write_files(tmp_path, files), device=device)
+    x = kl.zeros(1, "int32", device=device)
+    for name in ["twin<int>", "plain"]:
+        with refused("ambiguous", "a.cu", "b.cu", "rename one", error=kl.NotFoundError):
+            library[name]
+    with refused("ambiguous", "a.cu", "b.cu"):
+        library["twin"][1, 1](x)
+    (tmp_path / "h.cuh").unlink()  # what was built needs no header
+    library["common<int>"][1, 1](x)
+    assert x.numpy().tolist() == [3]
+
+
 def test_a_name_goes_to_the_source_that_can_instantiate_it(tmp_path):
     files = {
         "h.h": """

@@ -10,11 +10,11 @@ bool kl_thunk_for_name(kl_definitions *definitions, const char *name, kl_thunk *
 
 /* Adds the name to those of the task that suits it best. kl_task_read must have run for each. */
 kl_error *kl_name_give(const char *name, kl_task *tasks, size_t count);
+/* Only finds that task. *owner starts NULL, and stays so if no definition fits. */
+kl_error *kl_name_find_owner(const char *name, kl_task *tasks, size_t count, kl_task **owner);
 
-/* Fails if a name that is compiled already may also mean a definition that is private to another
- * source. deps are the build's. *contested starts empty, and spares later calls from reading the
- * sources. *compiler_ran is set if they were read. */
-kl_error *kl_name_check_sources(const kl_recipe *recipe, const kl_buf *deps, const char *name,
-                                kl_buf *contested, bool *compiler_ran);
+/* Appends the names of private definitions that another source uses too, with spaces around each.
+ */
+void kl_names_list_contested(kl_task *tasks, size_t count, kl_buf *out);
 
 #endif
