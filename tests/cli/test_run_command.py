@@ -112,6 +112,11 @@ template <class T> __global__ void fill(T *out) { *out = sizeof(T); }
 template <class F> __global__ void apply(F f) { f(); }
 extern __device__ int common;
 __device__ int twice(int x);
+extern "C" { static __global__ void sign(int *out) { *out = WHO; } }
+""",
+    "system/vendor.cuh": """
+template <class T> __global__ void negate(T *x) { *x = -*x; }
+inline void launch_negate(int *x) { negate<<<1, 1>>>(x); }
 """,
     "a.cu": """
 #define WHO 10
@@ -124,11 +129,13 @@ void first(int *out) {
     bump<<<1, 1>>>(out);
     linked<<<1, 1>>>(out + 1);
     fill<<<1, 1>>>(out + 2);
+    sign<<<1, 1>>>(out + 7);
 }
 """,
     "b.cu": """
 #define WHO 20
 #include "shared.cuh"
+#include <vendor.cuh>
 __device__ int twice(int x) { return 2 * x; }
 void second(int *out) {
     char small = 3;
@@ -137,6 +144,8 @@ void second(int *out) {
     apply<<<1, 1>>>([=] __device__() { out[1] = small * 10 + large + common; });
     apply<<<1, 1>>>([=] __device__() { out[2] = large * 10 + small; });
     fill<<<1, 1>>>(out + 3);
+    sign<<<1, 1>>>(out + 5);
+    launch_negate(out + 5);
 }
 """,
     "plain.c": """
@@ -153,7 +162,7 @@ int main(int count, char **words) {
     first(out);
     second(out + 3);
     cudaDeviceSynchronize();
-    for (int i = 0; i < 7; i++) std::cout << out[i] << ' ';
+    for (int i = 0; i < 9; i++) std::cout << out[i] << ' ';
     for (int i = 0; i < count; i++) std::cerr << '[' << words[i] << ']';
     std::cin >> status;
     return status;
@@ -165,9 +174,10 @@ int main(int count, char **words) {
 def test_a_program_of_several_sources_has_the_streams_arguments_and_status(tmp_path, device):
     sources = write(tmp_path, SEVERAL)
     options = ["-D", "STEP=2", "-O2", "-arch=sm_80", "--extended-lambda", "-lcudart", "-lm"]
+    options += ["-isystem", "system"]
     done = run(tmp_path, *sources, *options, "--device", device, "--", "-x", "a b", stdin="3")
     assert (done.returncode, done.stderr) == (3, "[./a][-x][a b]")
-    assert done.stdout == "120 42 4 41 55 43 4 "
+    assert done.stdout == "120 42 4 41 55 43 4 10 -20 "
 
 
 def test_each_source_may_define_the_same_device_variable(tmp_path, device):
@@ -247,6 +257,7 @@ int main() {
     cudaGraphInstantiateWithFlags(&runnable, graph, 0);
     for (int i = 0; i < 2; i++) cudaGraphLaunch(runnable, 0);
     cudaDeviceSynchronize();
+    cudaStreamAttachMemAsync(0, b.data, 0, cudaMemAttachSingle);  // the legacy stream refuses this
     for (int i = 0; i < 5; i++) printf("%d ", b.data[i]);
     printf("%d %d ", shared, cudaGetLastError());
 }

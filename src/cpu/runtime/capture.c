@@ -33,7 +33,7 @@ static cudaStream_t resolve(cudaStream_t stream) {
     return stream ? stream : kl_runtime_is_per_thread() ? cudaStreamPerThread : cudaStreamLegacy;
 }
 
-static bool is_legacy(cudaStream_t stream) {
+bool kl_stream_is_legacy(cudaStream_t stream) {
     return resolve(stream) == cudaStreamLegacy;
 }
 
@@ -122,7 +122,7 @@ static cudaError_t check(hazard what, cudaStream_t stream, uint64_t id, cudaErro
 /* A library may be given a stream that another library has made. */
 cudaError_t kl_runtime_enter_stream(cudaStream_t stream) {
     KL_TRY(kl_runtime_enter());
-    if (is_legacy(stream))
+    if (kl_stream_is_legacy(stream))
         return check(USES_LEGACY_STREAM, NULL, 0, cudaErrorStreamCaptureImplicit);
     if (resolve(stream) == cudaStreamPerThread || kl_heap_has(KL_HEAP_STREAM, stream))
         return cudaSuccess;
@@ -168,7 +168,7 @@ bool kl_capture_is_active(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status) {
-    KL_TRY(is_legacy(stream) ? kl_runtime_enter() : kl_runtime_enter_stream(stream));
+    KL_TRY(kl_stream_is_legacy(stream) ? kl_runtime_enter() : kl_runtime_enter_stream(stream));
     KL_REQUIRE(status, cudaErrorInvalidValue);
     *status = status_of(stream);
     return cudaSuccess;
@@ -236,7 +236,7 @@ cudaError_t kl_capture_wait(cudaStream_t stream, kl_capture_mark mark) {
 
 cudaError_t kl_capture_begin(cudaStream_t stream, enum cudaStreamCaptureMode mode,
                              cudaGraph_t graph) {
-    KL_REQUIRE(!is_legacy(stream), cudaErrorStreamCaptureUnsupported);
+    KL_REQUIRE(!kl_stream_is_legacy(stream), cudaErrorStreamCaptureUnsupported);
     KL_TRY(kl_runtime_enter_stream(stream));
     KL_REQUIRE((unsigned)mode <= cudaStreamCaptureModeRelaxed, cudaErrorInvalidValue);
     KL_REQUIRE(!kl_capture_is_active(stream), cudaErrorIllegalState);

@@ -6,6 +6,8 @@
 
 /* As kl_runtime_enter, and fails if the stream does not exist or a capture forbids its use. */
 cudaError_t kl_runtime_enter_stream(cudaStream_t stream);
+/* The null stream is the legacy one, unless the code was built with per-thread default streams. */
+bool kl_stream_is_legacy(cudaStream_t stream);
 
 /* Sends the work of a stream into a graph, which the caller still owns. */
 cudaError_t kl_capture_begin(cudaStream_t stream, enum cudaStreamCaptureMode mode,

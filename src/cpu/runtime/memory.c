@@ -204,9 +204,8 @@ cudaError_t cudaMemAdvise(const void *pointer, size_t size, enum cudaMemoryAdvis
 cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void *pointer, size_t size,
                                      unsigned flags) {
     KL_TRY(kl_runtime_enter_stream(stream));
-    bool is_legacy = !stream || stream == cudaStreamLegacy;
     KL_REQUIRE(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost ||
-                   (flags == cudaMemAttachSingle && !is_legacy),
+                   (flags == cudaMemAttachSingle && !kl_stream_is_legacy(stream)),
                cudaErrorInvalidValue);
     KL_REQUIRE(is_managed(pointer, size), cudaErrorInvalidValue);
     return cudaSuccess;
