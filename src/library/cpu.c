@@ -92,8 +92,12 @@ void kl_dso_connect_cpu_code(const kl_dso *dso) {
         calls_of(dso)->set_host(kl_cpu_host_get());
 }
 
-kl_error *kl_dso_finish_cpu_call(const kl_dso *dso) {
+kl_error *kl_device_calls_finish(const kl_device_calls *calls) {
     kl_error *err = NULL;
-    calls_of(dso)->finish(report, &err);
+    calls->finish(report, &err);
     return err;
+}
+
+kl_error *kl_dso_finish_cpu_call(const kl_dso *dso) {
+    return kl_device_calls_finish(calls_of(dso));
 }

@@ -8,7 +8,7 @@
 static _Thread_local kl_failed_launch *current_record;
 static _Atomic(const kl_bound_code *) bound_code;
 
-static kl_failed_launch *current(void) {
+kl_failed_launch *kl_launches_current(void) {
     return current_record;
 }
 
@@ -26,7 +26,7 @@ static void register_code(kl_launches *launches, const void *fatbin) {
 /* Device code that shares no variables suits every GPU as it is. */
 void kl_dso_watch_launches(kl_dso *dso) {
     kl_launches *launches = dso->launches;
-    launches->current = current;
+    launches->current = kl_launches_current;
     launches->bound = (const kl_bound_code **)&bound_code;
     kl_elf_section code;
     if (launches->register_code && dso->unit && !dso->imports_variables &&

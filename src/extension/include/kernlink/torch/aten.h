@@ -1,0 +1,47 @@
+/* All of ATen and of torch's C++ interface that is here, but for CUDA and for Python's bindings. */
+// Stands for ATen/ATen.h ATen/Tensor.h ATen/core/Tensor.h ATen/core/TensorBase.h ATen/Functions.h
+// Stands for ATen/Operators.h ATen/NativeFunctions.h ATen/TensorOperators.h ATen/TensorIndexing.h
+// Stands for ATen/Context.h ATen/Utils.h ATen/TensorUtils.h ATen/Parallel.h ATen/ExpandUtils.h
+// Stands for ATen/autocast_mode.h ATen/core/ivalue.h ATen/core/dispatch/Dispatcher.h
+// Stands for ATen/core/op_registration/op_registration.h ATen/core/TensorBody.h
+// Stands for torch/all.h torch/types.h torch/library.h torch/script.h torch/autograd.h torch/cuda.h
+// Stands for torch/utils.h torch/serialize/tensor.h torch/csrc/autograd/custom_function.h
+// Stands for torch/csrc/autograd/variable.h torch/csrc/autograd/function.h torch/nn/functional.h
+#ifndef KL_TORCH_ATEN_H
+#define KL_TORCH_ATEN_H
+
+#include "accumulate.h"
+#include "dispatch.h"
+#include "irange.h"
+#include "tensor.h"
+
+#include "operations.h"
+
+#include "factories.h"
+#include "indexing.h"
+
+#include "autograd.h"
+#include "from_blob.h"
+#include "functional.h"
+#include "library.h"
+#include "parallel.h"
+#include "tensor_checks.h"
+
+namespace at::cuda {
+inline bool is_available() {
+    return hasCUDA();
+}
+} // namespace at::cuda
+
+namespace torch::cuda {
+
+using namespace at::cuda;
+
+inline void synchronize(int64_t gpu = -1) {
+    if (!kernlink::is_cpu_device())
+        kernlink::call<void>("@synchronize", gpu);
+}
+
+} // namespace torch::cuda
+
+#endif

@@ -1,0 +1,90 @@
+/* c10::str, which joins anything that can be printed. Common types need no <sstream>. */
+// Stands for c10/util/StringUtil.h
+#ifndef KL_TORCH_TEXT_H
+#define KL_TORCH_TEXT_H
+
+#include "base.h"
+
+namespace c10 {
+namespace kernlink {
+
+/* Prints as a new std::ostream does. */
+struct Text {
+    using char_type = char;
+    std::string text;
+
+    template <class T, only_if<std::is_arithmetic_v<T>> = 0> Text &operator<<(T number) {
+        char digits[32];
+        if constexpr (sizeof(T) == 1 && !std::is_same_v<T, bool>)
+            return *this << std::string(1, (char)number);
+        else if constexpr (std::is_floating_point_v<T>)
+            snprintf(digits, sizeof digits, "%g", (double)number);
+        else if constexpr (std::is_signed_v<T>)
+            snprintf(digits, sizeof digits, "%lld", (long long)number);
+        else
+            snprintf(digits, sizeof digits, "%llu", (unsigned long long)number);
+        text += digits;
+        return *this;
+    }
+    template <class T, only_if<std::is_convertible_v<const T &, std::string_view>> = 0>
+    Text &operator<<(const T &more) {
+        if constexpr (std::is_pointer_v<T>)
+            text += more ? more : "(null)";
+        else
+            text += std::string_view(more);
+        return *this;
+    }
+};
+
+template <class T, class = void> constexpr bool prints_as_text = false;
+template <class T>
+constexpr bool
+    prints_as_text<T, std::void_t<decltype(std::declval<Text &>() << std::declval<const T &>())>> =
+        true;
+
+template <class T> void print(Text &out, const T &value) {
+    if constexpr (prints_as_text<T>) {
+        out << value;
+    } else {
+        std::conditional_t<never<T>, T, std::ostringstream> stream;
+        stream << value;
+        out << stream.str();
+    }
+}
+
+template <class S, class T> void print(S &out, const T &value) {
+    out << value;
+}
+
+template <class T> void print(Text &out, const std::optional<T> &value) {
+    if (value)
+        print(out, *value);
+    else
+        out << "std::nullopt";
+}
+
+/* torch prints a vector's elements with spaces between them. */
+template <class T> void print(Text &out, const std::vector<T> &values) {
+    for (size_t i = 0; i < values.size(); i++)
+        print(out << (i ? " " : ""), values[i]);
+}
+
+} // namespace kernlink
+
+template <class... Parts> std::string str(const Parts &...parts) {
+    kernlink::Text out;
+    (kernlink::print(out, parts), ...);
+    return out.text;
+}
+
+} // namespace c10
+
+#ifdef KL_TORCH_FULL
+namespace std {
+template <class T, class A> ostream &operator<<(ostream &out, const vector<T, A> &values) {
+    return out << c10::str(values);
+}
+} // namespace std
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+"""With KERNLINK_TEST_PEER=1, torch's own builder builds the samples, to check what is expected."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def is_peer():
+    return bool(os.environ.get("KERNLINK_TEST_PEER"))
+
+
+@pytest.fixture(scope="session")
+def load_sample(is_peer):
+    def load_sample(file, device="cpu"):
+        if is_peer:
+            from torch.utils.cpp_extension import load
+        else:
+            from kernlink.torch import load
+        path = Path(__file__).with_name(file)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("KERNLINK_DEVICE", device)
+            return load(path.stem, [str(path)])
+
+    return load_sample
