@@ -90,8 +90,8 @@ template <class T> struct alignas(2 * sizeof(T)) complex {
 
     // Smith's method, which divides by the larger part so that no square overflows.
     template <class U> C10_HOST_DEVICE constexpr complex &operator/=(const complex<U> &z) {
-        if (z.real_ == 0 && z.imag_ == 0)
-            return set(real_ / U(0), imag_ / U(0));
+        if (z.real_ == 0 && z.imag_ == 0) // adding 0 turns -0 into +0
+            return set(real_ / (z.real_ + 0), imag_ / (z.imag_ + 0));
         if ((z.real_ < 0 ? -z.real_ : z.real_) >= (z.imag_ < 0 ? -z.imag_ : z.imag_)) {
             U ratio = z.imag_ / z.real_, scale = U(1) / (z.real_ + z.imag_ * ratio);
             return set((real_ + imag_ * ratio) * scale, (imag_ - real_ * ratio) * scale);

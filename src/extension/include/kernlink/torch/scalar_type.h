@@ -118,11 +118,21 @@ template <class S, class = typename S::char_type> S &operator<<(S &out, const Sc
     return out;
 }
 
+namespace kernlink {
+
+// TORCH_CHECK would cost every source an instantiation for each message.
+inline void require(bool is_supported, const char *function, ScalarType type) {
+    if (!is_supported)
+        throw Error(std::string(function) + " is not supported for " + toString(type));
+}
+
+} // namespace kernlink
+
 inline size_t elementSize(ScalarType type) {
 #define KL_TORCH_EACH(name, size) size,
     static constexpr uint8_t sizes[] = {KL_TORCH_DTYPES(KL_TORCH_EACH)};
 #undef KL_TORCH_EACH
-    TORCH_CHECK(kByte <= type && type < ScalarType::Undefined, "Unknown ScalarType");
+    kernlink::require(kByte <= type && type < ScalarType::Undefined, "elementSize", type);
     return sizes[int(type)];
 }
 
@@ -160,8 +170,8 @@ constexpr bool isBarebonesUnsignedType(ScalarType type) {
 }
 
 inline bool isSignedType(ScalarType type) {
-    TORCH_CHECK(!isQIntType(type) && !isBitsType(type) && type < ScalarType::Undefined,
-                "isSignedType not supported for ", toString(type));
+    kernlink::require(!isQIntType(type) && !isBitsType(type) && type < ScalarType::Undefined,
+                      "isSignedType", type);
     return type != kByte && type != kBool && type != kFloat8_e8m0fnu &&
            !isBarebonesUnsignedType(type);
 }
@@ -172,8 +182,7 @@ inline ScalarType toRealValueType(ScalarType type) {
 
 inline ScalarType toComplexType(ScalarType type) {
     ScalarType real = type == kBFloat16 ? kFloat : toRealValueType(type);
-    TORCH_CHECK(kernlink::is_among(real, kHalf, kDouble), "Unknown Complex ScalarType for ",
-                toString(type));
+    kernlink::require(kernlink::is_among(real, kHalf, kDouble), "toComplexType", type);
     return ScalarType(int(real) - int(kHalf) + int(kComplexHalf));
 }
 
@@ -194,8 +203,9 @@ inline ScalarType promoteTypes(ScalarType a, ScalarType b) {
         return ScalarType::Undefined;
     if (b > kBFloat16) // of these, only an unsigned integer promotes, and only to a real type
         is_supported &= isBarebonesUnsignedType(b) && isFloatingType(a) && !isFloat8Type(a);
-    TORCH_CHECK(is_supported, "Promotion is not supported between ", toString(a), " and ",
-                toString(b));
+    if (!is_supported)
+        throw Error(std::string("Promotion is not supported between ") + toString(a) + " and " +
+                    toString(b));
     if (b > kBFloat16 || b == kBool)
         return a;
     if (a == kBool || isIntegralType(a))
@@ -290,10 +300,6 @@ inline caffe2::TypeMeta scalarTypeToTypeMeta(ScalarType type) {
 
 inline ScalarType typeMetaToScalarType(caffe2::TypeMeta type) {
     return type.toScalarType();
-}
-
-inline std::optional<ScalarType> optTypeMetaToScalarType(std::optional<caffe2::TypeMeta> type) {
-    return type ? std::optional(type->toScalarType()) : std::nullopt;
 }
 
 } // namespace c10
