@@ -7,7 +7,6 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-import sysconfig
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -18,13 +17,14 @@ import torch
 
 from kernlink._compile import _encode, _encode_each, _package_dirs
 from kernlink._core import ArgumentError, CompileError, CompileWarning, build_extension
+from kernlink.torch import _VERSION
 
 StrPath = str | os.PathLike[str]
 Params = ParamSpec("Params")
 
 # torch 2.7 put these among the others, so an earlier torch has another positional order.
 _SYCL_PARAMS = ("sycl_sources", "extra_sycl_cflags", "with_sycl")
-_HAS_SYCL = tuple(int(part) for part in torch.__version__.split(".")[:2]) >= (2, 7)
+_HAS_SYCL = _VERSION >= (2, 7)
 
 _lock = threading.RLock()
 _paths: dict[bytes, str] = {}  # of the files that are loaded, by their digests
@@ -68,7 +68,7 @@ class Built:
                 for path in _encode_each("extra_include_paths", extra_include_paths or ())
             ],
             [_encode("build_directory", build_directory, is_path=True)] if build_directory else [],
-            [os.fsencode(sysconfig.get_path("include", "posix_prefix"))],
+            [os.fsencode(_find_pythons_headers())],
             [os.fsencode(os.path.join(os.path.dirname(torch.__file__), "include"))],
         )
         try:
@@ -111,6 +111,16 @@ def _make_error(message: str, log: str) -> ExtensionCompileError:
     error = ExtensionCompileError(message)
     error.log = log
     return error
+
+
+def _find_pythons_headers() -> str:
+    """Asks sysconfig only if they are not in the usual place, since it is slow to start."""
+    usual = "{}/include/python{}.{}{}".format(sys.base_prefix, *sys.version_info[:2], sys.abiflags)
+    if os.path.isfile(f"{usual}/Python.h"):
+        return usual
+    import sysconfig
+
+    return sysconfig.get_path("include", "posix_prefix")
 
 
 def _find_user() -> int:

@@ -175,7 +175,8 @@ static void add_architectures(kl_tools *t) {
     if (newest && !recipe->request.lto)
         kl_strings_addf(&t->nvcc_options, "-gencode=arch=compute_%u,code=compute_%u", newest,
                         newest);
-    if (archs.count > 1 && t->nvcc_version >= 1102)
+    /* With one architecture too, nvcc then runs its two preprocessors side by side. */
+    if ((recipe->is_extension || archs.count > 1) && !recipe->most_jobs && t->nvcc_version >= 1102)
         kl_strings_add(&t->nvcc_options, "--threads=0");
     t->nvcc_options.failed |= archs.failed;
     kl_strings_free(&archs);

@@ -1,0 +1,424 @@
+"""`kernlink.torch.op`: a kernel as a PyTorch operator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from operator import index as as_integer
+from operator import itemgetter
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from kernlink import _compile_key
+from kernlink._core import ArgumentError, Kernel, is_recording, overlap
+from kernlink._launches import make_launch
+from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Param, Plan, Step
+
+_TYPES = {
+    "int": "SymInt",
+    "uint64": "Scalar",
+    "float": "float",
+    "bool": "bool",
+    "number": "Scalar",
+}
+
+# An operator lasts as long as its library, and a notebook may define it again.
+_defined: dict[str, tuple[torch.library.Library, Any]] = {}
+
+
+def op(
+    name: str,
+    kernel: Kernel,
+    params: str,
+    *,
+    outputs: Mapping[str, object] | None = None,
+    values: Mapping[str, object] | None = None,
+    zeroed: Iterable[str] = (),
+    launch: object = None,
+    backward: Callable[..., Any] | None = None,
+    no_grad: Iterable[str] = (),
+) -> Any:
+    """Register a kernel as the operator `torch.ops.<namespace>.<name>`, and return that.
+
+    name: "namespace::name".
+    params: a name for each of the kernel's parameters, such as "x, out, n". The operator takes
+        those that are neither outputs nor values, and changes those that do not point to const.
+    outputs: for each array to make and return, the name of one with its shape, or a function that
+        gives a shape or (shape, dtype). A function takes what it needs by name: `lambda x: ...`.
+    values: for each argument to compute, a constant or a function.
+    zeroed: the outputs that start as zeros.
+    launch: (grid, block) or another form of a launch, or a function that gives one. By default
+        there is a thread for each element of the largest array.
+    backward: an operator whose inputs are among these inputs, these outputs and grad_<output>, and
+        whose outputs are grad_<input>. Or a function of such names that returns {input: gradient}.
+    no_grad: the outputs through which no gradient flows, such as a mean that is saved for backward.
+    """
+    plan = Plan(kernel, params, outputs, values, zeroed, no_grad, launch)
+    found = re.fullmatch(r"([A-Za-z_]\w*)::([A-Za-z_]\w*)", str(name), re.ASCII)
+    if not found:
+        raise plan.refuse(f'its name is {name!r:.80}; expected one such as "my_project::scale"')
+    schema = _write_schema(plan)
+    gradient = None if backward is None else _Gradient(plan, backward)
+    if name in _defined:
+        _retire(name)
+    try:
+        library = torch.library.Library(found[1], "FRAGMENT")
+        library.define(found[2] + schema, tags=[torch.Tag.pt2_compliant_tag])
+    except (RuntimeError, ValueError) as error:
+        raise plan.refuse(f"PyTorch refuses {name}{schema}: {error}") from None
+    operator = getattr(getattr(torch.ops, found[1]), found[2]).default
+    _defined[name] = library, operator
+    _compile_key.define(name, _describe(plan, schema, outputs, values, backward))
+    _watch_numbers(plan, operator)
+    run = _make_runner(plan, name)
+    autograd = _make_autograd(plan, operator, run, gradient)
+    library.impl(found[2], run, "CompositeExplicitAutograd")
+    library.impl(found[2], autograd, "Autograd", with_keyset=True)
+    torch.library.register_fake(name, _make_fake(plan, name), lib=library)
+    return operator
+
+
+def _describe(plan: Plan, schema: str, outputs: Any, values: Any, backward: Any) -> object:
+    """All that torch.compile traces. The launch and the other values are used only as it runs."""
+    given = {**(outputs or {}), **(values or {})}
+    traced = [(s.param.name, s.param.dtype, given[s.param.name]) for s in plan.steps_to_outputs()]
+    return schema, traced, plan.no_grad, backward
+
+
+def _retire(name: str) -> None:
+    """PyTorch leaves the old objects pointing to freed memory, and a model may still hold one."""
+
+    def latest() -> Any:
+        if name not in _defined:
+            raise ArgumentError(f"{name} was to be defined again, and that failed")
+        return _defined[name][1]
+
+    library, old = _defined.pop(name)
+    old._op = old._overloadpacket._op = lambda *args, **keywords: latest()(*args, **keywords)
+    old._op_dk = lambda *args, **keywords: latest()._op_dk(*args, **keywords)
+    # register_autocast and register_vmap each keep a library, and refuse to register twice.
+    kept, prefix = getattr(torch.library, "_keep_alive", []), name.replace("::", "/") + "/"
+    for other in list(kept):
+        if other._op_impls and all(key.startswith(prefix) for key in other._op_impls):
+            kept.remove(other)
+            other._destroy()
+    library._destroy()
+
+
+def _watch_numbers(plan: Plan, operator: Any) -> None:
+    """Sees the numbers before PyTorch's dispatcher does, which would make a float of a tensor that
+    requires grad, and which has no room for the largest unsigned integers."""
+    readers = {"float": (float, _check_float), "uint64": (None, _pack_uint64)}
+    watched = [
+        (i, p.name, *readers[p.kind]) for i, p in enumerate(plan.inputs) if p.kind in readers
+    ]
+
+    def wrap(dispatch: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **keywords: Any) -> Any:
+            for i, name, plain_type, read in watched:
+                if i >= len(args):
+                    if name in keywords:
+                        keywords[name] = read(operator, name, keywords[name])
+                elif type(args[i]) is not plain_type:
+                    args = (*args[:i], read(operator, name, args[i]), *args[i + 1 :])
+            return dispatch(*args, **keywords)
+
+        return call
+
+    for holder in (operator, operator.overloadpacket) if watched else ():
+        holder._op = wrap(holder._op)
+
+
+def _check_float(operator: Any, name: str, value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and (
+        (value.requires_grad and torch.is_grad_enabled())
+        or forward_ad.unpack_dual(value).tangent is not None
+    ):
+        raise ArgumentError(
+            f"cannot run {operator}: {name} would lose its gradient\n"
+            "  expected: a number, since it is passed by value\n"
+            "  received: a tensor that requires grad or has a tangent\n"
+            f"  fix: make the parameter a pointer to const, and give backward= its gradient; or "
+            f"pass {name}.detach(), or work under torch.no_grad()"
+        )
+    return value
+
+
+def _pack_uint64(operator: Any, name: str, value: Any) -> Any:
+    """A complex number holds the two halves exactly, and leaves a negative value to be refused."""
+    if isinstance(value, torch.SymInt) or not hasattr(value, "__index__"):
+        return value
+    number = as_integer(value)
+    if number >= 2**64:
+        raise ArgumentError(
+            f"cannot run {operator}: {name} is out of range\n"
+            f"  expected: 0 to 2**64 - 1\n  received: {number}"
+        )
+    return number if number < 2**63 else complex(*divmod(number, 2**32))
+
+
+def _unpack_uint64(value: Any) -> Any:
+    is_packed = isinstance(value, complex) and value.real >= 2**31
+    return int(value.real) << 32 | int(value.imag) if is_packed else value
+
+
+def _write_schema(plan: Plan) -> str:
+    def declare(param: Param) -> str:
+        if param.kind == "struct":
+            raise plan.refuse(f"PyTorch cannot pass the struct {param.name}; compute it in values")
+        mark = f"(a{param.index}!)" if param.is_written else ""
+        return f"{_TYPES.get(param.kind, f'Tensor{mark}?')} {param.name}"
+
+    results = ", ".join(f"Tensor {param.name}" for param in plan.outputs)
+    return f"({', '.join(map(declare, plan.inputs))}) -> ({results})"
+
+
+def _make_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
+    """The function that gives one argument."""
+    if not step.is_output:
+        return step.read
+    is_zeroed = step.param.name in plan.zeroed
+
+    def make(args: list[Any]) -> Any:
+        shape, dtype = plan.layout(step, args)
+        first = plan.first_array(args)
+        new = first.new_zeros if is_zeroed else first.new_empty
+        if not isinstance(dtype, torch.dtype):
+            dtype = getattr(torch, getattr(dtype, "__name__", str(dtype)), dtype)
+        return new(shape, dtype=dtype)
+
+    return make
+
+
+def _make_quick_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
+    """Makes the function that gives one argument from real inputs, which are contiguous."""
+    make, like = _make_maker(plan, step), step.like
+    if like is None:
+        return make
+    new = torch.zeros_like if step.param.name in plan.zeroed else torch.empty_like
+    dtype = step.param.dtype and getattr(torch, step.param.dtype)
+
+    def make_quickly(args: list[Any]) -> Any:
+        model = args[like]
+        # A contiguous tensor may have any stride along a length of 1, and its like would keep that.
+        if model is None or (dtype and model.dtype is not dtype) or 1 in model.shape:
+            return make(args)
+        return new(model)
+
+    return make_quickly
+
+
+def _results(plan: Plan) -> Callable[[list[Any]], Any]:
+    indices = [param.index for param in plan.outputs]
+    return itemgetter(*indices) if indices else lambda _: None
+
+
+def _make_runner(plan: Plan, name: str) -> Callable[..., Any]:
+    kernel, count = plan.kernel, len(plan.params)
+    places = [(param.index, param.kind == "array") for param in plan.inputs]
+    changed = [(i, param.index) for i, param in enumerate(plan.inputs) if param.is_written]
+    makers = [(step.param.index, _make_quick_maker(plan, step)) for step in plan.steps]
+    results, arrays, is_zeroing = _results(plan), plan.arrays, bool(plan.zeroed)
+    packed = [param.index for param in plan.inputs if param.kind == "uint64"]
+    # A tensor map counts as written, which an input that is const must not.
+    may_map = any(s.param.kind in ("struct", "number") for s in plan.steps)
+    mapped = [p.index for p in plan.inputs if may_map and p.kind == "array" and not p.is_written]
+    read_sizes = plan.read_sizes or (
+        lambda args: max([args[i].numel() for i in arrays if args[i] is not None])
+    )
+
+    def run(*inputs: Any) -> Any:
+        if name in _compile_key.bindings:
+            _compile_key.check_bindings(name)
+        args: list[Any] = [None] * count
+        copies: list[tuple[Any, Any]] = []
+        for (index, is_array), given in zip(places, inputs):  # noqa: B905  # strict= is slow
+            is_strided = is_array and given is not None and not given.is_contiguous()
+            args[index] = _copy_once(given, copies) if is_strided else given
+        if (copies or is_zeroing) and is_recording():
+            raise ArgumentError(
+                f"cannot record or time {kernel.name}: PyTorch copies or zeroes one of its arrays, "
+                "which would not be replayed\n"
+                "  fix: launch the kernel itself, or use torch.cuda.graph"
+            )
+        if copies:
+            _check_copies(plan, inputs, args)
+        for index in packed:
+            args[index] = _unpack_uint64(args[index])
+        for index in mapped:
+            if args[index] is not None:
+                args[index] = args[index].data  # the same memory, with a version of its own
+        for index, make in makers:
+            args[index] = make(args)
+        make_launch(kernel, read_sizes(args))(*args)
+        for position, index in changed:
+            if args[index] is not inputs[position]:
+                inputs[position].copy_(args[index])
+        return results(args)
+
+    return run
+
+
+def _copy_once(tensor: Any, copies: list[tuple[Any, Any]]) -> Any:
+    """A view that is passed twice is one array to the kernel, as a contiguous one would be."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((length - 1) * step for length, step in steps)
+    if last * tensor.element_size() >= tensor.untyped_storage().nbytes():
+        return tensor  # PyTorch would crash in the copy, and the launch refuses it
+    for original, copy in copies:
+        if original.dtype == tensor.dtype and original.is_set_to(tensor):
+            return copy
+    copies.append((tensor, tensor.contiguous()))
+    return copies[-1][1]
+
+
+def _check_copies(plan: Plan, inputs: tuple[Any, ...], args: list[Any]) -> None:
+    """Copying a changed input back must not undo what the kernel wrote through another."""
+    pairs = zip(plan.inputs, inputs, strict=True)
+    changed = [(p.name, t, args[p.index]) for p, t in pairs if p.is_written and t is not None]
+    for name, tensor, passed in changed:
+        if passed is tensor:
+            continue
+        others = [n for n, t, other in changed if other is not passed and overlap(tensor, t)]
+        if others or overlap(tensor):
+            raise ArgumentError(
+                f"cannot run {plan.kernel.name}: writes to {name} would be lost, since it is not "
+                f"contiguous and overlaps {others[0] if others else 'itself'}\n"
+                "  fix: pass tensors that do not overlap, or that are contiguous"
+            )
+
+
+def _check_apart(plan: Plan, args: list[Any]) -> None:
+    """Before 2.6, torch.compile gives the kernel a copy of each changed input, made by itself."""
+    storages = [args[p.index].untyped_storage() for p in plan.changed if args[p.index] is not None]
+    if len(set(map(id, storages))) < len(storages):
+        raise ArgumentError(
+            f"cannot trace {plan.kernel.name}: writes would be lost, since two inputs that it "
+            "changes share a storage\n  fix: pass separate tensors, or use PyTorch 2.6 or newer"
+        )
+
+
+def _make_fake(plan: Plan, name: str) -> Callable[..., Any]:
+    makers = [(step.param.index, _make_maker(plan, step)) for step in plan.steps_to_outputs()]
+    results = _results(plan)
+
+    def fake(*inputs: Any) -> Any:
+        _compile_key.note_traced(name)
+        args: list[Any] = [None] * len(plan.params)
+        for param, given in zip(plan.inputs, inputs, strict=True):
+            args[param.index] = _unpack_uint64(given) if param.kind == "uint64" else given
+        if _VERSION < (2, 6):
+            _check_apart(plan, args)
+        for index, make in makers:
+            args[index] = make(args)
+        return results(args)
+
+    return fake
+
+
+class _Gradient:
+    """A backward, as a function of some names that returns gradients by name."""
+
+    def __init__(self, plan: Plan, backward: Any) -> None:
+        schema = getattr(getattr(backward, "default", backward), "_schema", None)
+        if schema is not None:
+            self.needs = plan.backward_needs(each.name for each in schema.arguments)
+            self.function = plan.name_gradients(backward, [each.name for each in schema.returns])
+        else:
+            self.needs, self.function = plan.read_backward(backward), backward
+
+
+def _make_function(plan: Plan, operator: Any, below: Any, gradient: _Gradient | None) -> Any:
+    """With no backward it is still in the graph, so that a gradient is an error and not zero."""
+    everything = plan.inputs + plan.outputs
+    needs = gradient.needs if gradient else []
+    saved = {p.name: i for i, p in enumerate(everything) if p.name in needs and p.kind == "array"}
+    numbers = {p.name: i for i, p in enumerate(everything) if p.name in needs and p.kind != "array"}
+    packed = [p.name for p in plan.inputs if p.name in needs and p.kind == "uint64"]
+    constant = [i for i, p in enumerate(plan.outputs) if p.name in plan.no_grad]
+    grad_names = [GRAD + p.name for p in plan.outputs]
+    has_one_output = len(plan.outputs) == 1
+
+    def forward(ctx: Any, keys: Any, *inputs: Any) -> Any:
+        returned = below(keys, inputs)
+        outputs = (returned,) if has_one_output else tuple(returned or ())
+        if saved:
+            ctx.save_for_backward(*[(inputs + outputs)[i] for i in saved.values()])
+        ctx.numbers = numbers and {name: inputs[i] for name, i in numbers.items()}
+        if constant:
+            ctx.mark_non_differentiable(*[outputs[i] for i in constant])
+        return outputs
+
+    def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
+        if gradient is None:
+            raise ArgumentError(
+                f"{operator} has no gradient\n  fix: give its kernlink.torch.op a backward="
+            )
+        known = dict(zip(grad_names, grads, strict=True), **ctx.numbers)
+        known.update({name: _unpack_uint64(known[name]) for name in packed})
+        known.update(zip(saved, ctx.saved_tensors, strict=True))
+        for name in plan.no_grad.intersection(saved) if torch.is_grad_enabled() else ():
+            if known[name].is_floating_point() or known[name].is_complex():
+                raise ArgumentError(
+                    f"{operator} has no second derivative, since its backward uses {name}, through "
+                    f"which no gradient flows\n  fix: {FIX_CONSTANT}"
+                )
+        wanted = [p.name for p, on in zip(plan.inputs, ctx.needs_input_grad[1:], strict=True) if on]
+        found = plan.check_gradients(gradient.function(*[known[name] for name in needs]), wanted)
+        return None, *[found[p.name] if p.name in wanted else None for p in plan.inputs]
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(operator.name().partition("::")[2], (torch.autograd.Function,), methods)
+
+
+def _make_autograd(
+    plan: Plan, operator: Any, run: Callable[..., Any], gradient: _Gradient | None
+) -> Callable[..., Any]:
+    def below(keys: Any, inputs: tuple[Any, ...]) -> Any:
+        if _identify_keys(keys) in _PLAIN_KEYS:
+            return run(*inputs)
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator.redispatch(keys & torch._C._after_autograd_keyset, *inputs)
+
+    function = _make_function(plan, operator, below, gradient)
+    changed = [(i, param.name) for i, param in enumerate(plan.inputs) if param.is_written]
+    count = len(plan.outputs)
+    is_grad_enabled, forward_state = torch.is_grad_enabled, vars(forward_ad)
+    any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad)
+
+    def autograd(keys: Any, *inputs: Any) -> Any:
+        is_followed = is_grad_enabled() and any_requires_grad(*inputs)
+        if not is_followed and forward_state.get("_current_level", 0) < 0:
+            return below(keys, inputs)
+        for position, name in changed if is_followed else ():
+            _check_changeable(operator, name, inputs[position], gradient is not None)
+        results = function.apply(keys, *inputs)
+        return results[0] if count == 1 else results or None
+
+    return autograd
+
+
+def _any_requires_grad(*inputs: Any) -> bool:
+    return any(isinstance(each, torch.Tensor) and each.requires_grad for each in inputs)
+
+
+def _check_changeable(operator: Any, name: str, tensor: Any, has_backward: bool) -> None:
+    """Allows a changed input only as a buffer, such as a running mean, beside a backward."""
+    if tensor is not None and (tensor.requires_grad or not has_backward):
+        raise ArgumentError(
+            f"cannot run {operator}: it changes {name} in place, which autograd cannot follow, and "
+            f"an input requires grad\n  fix: {FIX_CHANGED}; or work under torch.no_grad()"
+        )
+
+
+def _plain_keys(backend: str) -> object:
+    names = [backend, f"Autograd{backend}"]
+    sets = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names]
+    return _identify_keys(sets[0] | sets[1])
+
+
+_identify_keys: Callable[[Any], object] = getattr(torch._C.DispatchKeySet, "raw_repr", repr)
+# With nothing else between autograd and the device, a second trip through the dispatcher is saved.
+_PLAIN_KEYS = {_plain_keys("CPU"), _plain_keys("CUDA")}
