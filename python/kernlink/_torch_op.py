@@ -15,6 +15,7 @@ from kernlink import _compile_key
 from kernlink._core import ArgumentError, Kernel, is_recording, overlap
 from kernlink._launches import make_launch
 from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Param, Plan, Step
+from kernlink.torch import _VERSION
 
 _TYPES = {
     "int": "SymInt",

@@ -192,6 +192,16 @@ static const char *judge_first(judge *j, const kl_diagnostic *d, const char *lin
     return d->kind == KL_DIAGNOSTIC_ERROR ? find_overload(j, d, line, rest) : NULL;
 }
 
+/* Whether another of kernlink's headers seems to have it. torch's may include one more than those.
+ */
+static bool is_elsewhere(judge *j, const char *scope, const char *name) {
+    if (!*scope)
+        return kl_header_text_has(&j->ours, name, KL_USED_AS_MACRO);
+    return kl_ends_with(scope, "::cuda") &&
+           (kl_header_text_has(&j->ours, name, KL_USED_AS_FUNCTION) ||
+            kl_header_text_has(&j->ours, name, KL_USED_AS_TYPE));
+}
+
 /* Returns the name that an error gives, if kernlink lacks it. Sets *is_typo if torch does too. */
 static const char *judge_name(judge *j, const kl_diagnostic *d, const char *line, bool *is_typo) {
     const char *scope = text_of(j, d->scope), *name = text_of(j, d->name);
@@ -210,6 +220,8 @@ static const char *judge_name(judge *j, const kl_diagnostic *d, const char *line
     } else if (d->kind == KL_DIAGNOSTIC_UNKNOWN && !*scope) {
         is_lacking = lacks_unqualified(j, name, line);
     }
+    if (is_lacking && d->kind == KL_DIAGNOSTIC_UNKNOWN && is_elsewhere(j, scope, name))
+        return kl_arena_printf(&j->arena, "%s in the headers that the source includes", whole);
     return is_lacking ? whole : NULL;
 }
 
