@@ -57,7 +57,7 @@ static void remember(const kl_digest *key, kl_deps *deps, const kl_built_extensi
 static kl_error *explain(const kl_extension_opts *opts, kl_error *err, kl_built_extension *out) {
     const kl_recipe *recipe = &out->recipe;
     char *lacking = kl_extension_find_lacking(recipe, opts->torch_include_dir, kl_error_log(err));
-    err = kl_extension_add_quotes(recipe, err);
+    err = kl_extension_reword(recipe, err, lacking != NULL);
     if (lacking && !recipe->is_cpu) {
         out->lacking = lacking;
         kl_buf_truncate(&out->built.log, 0);

@@ -5,7 +5,7 @@
  *   diagnostics.c   reads the errors in a failed build's log
  *   lacking.c       decides whether they come of a name that kernlink's headers lack, for which
  *                   header_text.c searches those headers and torch's
- *   quote.c         finds the line of source that an error is about */
+ *   quote.c         finds the line of source that an error is about, and rewords the error */
 #ifndef KL_EXTENSION_BUILD_H
 #define KL_EXTENSION_BUILD_H
 

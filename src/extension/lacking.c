@@ -134,6 +134,7 @@ static const char *find_forwarded_call(judge *j, const char *line) {
         const char *word = text_of(j, (kl_excerpt){token.text, (int)token.length});
         if (!found && token.kind == KL_TOKEN_WORD && kl_token_is_any(last, " . :: > ") &&
             is_called(line, word) && is_operation(j, word) &&
+            !kl_token_is_any(token, " size stride ") &&
             kl_header_text_has(&j->forwarding, word, KL_USED_AT_ALL))
             found = word;
     }
@@ -165,10 +166,12 @@ static const char *find_overload(judge *j, const kl_diagnostic *d, const char *l
             strstr(file, OUR_FOLDER) && kl_is_one_of(base, strlen(base), FORWARDING_HEADERS);
     }
     const char *message = text_of(j, d->message);
-    bool is_nvccs =
-        kl_starts_with(message, "too many arguments in") ||
-        kl_starts_with(message, "too few arguments in") || kl_starts_with(message, "no suitable") ||
-        kl_starts_with(message, "no instance of") || kl_starts_with(message, "argument of type");
+    static const char *const nvccs[] = {"too many arguments in", "too few arguments in",
+                                        "no suitable",           "no instance of",
+                                        "more than one",         "argument of type"};
+    bool is_nvccs = false;
+    for (size_t i = 0; i < KL_COUNT(nvccs); i++)
+        is_nvccs |= kl_starts_with(message, nvccs[i]);
     const char *called = is_forwarded || is_nvccs ? find_forwarded_call(j, line) : NULL;
     if (!called && !is_forwarded && !(is_ours && is_about_constructor(j, d)))
         return NULL;

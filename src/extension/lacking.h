@@ -15,8 +15,8 @@ char *kl_extension_find_lacking(const kl_recipe *recipe, const char *torch_inclu
 /* Returns the line of source that a diagnostic is about, or "". It lives in arena. */
 const char *kl_extension_quote(const kl_recipe *recipe, const kl_diagnostic *diagnostic,
                                kl_arena *arena);
-/* Takes over a compile error, and returns one that shows the lines of sources that are in no file.
- */
-kl_error *kl_extension_add_quotes(const kl_recipe *recipe, kl_error *err);
+/* Takes over a compile error, and returns one that shows the lines of sources that are in no file,
+ * with advice that suits an extension. */
+kl_error *kl_extension_reword(const kl_recipe *recipe, kl_error *err, bool is_lacking);
 
 #endif

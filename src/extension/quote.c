@@ -51,23 +51,19 @@ static void add_quoted_log(const kl_recipe *recipe, const char *log, kl_arena *a
     kl_buf_puts(out, copied);
 }
 
-/* The usual advice on one of torch's headers is for a kernel, which needs none. */
-static kl_error *explain_header(const char *log, kl_excerpt name) {
-    kl_error *err = kl_error_compile(
-        log, "cannot compile the extension: neither kernlink nor this torch has %.*s", name.length,
-        name.text);
-    return kl_error_append(err, "\n  fix: check its spelling; a later torch may have dropped it");
+/* The usual advice is for kl.build, and that on a header of torch's is to do without it. */
+static const char *adapt_advice(const char *advice, const char *log, bool is_lacking,
+                                kl_arena *arena) {
+    for (kl_diagnostic d; kl_diagnostic_next(&log, &d);)
+        if (d.kind == KL_DIAGNOSTIC_HEADER &&
+            kl_starts_with_any(d.name.text, "torch/ ATen/ c10/ THC/ pybind11/"))
+            advice = "\n  fix: check its spelling; neither kernlink nor this torch has that header";
+    return is_lacking ? ""
+                      : kl_arena_replace(arena, advice, "include_dirs",
+                                         "extra_include_paths, or in a setup.py to include_dirs");
 }
 
-static bool find_torchs_header(const char *log, kl_diagnostic *d) {
-    while (kl_diagnostic_next(&log, d))
-        if (d->kind == KL_DIAGNOSTIC_HEADER &&
-            kl_starts_with_any(d->name.text, "torch/ ATen/ c10/ THC/ pybind11/"))
-            return true;
-    return false;
-}
-
-kl_error *kl_extension_add_quotes(const kl_recipe *recipe, kl_error *err) {
+kl_error *kl_extension_reword(const kl_recipe *recipe, kl_error *err, bool is_lacking) {
     kl_arena arena = {0};
     const char *log = kl_error_log(err), *message = kl_error_message(err);
     size_t length = kl_trimmed_length(log, strlen(log));
@@ -76,14 +72,15 @@ kl_error *kl_extension_add_quotes(const kl_recipe *recipe, kl_error *err) {
         return err;
     kl_buf quoted = {0};
     add_quoted_log(recipe, log, &arena, &quoted);
-    const char *head = kl_arena_printf(&arena, "%.*s", (int)(in_message - 1 - message), message);
+    const char *head = kl_arena_printf(&arena, "%.*s", (int)strcspn(message, "\n"), message);
+    const char *before = message + strlen(head); /* some advice comes before the log */
+    int before_length = in_message > before ? (int)(in_message - before) - 1 : 0;
+    const char *advice =
+        kl_arena_printf(&arena, "%.*s%s", before_length, before, in_message + length);
     head = kl_arena_replace(&arena, head, KL_INLINE_DIR "/main.cpp", "cpp_sources");
     head = kl_arena_replace(&arena, head, KL_INLINE_DIR "/cuda.cu", "cuda_sources");
-    kl_diagnostic missing;
-    kl_error *better = find_torchs_header(log, &missing)
-                           ? explain_header(kl_buf_text(&quoted), missing.name)
-                           : kl_error_append(kl_error_compile(kl_buf_text(&quoted), "%s", head),
-                                             "%s", in_message + length);
+    kl_error *better = kl_error_compile(kl_buf_text(&quoted), "%s", head);
+    better = kl_error_append(better, "%s", adapt_advice(advice, log, is_lacking, &arena));
     kl_error_free(err);
     kl_buf_free(&quoted);
     kl_arena_free(&arena);

@@ -119,14 +119,14 @@ def test_a_source_that_fails_is_compiled_again_with_all_the_headers():
 
 
 def test_host_code_is_optimised_only_when_asked():
-    text = '#ifndef __OPTIMIZE__\n#define __OPTIMIZE__ 0\n#endif\nextern "C" int f() { return __OPTIMIZE__; }'
+    text = 'extern "C" int f() { return 0\n#ifdef __OPTIMIZE__\n+ 1\n#endif\n; }'
     assert load_c("plain", text).f() == 0
     assert load_c("optimised", text, extra_cflags=["-O2"]).f() == 1
 
 
 def test_files_folders_and_libraries(tmp_path, monkeypatch):
     files = {
-        "a.c": '#include "n.h"\nextern "C" int g(), f() { return N + g(); }',
+        "a.c": '#include "n.h"\nextern "C" int g(); extern "C" int f() { return N + g(); }',
         "in c/n.h": "#define N 1",
     }
     write_files(tmp_path, {**files, "g.c": "int g(void) { return 20; }"})
@@ -196,7 +196,8 @@ def test_a_new_process_imports_little_and_ctrl_c_stops_its_build(tmp_path):
 import os, signal, sys, torch
 before = set(sys.modules)
 from kernlink.torch import load_inline
-assert not {{"setuptools", "torch.utils.cpp_extension", "kernlink._operator"}} & (set(sys.modules) - before)
+added = set(sys.modules) - before
+assert not added & {{"setuptools", "torch.utils.cpp_extension", "kernlink._operator"}}
 signal.signal(signal.SIGINT, signal.default_int_handler)
 open("{tmp_path}/pid", "w").write(str(os.getpid()))
 try:
@@ -300,9 +301,7 @@ def test_patch_keeps_torchs_builder_for_what_kernlink_lacks(tmp_path, monkeypatc
     kl.torch.patch()
     kl.torch.patch()
     assert (cpp_extension.load, cpp_extension.load_inline) == (load, load_inline)
-    text = (
-        '#include <c10/macros/cmake_macros.h>\n#include <clog.h>\nextern "C" int f() { return 6; }'
-    )
+    text = '#include <clog.h>\nextern "C" int f() { return 6; }'
     (source,) = write_files(tmp_path, {"a.cpp": text})
     options = dict(is_python_module=False, build_directory=tmp_path)
     with pytest.warns(kl.CompileWarning, match="torch's own builder"):
