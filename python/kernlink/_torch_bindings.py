@@ -32,7 +32,7 @@ def do_set(owner: Any, key: Any, is_attribute: bool, value: object) -> None:
 
 
 def do_is_instance(value: object, kind: str) -> bool:
-    others = {"None": type(None), "callable": Callable, "module": types.ModuleType}
+    others: dict[str, Any] = {"None": type(None), "callable": Callable, "module": types.ModuleType}
     return isinstance(value, others.get(kind) or getattr(builtins, kind))
 
 

@@ -41,7 +41,7 @@ def do_add_operator(library: Any, schema: str, tags: str) -> None:
 
 
 class _Kernel:
-    """Calls C++ with every argument in its place. torch leaves out those that have their default."""
+    """Calls C++ with every argument in its place. torch leaves out those at their default."""
 
     def __init__(self, name: str, function: Callable[..., Any], key: str) -> None:
         self.name, self.function, self.key = name, function, key

@@ -80,7 +80,12 @@ def do_view_memory(
             _GpuBytes(address, size) if is_gpu else (ctypes.c_char * size).from_address(address)
         )
         memory.owner = owner
-        flat = torch.as_tensor(memory) if is_gpu else torch.frombuffer(memory, dtype=torch.uint8)
+        if is_gpu:
+            flat = torch.as_tensor(memory, device=device)
+        else:
+            flat = torch.frombuffer(memory, dtype=torch.uint8)
+        if flat.data_ptr() != address or flat.device.type != device.type:
+            raise RuntimeError(f"the memory at {address:#x} is not on the device {device}")
         tensor = flat.new_empty(0, dtype=dtype).set_(flat.untyped_storage(), 0, sizes, strides)
         return tensor.requires_grad_(requires_grad)
 

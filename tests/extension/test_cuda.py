@@ -1,4 +1,4 @@
-"""An extension's kernels, streams and libraries, on a GPU if there is one and else on the cpu device.
+"""An extension's kernels, streams and libraries, on a GPU, or with none on the cpu device.
 
 An operator's name can be defined once in a process, so one device serves the whole file.
 """

@@ -1,4 +1,4 @@
-"""What an extension's host code sees: bindings, errors, tensors, threads, autograd and operators."""
+"""An extension's host code: bindings, errors, tensors, threads, autograd and operators."""
 
 import gc
 import weakref

@@ -11,6 +11,7 @@
 #define KL_TORCH_ATEN_H
 
 #include "accumulate.h"
+#include "convert.h"
 #include "dispatch.h"
 #include "irange.h"
 #include "tensor.h"

@@ -207,7 +207,7 @@ template <class Optional, class T> struct OptionalCaster {
         return Caster<T>::name() + "?";
     }
 };
-template <class T> struct Caster<std::optional<T>> : OptionalCaster<std::optional<T>, T> {};
+template <class T> struct Caster<std::optional<T>> : OptionalCaster<std::optional<T>, std::remove_const_t<T>> {};
 template <class T>
 struct Caster<OptionalArrayRef<T>> : OptionalCaster<OptionalArrayRef<T>, ArrayRef<T>> {};
 
