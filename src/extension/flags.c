@@ -118,6 +118,17 @@ static bool is_torchs_library(const char *name) {
                         "torch_cuda_cpp torch_global_deps caffe2_nvrtc shm");
 }
 
+/* nvcc gives what it forwards to a shell of its own, so that may have a second layer of quotes. */
+static void add_unquoted(job *j, const kl_option *option, kl_strings *out) {
+    bool keeps = option->entry->traits & KL_VALUE_IS_TEXT || option->entry->kind == KL_OPT_GENCODE;
+    for (size_t i = 0; i < option->count; i++) {
+        const char *item = option->items[i];
+        if (!keeps)
+            item = kl_arena_replace(j->arena, kl_arena_replace(j->arena, item, "'", ""), "\"", "");
+        kl_strings_add(out, item);
+    }
+}
+
 /* Returns whether the option chooses the architectures. */
 static bool take_cuda_option(job *j, const kl_option *option) {
     kl_option_kind kind = option->entry->kind;
@@ -130,7 +141,7 @@ static bool take_cuda_option(job *j, const kl_option *option) {
         j->recipe->has_gencode = true;
     } else if (!(kind == KL_OPT_STANDARD && is_old_standard(value)) &&
                !(kind == KL_OPT_LIBRARY && is_torchs_library(value))) {
-        kl_option_add_items(option, out);
+        add_unquoted(j, option, out);
     }
     return kind == KL_OPT_ARCH || kind == KL_OPT_GENCODE;
 }

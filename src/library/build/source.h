@@ -1,4 +1,4 @@
-/* Compiles one source of a library, with its thunks. Any thread may call these. */
+/* Compiles one source, with its thunks if it is a library's. Any thread may call these. */
 #ifndef KL_LIBRARY_BUILD_SOURCE_H
 #define KL_LIBRARY_BUILD_SOURCE_H
 

@@ -147,6 +147,13 @@ static kl_error *choose_nvcc(kl_tools *t) {
     return NULL;
 }
 
+static bool limits_threads(const kl_recipe *recipe) {
+    bool limits = recipe->most_jobs != 0;
+    for (const char *const *option = kl_strings_argv(&recipe->request.options); *option; option++)
+        limits |= kl_starts_with(*option, "--threads=");
+    return limits;
+}
+
 /* Each architecture gets machine code, and the newest that later GPUs can run gets PTX too. */
 static void add_architectures(kl_tools *t) {
     const kl_recipe *recipe = t->recipe;
@@ -176,7 +183,8 @@ static void add_architectures(kl_tools *t) {
         kl_strings_addf(&t->nvcc_options, "-gencode=arch=compute_%u,code=compute_%u", newest,
                         newest);
     /* With one architecture too, nvcc then runs its two preprocessors side by side. */
-    if ((recipe->is_extension || archs.count > 1) && !recipe->most_jobs && t->nvcc_version >= 1102)
+    if ((recipe->is_extension || archs.count > 1) && !limits_threads(recipe) &&
+        t->nvcc_version >= 1102)
         kl_strings_add(&t->nvcc_options, "--threads=0");
     t->nvcc_options.failed |= archs.failed;
     kl_strings_free(&archs);
