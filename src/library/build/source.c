@@ -14,17 +14,17 @@
 static kl_error *read_definitions(kl_source_job *j) {
     kl_task *task = j->task;
     kl_buf text = {0};
-    kl_source_add_text(j, &text);
-    kl_error *err = kl_source_write(j, j->file, &text);
+    kl_source_job_add_text(j, &text);
+    kl_error *err = kl_source_job_write(j, j->file, &text);
     j->is_reading = true;
     if (!err)
-        err = kl_source_preprocess(j, "-v,-U__CUDA_ARCH__", &task->preprocessed);
+        err = kl_source_job_preprocess(j, "-v,-U__CUDA_ARCH__", &task->preprocessed);
     if (!err && !j->ok) /* the errors are lost among what -v prints */
-        err = kl_source_run(j, j->source->language, "-E", "-U__CUDA_ARCH__", j->file,
-                            kl_source_path(j, ".ii"), &task->preprocessed);
+        err = kl_source_job_run(j, j->source->language, "-E", "-U__CUDA_ARCH__", j->file,
+                                kl_source_job_path(j, ".ii"), &task->preprocessed);
     j->is_reading = false;
     if (err || !j->ok)
-        return err ? err : kl_source_explain(j);
+        return err ? err : kl_source_job_explain(j);
     if (j->deps && strstr(kl_buf_text(&task->preprocessed), ".incbin"))
         j->deps->uncacheable = "the assembler reads a file for it";
     /* nvcc reaches its headers through its own folder. */
@@ -38,10 +38,10 @@ static kl_error *read_definitions(kl_source_job *j) {
 
 kl_error *kl_task_read(kl_task *task) {
     kl_source_job j;
-    kl_error *err = kl_source_start(task, NULL, &j);
+    kl_error *err = kl_source_job_start(task, NULL, &j);
     if (!err)
         err = read_definitions(&j);
-    kl_source_finish(&j);
+    kl_source_job_finish(&j);
     return err;
 }
 
@@ -63,7 +63,7 @@ static const char *list_thunks(kl_source_job *j) {
         return "";
     kl_definitions *definitions = &j->task->definitions;
     bool is_c = j->source->language == KL_LANGUAGE_C,
-         needs_anchor = kl_source_uses_nvcc(j, j->source->language) && has_device_state(j);
+         needs_anchor = kl_source_job_uses_nvcc(j, j->source->language) && has_device_state(j);
     for (size_t i = 0; !j->task->is_addition && i < definitions->count; i++) {
         const kl_definition *d = &definitions->items[i];
         if (d->kind != KL_DEFINES_FUNCTION ||
@@ -106,22 +106,23 @@ static bool has_thunks(const kl_source_job *j) {
 static kl_error *compile_thunks(kl_source_job *j, kl_buf *object) {
     enum { MOST_TRIES = 6 };
     bool is_c = j->source->language == KL_LANGUAGE_C;
-    const char *anchor = list_thunks(j), *file = is_c ? kl_source_path(j, "_thunks.cpp") : j->file;
+    const char *anchor = list_thunks(j),
+               *file = is_c ? kl_source_job_path(j, "_thunks.cpp") : j->file;
     kl_error *err = NULL;
     for (int tries = 1; !err && (!is_c || has_thunks(j)); tries++) {
         kl_buf text = {0};
         if (!is_c)
-            kl_source_add_text(j, &text);
+            kl_source_job_add_text(j, &text);
         kl_buf_puts(&text, anchor);
         if (has_thunks(j))
             kl_thunks_write(&j->task->definitions, j->thunks, j->thunk_count, j->unit, is_c, &text);
-        err = kl_source_write(j, file, &text);
+        err = kl_source_job_write(j, file, &text);
         if (!err && j->cpu_headers && j->source->language == KL_LANGUAGE_CUDA)
-            err = kl_source_compile_host_pass(j, object);
+            err = kl_source_job_compile_host_pass(j, object);
         else if (!err)
-            err = kl_source_run(j, is_c ? KL_LANGUAGE_CXX : j->source->language, "-c",
-                                is_c ? "-w" : "-MD", file,
-                                kl_source_path(j, is_c ? "_thunks.o" : ".o"), object);
+            err = kl_source_job_run(j, is_c ? KL_LANGUAGE_CXX : j->source->language, "-c",
+                                    is_c ? "-w" : "-MD", file,
+                                    kl_source_job_path(j, is_c ? "_thunks.o" : ".o"), object);
         if (err || j->ok)
             break;
         bool is_ours = false;
@@ -129,7 +130,7 @@ static kl_error *compile_thunks(kl_source_job *j, kl_buf *object) {
             err = kl_thunks_handle_errors(j->thunks, j->thunk_count, j->source->path,
                                           kl_buf_text(&j->log), tries + 1 == MOST_TRIES, &is_ours);
         if (!err && !is_ours)
-            err = kl_source_explain(j);
+            err = kl_source_job_explain(j);
     }
     return err;
 }
@@ -176,28 +177,28 @@ static kl_error *describe(kl_source_job *j, kl_buf *with_thunks, kl_buf *lines) 
 
 static kl_error *compile_as_written(kl_source_job *j) {
     if (j->cpu_headers && j->source->language == KL_LANGUAGE_CUDA)
-        return kl_source_compile_host_pass(j, &j->object);
-    kl_error *err =
-        j->cpu_headers ? kl_source_preprocess(j, "-w", &j->object) : NULL; /* for its stand-ins */
+        return kl_source_job_compile_host_pass(j, &j->object);
+    kl_error *err = j->cpu_headers ? kl_source_job_preprocess(j, "-w", &j->object)
+                                   : NULL; /* for its stand-ins */
     return err ? err
-               : kl_source_run(j, j->source->language, "-c", "-MD", j->file,
-                               kl_source_path(j, ".o"), &j->object);
+               : kl_source_job_run(j, j->source->language, "-c", "-MD", j->file,
+                                   kl_source_job_path(j, ".o"), &j->object);
 }
 
 /* An extension's headers leave out what is slow to compile, unless the source fails without it. */
 static kl_error *compile_in_tiers(kl_source_job *j, kl_program *out) {
     kl_buf text = {0};
-    kl_source_add_text(j, &text);
-    kl_error *err = kl_source_write(j, j->file, &text);
+    kl_source_job_add_text(j, &text);
+    kl_error *err = kl_source_job_write(j, j->file, &text);
     if (!err)
         err = compile_as_written(j);
     j->is_full = !err && !j->ok;
-    if (j->is_full && !(err = kl_source_write_flags(j)))
+    if (j->is_full && !(err = kl_source_job_write_flags(j)))
         err = compile_as_written(j);
     if (strstr(j->source->text, ".incbin"))
         j->deps->uncacheable = "the assembler reads a file for it";
     out->log = kl_arena_printf(&out->arena, "%s", kl_buf_text(&j->log));
-    return err || j->ok ? err : kl_source_explain(j);
+    return err || j->ok ? err : kl_source_job_explain(j);
 }
 
 static kl_error *compile_with_thunks(kl_source_job *j, kl_buf *second, kl_buf *lines,
@@ -207,10 +208,10 @@ static kl_error *compile_with_thunks(kl_source_job *j, kl_buf *second, kl_buf *l
     if (!err && j->task->is_bare)
         kl_definitions_free(&j->task->definitions);
     if (!err && is_c)
-        err = kl_source_run(j, KL_LANGUAGE_C, "-c", "-MD", j->file, kl_source_path(j, ".o"),
-                            &j->object);
+        err = kl_source_job_run(j, KL_LANGUAGE_C, "-c", "-MD", j->file, kl_source_job_path(j, ".o"),
+                                &j->object);
     if (!err && !j->ok)
-        err = kl_source_explain(j);
+        err = kl_source_job_explain(j);
     if (!err && !is_c)
         err = compile_thunks(j, &j->object);
     out->log = kl_arena_printf(&out->arena, "%s", kl_buf_text(&j->log));
@@ -242,12 +243,12 @@ static kl_error *keep_live_text(kl_source_job *j, kl_program *out) {
     kl_buf text = {0}, preprocessed = {0};
     kl_add_line_directive(&text, j->source->path);
     kl_live_text_prepare(j->source->text, &text);
-    kl_error *err = kl_source_write(j, j->file, &text);
+    kl_error *err = kl_source_job_write(j, j->file, &text);
     if (!err)
-        err = kl_source_preprocess(j, j->cpu_headers ? "-v,-MD,-U__KL_HOST" : "-v,-MD",
-                                   &preprocessed);
+        err = kl_source_job_preprocess(j, j->cpu_headers ? "-v,-MD,-U__KL_HOST" : "-v,-MD",
+                                       &preprocessed);
     if (!err && !j->ok)
-        err = kl_source_explain(j);
+        err = kl_source_job_explain(j);
     if (!err) {
         report_headers(j);
         err = kl_live_text_keep(kl_buf_text(&preprocessed), j->deps, j->tools->dir, out);
@@ -262,7 +263,7 @@ static kl_error *backend(void *task, const kl_request *request, kl_deps *deps, k
     if (err)
         return err;
     kl_source_job j;
-    err = kl_source_start(task, deps, &j);
+    err = kl_source_job_start(task, deps, &j);
     kl_strings_adopt(&deps->user_dirs, kl_path_dir(request->path));
     kl_strings_add_all(&deps->user_dirs, kl_strings_argv(&request->include_dirs));
     const kl_recipe *recipe = tools->recipe;
@@ -270,7 +271,7 @@ static kl_error *backend(void *task, const kl_request *request, kl_deps *deps, k
     kl_option_words_add(&deps->options, kl_task_host_options(task));
     if (!err)
         err = j.task->wants_live_text ? keep_live_text(&j, out) : compile(&j, out);
-    kl_source_finish(&j);
+    kl_source_job_finish(&j);
     return err;
 }
 

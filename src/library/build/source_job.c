@@ -14,11 +14,11 @@
 
 #include <stdio.h>
 
-const char *kl_source_path(kl_source_job *j, const char *suffix) {
+const char *kl_source_job_path(kl_source_job *j, const char *suffix) {
     return kl_arena_printf(&j->arena, "%s/%s%s", j->dir, j->stem, suffix);
 }
 
-kl_error *kl_source_write(kl_source_job *j, const char *path, kl_buf *text) {
+kl_error *kl_source_job_write(kl_source_job *j, const char *path, kl_buf *text) {
     kl_error *err = text->failed || j->arena.failed
                         ? kl_error_no_memory()
                         : kl_file_write(path, kl_buf_text(text), text->size);
@@ -52,7 +52,7 @@ const char *const *kl_task_host_options(const kl_task *task) {
                                                     : &recipe->extension.cxx_options);
 }
 
-kl_error *kl_source_write_flags(kl_source_job *j) {
+kl_error *kl_source_job_write_flags(kl_source_job *j) {
     const kl_tools *tools = j->tools;
     kl_buf flags = {0}, macros = {0};
     /* A program or an extension is optimised only when asked, as by nvcc and by torch. */
@@ -92,14 +92,15 @@ kl_error *kl_source_write_flags(kl_source_job *j) {
         kl_flags_add(&flags, "-isystem", cuda);
         kl_flags_add(&flags, "-isystem", kl_arena_printf(&j->arena, "%s/cccl", cuda));
     }
-    kl_error *err = kl_source_write(j, kl_arena_printf(&j->arena, "%s/macros.h", j->dir), &macros);
+    kl_error *err =
+        kl_source_job_write(j, kl_arena_printf(&j->arena, "%s/macros.h", j->dir), &macros);
     if (!err)
-        err = kl_source_write(j, kl_arena_printf(&j->arena, "%s/flags", j->dir), &flags);
+        err = kl_source_job_write(j, kl_arena_printf(&j->arena, "%s/flags", j->dir), &flags);
     kl_buf_free(&flags);
     return err;
 }
 
-kl_error *kl_source_start(kl_task *task, kl_deps *deps, kl_source_job *j) {
+kl_error *kl_source_job_start(kl_task *task, kl_deps *deps, kl_source_job *j) {
     const kl_source_file *source = task->source;
     *j = (kl_source_job){task, task->tools, source, kl_task_request(task), .deps = deps};
     j->request.path = source->path;
@@ -127,10 +128,10 @@ kl_error *kl_source_start(kl_task *task, kl_deps *deps, kl_source_job *j) {
         if (!kl_is_dir(j->cpu_headers) && !(err = kl_dir_make(j->cpu_headers)))
             err = kl_host_headers_write(j->cpu_headers);
     }
-    return err ? err : kl_source_write_flags(j);
+    return err ? err : kl_source_job_write_flags(j);
 }
 
-void kl_source_finish(kl_source_job *j) {
+void kl_source_job_finish(kl_source_job *j) {
     kl_strings_free(&j->request.names);
     kl_buf_free(&j->log);
     kl_buf_free(&j->object);
@@ -138,7 +139,7 @@ void kl_source_finish(kl_source_job *j) {
     kl_arena_free(&j->arena);
 }
 
-bool kl_source_uses_nvcc(const kl_source_job *j, kl_language language) {
+bool kl_source_job_uses_nvcc(const kl_source_job *j, kl_language language) {
     return language == KL_LANGUAGE_CUDA && !j->cpu_headers;
 }
 
@@ -146,7 +147,7 @@ bool kl_source_uses_nvcc(const kl_source_job *j, kl_language language) {
 static void add_compiler(kl_source_job *j, kl_language language, kl_strings *command) {
     const kl_recipe *recipe = j->tools->recipe;
     const char *standard = language == KL_LANGUAGE_C ? recipe->c_standard : recipe->cxx_standard;
-    if (kl_source_uses_nvcc(j, language)) {
+    if (kl_source_job_uses_nvcc(j, language)) {
         kl_strings_add(command, j->tools->nvcc);
         const char *code = recipe->request.lto ? ",code=lto_" : ",code=sm_";
         for (const char *const *at = kl_strings_argv(&j->tools->nvcc_options); *at; at++)
@@ -194,16 +195,17 @@ static const char *drop_search_paths(kl_source_job *j, const char *printed) {
     return kl_arena_take(&j->arena, kl_buf_take(&kept));
 }
 
-kl_error *kl_source_run(kl_source_job *j, kl_language language, const char *phase,
-                        const char *flags, const char *input, const char *output, kl_buf *made) {
+kl_error *kl_source_job_run(kl_source_job *j, kl_language language, const char *phase,
+                            const char *flags, const char *input, const char *output,
+                            kl_buf *made) {
     kl_strings command = {0};
     add_compiler(j, language, &command);
-    if (kl_source_uses_nvcc(j, language))
+    if (kl_source_job_uses_nvcc(j, language))
         kl_strings_addf(&command, "-Xcompiler=%s", flags);
     else
         kl_strings_split(&command, flags, ',');
     /* nvcc would delete the lists of headers that its preprocessor passes write. */
-    if (kl_source_uses_nvcc(j, language) && kl_equal(phase, "-c"))
+    if (kl_source_job_uses_nvcc(j, language) && kl_equal(phase, "-c"))
         kl_strings_add_all(&command, (const char *[]){"--keep", "--keep-dir", j->dir, NULL});
     kl_strings_add_all(&command, (const char *[]){phase, input, "-o", output, NULL});
     kl_process_result result;
@@ -233,7 +235,7 @@ kl_error *kl_source_run(kl_source_job *j, kl_language language, const char *phas
     return err;
 }
 
-kl_error *kl_source_explain(kl_source_job *j) {
+kl_error *kl_source_job_explain(kl_source_job *j) {
     const char *log = kl_buf_text(&j->log), *fix = NULL;
     if (j->cpu_headers)
         return kl_host_explain(&j->request, NULL, log);
@@ -251,19 +253,19 @@ kl_error *kl_source_explain(kl_source_job *j) {
 }
 
 /* nvcc takes the file of an assert from this directive, whatever the host compiler's flags say. */
-void kl_source_add_text(const kl_source_job *j, kl_buf *text) {
+void kl_source_job_add_text(const kl_source_job *j, kl_buf *text) {
     const char *path = j->source->path, *here = j->request.typed_in;
     bool is_below = here && kl_starts_with(path, here) && path[strlen(here)] == '/';
     kl_add_line_directive(text, is_below ? path + strlen(here) + 1 : path);
     kl_buf_printf(text, "%s\n\n", j->source->text);
 }
 
-kl_error *kl_source_preprocess(kl_source_job *j, const char *flags, kl_buf *out) {
+kl_error *kl_source_job_preprocess(kl_source_job *j, const char *flags, kl_buf *out) {
     kl_error *err = NULL;
     for (bool again = true; !err && again;) {
         again = false;
-        err = kl_source_run(j, j->source->language, "-E", flags, j->file, kl_source_path(j, ".ii"),
-                            out);
+        err = kl_source_job_run(j, j->source->language, "-E", flags, j->file,
+                                kl_source_job_path(j, ".ii"), out);
         if (!err && j->cpu_headers)
             err = kl_cpu_host_add_headers(j->cpu_headers, kl_buf_text(out), kl_buf_text(&j->log),
                                           &again);
@@ -271,16 +273,17 @@ kl_error *kl_source_preprocess(kl_source_job *j, const char *flags, kl_buf *out)
     return err;
 }
 
-kl_error *kl_source_compile_host_pass(kl_source_job *j, kl_buf *object) {
+kl_error *kl_source_job_compile_host_pass(kl_source_job *j, kl_buf *object) {
     kl_buf preprocessed = {0}, text = {0};
-    kl_error *err = kl_source_preprocess(j, "-MD", &preprocessed);
+    kl_error *err = kl_source_job_preprocess(j, "-MD", &preprocessed);
     if (!err && j->ok) {
         kl_cpu_host_rewrite(preprocessed.data, j->cpu_headers, j->task, &text);
-        err = kl_source_write(j, kl_source_path(j, "_host.ii"), &text);
+        err = kl_source_job_write(j, kl_source_job_path(j, "_host.ii"), &text);
     }
     if (!err && j->ok)
-        err = kl_source_run(j, KL_LANGUAGE_CXX, "-c", "-x,c++-cpp-output",
-                            kl_source_path(j, "_host.ii"), kl_source_path(j, ".o"), object);
+        err = kl_source_job_run(j, KL_LANGUAGE_CXX, "-c", "-x,c++-cpp-output",
+                                kl_source_job_path(j, "_host.ii"), kl_source_job_path(j, ".o"),
+                                object);
     kl_buf_free(&preprocessed);
     return err;
 }

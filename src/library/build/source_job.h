@@ -39,27 +39,27 @@ kl_request kl_task_request(const kl_task *task);
 const char *const *kl_task_host_options(const kl_task *task);
 
 /* Makes the folder, and writes the flags. Finish *j whatever the outcome. */
-kl_error *kl_source_start(kl_task *task, kl_deps *deps, kl_source_job *j);
-void kl_source_finish(kl_source_job *j);
-kl_error *kl_source_write_flags(kl_source_job *j);
+kl_error *kl_source_job_start(kl_task *task, kl_deps *deps, kl_source_job *j);
+void kl_source_job_finish(kl_source_job *j);
+kl_error *kl_source_job_write_flags(kl_source_job *j);
 
 /* The path of NAME and the suffix, in the folder. */
-const char *kl_source_path(kl_source_job *j, const char *suffix);
+const char *kl_source_job_path(kl_source_job *j, const char *suffix);
 /* Appends the source, after a directive that gives diagnostics its own path. */
-void kl_source_add_text(const kl_source_job *j, kl_buf *text);
+void kl_source_job_add_text(const kl_source_job *j, kl_buf *text);
 /* Frees text. */
-kl_error *kl_source_write(kl_source_job *j, const char *path, kl_buf *text);
+kl_error *kl_source_job_write(kl_source_job *j, const char *path, kl_buf *text);
 
-bool kl_source_uses_nvcc(const kl_source_job *j, kl_language language);
+bool kl_source_job_uses_nvcc(const kl_source_job *j, kl_language language);
 /* Runs a compiler, and sets j->log, j->ok and, on success, *made. flags is a list with commas, for
  * the host compiler. */
-kl_error *kl_source_run(kl_source_job *j, kl_language language, const char *phase,
-                        const char *flags, const char *input, const char *output, kl_buf *made);
+kl_error *kl_source_job_run(kl_source_job *j, kl_language language, const char *phase,
+                            const char *flags, const char *input, const char *output, kl_buf *made);
 /* Preprocesses j->file. For the cpu device it does so again after each stand-in that it adds. */
-kl_error *kl_source_preprocess(kl_source_job *j, const char *flags, kl_buf *out);
+kl_error *kl_source_job_preprocess(kl_source_job *j, const char *flags, kl_buf *out);
 /* Compiles the host code of j->file, a CUDA source, for the cpu device. */
-kl_error *kl_source_compile_host_pass(kl_source_job *j, kl_buf *object);
+kl_error *kl_source_job_compile_host_pass(kl_source_job *j, kl_buf *object);
 /* Makes the error for the command that failed last. */
-kl_error *kl_source_explain(kl_source_job *j);
+kl_error *kl_source_job_explain(kl_source_job *j);
 
 #endif
