@@ -136,6 +136,7 @@ def compare_calls(optimised: bool) -> bool:
 
 
 def main() -> int:
+    os.environ["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # for ninja
     with tempfile.TemporaryDirectory() as folder:
         met = [] if "--calls" in sys.argv else [compare_loads(folder)]
         os.environ.update(settings_for(folder))

@@ -21,7 +21,7 @@ static kl_error *split(const char *line, kl_strings *out) {
         }
         has_word = true;
         if (quote ? *c == quote : *c == '\'' || *c == '"') {
-            quote = quote ? 0 : *c;
+            quote = (char)(quote ? 0 : *c);
             continue;
         }
         if (*c == '\\' && c[1] && (!quote || (quote == '"' && strchr("\"\\$`", c[1]))))

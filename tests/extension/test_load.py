@@ -124,6 +124,23 @@ def test_host_code_is_optimised_only_when_asked():
     assert load_c("optimised", text, extra_cflags=["-O2"]).f() == 1
 
 
+@pytest.mark.parametrize(
+    "call, libraries, expected",
+    [
+        ("", [], 0),
+        ("PyErr_Clear();", [], 1),
+        ("GOMP_barrier();", ["-fopenmp"], 2),
+        ("", ["-lgcc_s"], 2),
+    ],
+)
+def test_an_extension_says_whether_it_uses_python_or_threads(call, libraries, expected):
+    text = f"""#include <kernlink/torch/table.h>
+        extern "C" void PyErr_Clear(), GOMP_barrier();
+        void unused() {{ {call} }}
+        extern "C" int flags() {{ return __kl_torch_extension.flags; }}"""
+    assert load_c("flags", text, extra_ldflags=libraries).flags() == expected
+
+
 def test_files_folders_and_libraries(tmp_path, monkeypatch):
     files = {
         "a.c": '#include "n.h"\nextern "C" int g(); extern "C" int f() { return N + g(); }',

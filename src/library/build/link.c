@@ -398,9 +398,9 @@ static kl_error *add_torchs_library(job *j) {
     const char *path = path_of(j, KL_TORCH_CUDA_LIBRARY);
     kl_strings command = {0};
     kl_strings_add_all(&command, kl_strings_argv(&j->tools->host));
-    kl_strings_add_all(&command,
-                       (const char *[]){"-shared", "-nostdlib", "-x", "c", "/dev/null",
-                                        "-Wl,-soname," KL_TORCH_CUDA_LIBRARY, "-o", path, NULL});
+    kl_strings_add_all(&command, (const char *[]){"-shared", "-nostdlib", "-x", "c", "/dev/null",
+                                                  "-Xlinker", "-soname", "-Xlinker",
+                                                  KL_TORCH_CUDA_LIBRARY, "-o", path, NULL});
     kl_strings_add(&j->libraries->inputs, path);
     j->needs_torch = true;
     return run(j, &command);
