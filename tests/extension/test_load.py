@@ -148,8 +148,8 @@ def test_files_folders_and_libraries(tmp_path, monkeypatch):
     }
     write_files(tmp_path, {**files, "g.c": "int g(void) { return 20; }"})
     monkeypatch.chdir(tmp_path)
-    subprocess.run(["gcc", "-shared", "g.c", "-o", "libcuda_utils.so"], check=True)
-    options = dict(extra_include_paths=["in c"], extra_ldflags=["-L. -lcuda_utils"])
+    subprocess.run(["gcc", "-shared", "g.c", "-o", "libtwenty.so"], check=True)
+    options = dict(extra_include_paths=["in c"], extra_ldflags=["-L. -ltwenty"])
     assert ctypes.CDLL(load("files", "a.c", is_python_module=False, **options)).f() == 21
     (tmp_path / "in c/n.h").write_text("#define N 2")
     assert ctypes.CDLL(load("files", ["a.c"], is_python_module=False, **options)).f() == 22
