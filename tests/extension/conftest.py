@@ -18,7 +18,7 @@ def load_sample(is_peer):
             from torch.utils.cpp_extension import load
         else:
             from kernlink.torch import load
-        path = Path(__file__).with_name(file)
+        path = Path(__file__).parent / file
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("KERNLINK_DEVICE", device)
             return load(path.stem, [str(path)])

@@ -27,6 +27,13 @@ TensorOptions formatted(TensorOptions options, optional<MemoryFormat> format) {
     return format ? options.memory_format(format) : options;
 }
 
+/* Returns a host tensor's values as the options want them, but for requires_grad. */
+template <class T> T converted(const T &values, TensorOptions options) {
+    T made =
+        values.to(options.requires_grad(false).device(options.device()).dtype(options.dtype()));
+    return options.pinned_memory() ? made.pin_memory() : made;
+}
+
 /* The values of a tensor of one dimension, borrowed from the caller. */
 struct Elements {
     template <class T> using if_element = only_if<CppTypeToScalarType<T>::value <= kBFloat16>;
@@ -104,13 +111,13 @@ KL_TORCH_EACH(eye, (int64_t rows), rows)
 KL_TORCH_EACH(eye, (int64_t rows, int64_t columns), rows, columns)
 KL_TORCH_EACH(arange, (const Scalar &end), end)
 KL_TORCH_EACH(arange, (const Scalar &start, const Scalar &end), start, end)
-KL_TORCH_EACH(arange, (const Scalar &start, const Scalar &end, const Scalar &step), start, end, step)
+KL_TORCH_EACH(arange, (const Scalar &start, const Scalar &end, const Scalar &by), start, end, by)
 KL_TORCH_EACH(linspace, (const Scalar &start, const Scalar &end, int64_t count), start, end, count)
 KL_TORCH_EACH(logspace, (const Scalar &start, const Scalar &end, int64_t count, double base = 10),
               start, end, count, base)
 #undef KL_TORCH_EACH
 
-/* If its options have no dtype, randint gives the default floating one, where Python's gives int64. */
+/* With options that lack a dtype, randint gives the default dtype, where Python's gives int64. */
 KL_TORCH_FACTORY(randint, (int64_t high, IntArrayRef shape, TensorOptions options = kLong),
                  high, shape, kernlink::plain<tracks>(options).dtype(options.dtype()))
 KL_TORCH_FACTORY(randint, (int64_t low, int64_t high, IntArrayRef shape,
@@ -144,9 +151,8 @@ template <class R = Tensor> R tensor(const kernlink::Elements &values) {
     return values.on_host<R>();
 }
 template <class R = Tensor> R tensor(const kernlink::Elements &values, TensorOptions options) {
-    options = kernlink::formatted<kernlink::never<R>>(options, nullopt);
-    R made = values.on_host<R>().to(options.device(), options.dtype());
-    return options.pinned_memory() ? made.pin_memory() : made;
+    return kernlink::converted(values.on_host<R>(),
+                               kernlink::formatted<kernlink::never<R>>(options, nullopt));
 }
 
 } // namespace at
@@ -169,10 +175,7 @@ template <class R = Tensor> R tensor(const kernlink::Nested &values, TensorOptio
         for (size_t i = 0; i < values.numbers.size(); i++)
             flat.select(0, (int64_t)i).fill_(values.numbers[i]);
     }
-    made = made.to(options.device(), options.dtype());
-    if (options.pinned_memory())
-        made = made.pin_memory();
-    return made.set_requires_grad(options.requires_grad());
+    return kernlink::converted(made, options).set_requires_grad(options.requires_grad());
 }
 
 } // namespace torch

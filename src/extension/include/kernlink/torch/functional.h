@@ -1,5 +1,6 @@
-/* The few functions of torch::nn::functional that extensions use, and their options. */
-#ifndef KL_TORCH_FUNCTIONAL_H
+/* The few functions of torch::nn::functional that extensions use, and their options. Only
+ * KL_TORCH_FULL has them, since they rest on rare operations. */
+#if defined(KL_TORCH_FULL) && !defined(KL_TORCH_FUNCTIONAL_H)
 #define KL_TORCH_FUNCTIONAL_H
 
 #include "operations.h"
@@ -43,32 +44,26 @@ namespace torch::nn::functional {
         return *this;                                                                              \
     }
 
-/* The structs are templates only so that the compiler skips those that are not used. */
-template <class Widths> struct BasicPadOptions {
-    BasicPadOptions(Widths widths) : pad_(std::move(widths)) {}
-    KL_TORCH_OPTION(Widths, pad, {})
+struct PadFuncOptions {
+    PadFuncOptions(std::vector<int64_t> widths) : pad_(std::move(widths)) {}
+    KL_TORCH_OPTION(std::vector<int64_t>, pad, {})
     KL_TORCH_OPTION(kernlink::PadMode, mode, kConstant)
     KL_TORCH_OPTION(double, value, 0)
 };
-using PadFuncOptions = BasicPadOptions<std::vector<int64_t>>;
 
-template <class R = Tensor, class Options = PadFuncOptions>
-R pad(const Tensor &x, const std::enable_if_t<!kernlink::never<R>, Options> &options) {
+template <class R = Tensor> R pad(const Tensor &x, const PadFuncOptions &options) {
     return at::pad<R>(x, options.pad(), options.mode().name,
                       options.value() != 0 ? optional<double>(options.value()) : nullopt);
 }
 
-template <class Sizes, class Factors> struct BasicInterpolateOptions {
-    KL_TORCH_OPTION(Sizes, size, nullopt)
-    KL_TORCH_OPTION(Factors, scale_factor, nullopt)
+struct InterpolateFuncOptions {
+    KL_TORCH_OPTION(optional<std::vector<int64_t>>, size, nullopt)
+    KL_TORCH_OPTION(optional<std::vector<double>>, scale_factor, nullopt)
     KL_TORCH_OPTION(kernlink::Interpolation, mode, kNearest)
     KL_TORCH_OPTION(optional<bool>, align_corners, nullopt)
 };
-using InterpolateFuncOptions =
-    BasicInterpolateOptions<optional<std::vector<int64_t>>, optional<std::vector<double>>>;
 
-template <class R = Tensor, class Options = InterpolateFuncOptions>
-R interpolate(const Tensor &x, const std::enable_if_t<!kernlink::never<R>, Options> &options) {
+template <class R = Tensor> R interpolate(const Tensor &x, const InterpolateFuncOptions &options) {
     const char *binding = x.dim() >= 3 && x.dim() <= 5 ? options.mode().bindings[x.dim() - 3] : 0;
     TORCH_CHECK(binding, "this mode of interpolate cannot take a tensor of ", x.dim(),
                 " dimensions");

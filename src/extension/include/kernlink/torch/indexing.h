@@ -25,6 +25,13 @@ class Slice {
 class TensorIndex {
     kernlink::Ref object_;
 
+    /* On the cpu device, a helper's result would otherwise move the indexed tensor to the GPU. */
+    template <class R, class... A> static R made_by(const char *helper, const A &...arguments) {
+        R made = kernlink::call<R>(helper, arguments...);
+        made.ref->is_on_host = true;
+        return made;
+    }
+
   public:
     TensorIndex(std::nullopt_t) {}
     template <class R = kernlink::Ref>
@@ -35,18 +42,18 @@ class TensorIndex {
     TensorIndex(T flag) : object_(kernlink::make(flag)) {}
     template <class R = kernlink::Ref>
     TensorIndex(const Slice &range)
-        : object_(kernlink::call<R>("@builtin", "slice", range.start_, range.stop_, range.step_)) {}
+        : object_(made_by<R>("@builtin", "slice", range.start_, range.stop_, range.step_)) {}
     template <class R = kernlink::Ref>
-    TensorIndex(EllipsisIndexType) : object_(kernlink::call<R>("@ellipsis")) {}
+    TensorIndex(EllipsisIndexType) : object_(made_by<R>("@ellipsis")) {}
     template <class R = kernlink::Ref>
-    TensorIndex(const char *dots) : object_(kernlink::call<R>("@ellipsis")) {
+    TensorIndex(const char *dots) : object_(made_by<R>("@ellipsis")) {
         TORCH_CHECK_VALUE(!strcmp(dots, "..."), "the only text that is an index is \"...\"");
     }
     /* An undefined tensor takes the whole of its dimension. */
     template <class R = kernlink::Ref>
     TensorIndex(const Tensor &places)
         : object_(places.defined() ? places.kernlink_ref()
-                                   : kernlink::call<R>("@builtin", "slice", None)) {}
+                                   : made_by<R>("@builtin", "slice", None)) {}
     const kernlink::Ref &kernlink_ref() const {
         return object_;
     }

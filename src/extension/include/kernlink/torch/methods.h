@@ -39,7 +39,8 @@ KL_TORCH_NEW(new_empty_strided, (x, IntArrayRef shape, IntArrayRef steps), shape
 
 #define KL_TORCH_COMPOUND(symbol, name, Other)                                                     \
     template <class R = void> Tensor &operator symbol(const Other &other) {                        \
-        return name<R>(other);                                                                     \
+        kernlink::call<R>("." #name, *this, other);                                                \
+        return *this;                                                                              \
     }
 KL_TORCH_COMPOUND(+=, add_, Tensor)
 KL_TORCH_COMPOUND(+=, add_, Scalar)
@@ -57,7 +58,7 @@ template <class R = Tensor> R operator-() const {
     return neg<R>();
 }
 template <class R = Tensor> R operator~() const {
-    return bitwise_not<R>();
+    return kernlink::call<R>("bitwise_not", *this);
 }
 
 /* Unlike Python's, these take only one integer. */

@@ -71,10 +71,10 @@ KL_TORCH_INFIX(+, add, y.add<R>(x))
 KL_TORCH_INFIX(*, mul, y.mul<R>(x))
 KL_TORCH_INFIX(-, sub, KL_TORCH_X_LIKE_Y.sub_(y))
 KL_TORCH_INFIX(/, div, KL_TORCH_X_LIKE_Y.div_(y))
-KL_TORCH_INFIX(%, remainder, KL_TORCH_X_LIKE_Y.remainder_(y))
-KL_TORCH_INFIX(&, bitwise_and, y.bitwise_and<R>(x))
-KL_TORCH_INFIX(|, bitwise_or, y.bitwise_or<R>(x))
-KL_TORCH_INFIX(^, bitwise_xor, y.bitwise_xor<R>(x))
+KL_TORCH_INFIX(%, remainder, kernlink::call<R>(".remainder_", KL_TORCH_X_LIKE_Y, y))
+KL_TORCH_INFIX(&, bitwise_and, kernlink::call<R>("bitwise_and", y, x))
+KL_TORCH_INFIX(|, bitwise_or, kernlink::call<R>("bitwise_or", y, x))
+KL_TORCH_INFIX(^, bitwise_xor, kernlink::call<R>("bitwise_xor", y, x))
 KL_TORCH_INFIX(==, eq, y.eq<R>(x))
 KL_TORCH_INFIX(!=, ne, y.ne<R>(x))
 KL_TORCH_INFIX(<, lt, y.gt<R>(x))
@@ -83,10 +83,17 @@ KL_TORCH_INFIX(>, gt, y.lt<R>(x))
 KL_TORCH_INFIX(>=, ge, y.le<R>(x))
     // clang-format on
 
-    /* Prints as torch's C++ does, which is not as Python does. */
-    template <class S, class T, class = typename S::char_type,
-              kernlink::only_if<std::is_same_v<T, Tensor>> = 0>
-    S &operator<<(S &out, const T &tensor) {
+    inline int64_t numel(const Tensor &x) {
+    return x.numel();
+}
+inline bool is_floating_point(const Tensor &x) {
+    return x.is_floating_point();
+}
+
+/* Prints as torch's C++ does, which is not as Python does. */
+template <class S, class T, class = typename S::char_type,
+          kernlink::only_if<std::is_same_v<T, Tensor>> = 0>
+S &operator<<(S &out, const T &tensor) {
     if (tensor.defined())
         out << kernlink::call<std::string>("@tensor_text", tensor, tensor.toString());
     else
