@@ -128,7 +128,7 @@ $(VENV)/has-compiler: $(VENV)/has-kernlink
 	touch $@
 
 $(VENV)/has-frameworks: $(VENV)/has-tools
-	$(PIP) install 'torch==2.11.*' jax scipy 'dask[distributed]'
+	$(PIP) install 'torch==2.11.*' jax scipy 'dask[distributed]' wheel
 	touch $@
 
 $(VENV)/has-linters: $(VENV)/has-tools

@@ -7,10 +7,9 @@
 const char *kl_header_advice(const char *name) {
     if (!kl_starts_with_any(name, "torch/ ATen/ c10/ THC/ pybind11/ Python.h"))
         return NULL;
-    return "kernlink does not build PyTorch or Python extensions, and needs none. Keep the "
-           "__global__ functions, remove this header and the binding code, and pass the tensors "
-           "themselves: kl.load(path)[\"name\"][grid, block](x, out, n). For host functions that "
-           "take pointers: kl.build(path)[\"name\"](x, out, n)";
+    return "this is the source of a PyTorch extension. Build it unchanged with "
+           "kernlink.torch.load(name, [path]). Or keep only the __global__ functions, and pass the "
+           "tensors themselves: kl.load(path)[\"name\"][grid, block](x, out, n)";
 }
 
 const char *kl_missing_header_fix(const char *name) {

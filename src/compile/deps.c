@@ -1,5 +1,8 @@
 /* Stored form: a count, then for each path its name, its path_state and, for a file, its SHA-256.
- * A file whose state still matches is not read again. */
+ * A file whose state still matches is not read again.
+ *
+ * A path of the kind FOLDER comes before as many absent paths in that folder as its size says.
+ * While the folder is as it was, they are still absent, and need no look. */
 #include "compile/deps.h"
 
 #include "base/file.h"
@@ -9,9 +12,9 @@
 
 #include <sys/stat.h>
 
-enum { NOTHING = 0, OTHER = 1, REGULAR = 2, UNKNOWABLE = 3 };
+enum { NOTHING = 0, OTHER = 1, REGULAR = 2, UNKNOWABLE = 3, FOLDER = 4 };
 
-/* All but kind are zero unless the path is a regular file. Times are in nanoseconds. */
+/* All but kind are zero unless the kind is REGULAR or FOLDER. Times are in nanoseconds. */
 typedef struct path_state {
     uint64_t kind, size, inode, modified, changed;
 } path_state;
@@ -29,6 +32,14 @@ static path_state state_of(const char *path) {
     if (!S_ISREG(info.st_mode))
         return (path_state){.kind = OTHER};
     return (path_state){REGULAR, (uint64_t)info.st_size, info.st_ino, nanoseconds(info.st_mtim),
+                        nanoseconds(info.st_ctim)};
+}
+
+static path_state state_of_folder(const char *path, uint64_t count) {
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return (path_state){.kind = NOTHING};
+    return (path_state){FOLDER, count, info.st_ino, nanoseconds(info.st_mtim),
                         nanoseconds(info.st_ctim)};
 }
 
@@ -374,19 +385,51 @@ static bool digest_of(const char *path, kl_digest *out) {
 
 typedef enum path_use { READ, ABSENT, STAMPED } path_use;
 
+/* A file system that keeps whole seconds may round down by two. */
+static bool may_have_changed(const kl_deps *deps, path_state state) {
+    return state.changed + (state.changed % second ? 0 : 2 * second) > nanoseconds(deps->start);
+}
+
 static void write_path(kl_deps *deps, const char *path, path_use use, kl_buf *out) {
     kl_digest digest = {{0}};
     bool readable = use != READ || digest_of(path, &digest);
     path_state state = state_of(path);
-    /* A file system that keeps whole seconds may round down by two. */
-    uint64_t latest = state.changed + (state.changed % second ? 0 : 2 * second);
     if (!readable || (use != STAMPED && (state.kind == REGULAR) != (use == READ)) ||
-        latest > nanoseconds(deps->start))
+        may_have_changed(deps, state))
         deps->uncacheable = "a header changed while it compiled";
     kl_buf_add_string(out, path);
     kl_buf_add(out, &state, sizeof state);
     if (state.kind == REGULAR)
         kl_buf_add(out, &digest, sizeof digest);
+}
+
+/* Counts the first paths that are in one folder, and are not even links that lead nowhere. */
+static size_t count_neighbours(char *const *paths) {
+    size_t length = (size_t)(kl_path_base(*paths) - *paths), count = 0;
+    struct stat info;
+    while (paths[count] && kl_path_base(paths[count]) == paths[count] + length &&
+           strncmp(paths[count], *paths, length) == 0 && lstat(paths[count], &info) != 0)
+        count++;
+    return count;
+}
+
+/* Returns how many folders it wrote as well. */
+static size_t write_absent(kl_deps *deps, kl_buf *out) {
+    size_t folders = 0;
+    for (size_t i = 0, end = 0; i < deps->absent.count; i++) {
+        size_t count = i < end ? 0 : count_neighbours(deps->absent.items + i);
+        char *dir = count > 2 ? kl_path_dir(deps->absent.items[i]) : NULL;
+        path_state state = dir ? state_of_folder(dir, count) : (path_state){0};
+        if (state.kind == FOLDER && !may_have_changed(deps, state)) {
+            kl_buf_add_string(out, dir);
+            kl_buf_add(out, &state, sizeof state);
+            folders++;
+        }
+        end = count ? i + count : end;
+        kl_free(dir);
+        write_path(deps, deps->absent.items[i], ABSENT, out);
+    }
+    return folders;
 }
 
 void kl_deps_write(kl_deps *deps, kl_buf *out) {
@@ -403,24 +446,34 @@ void kl_deps_write(kl_deps *deps, kl_buf *out) {
     kl_buf_add_u64(out, count);
     for (size_t i = 0; i < deps->read.count; i++)
         write_path(deps, deps->read.items[i], READ, out);
-    for (size_t i = 0; i < deps->absent.count; i++)
-        write_path(deps, deps->absent.items[i], ABSENT, out);
+    count += write_absent(deps, out);
     for (size_t i = 0; i < deps->stamped.count; i++)
         write_path(deps, deps->stamped.items[i], STAMPED, out);
-    if (!deps->uncacheable || out->failed)
+    if (out->failed)
         return;
-    count++;
+    count += deps->uncacheable != NULL;
     memcpy(out->data + start, &count, sizeof count);
+    if (!deps->uncacheable)
+        return;
     kl_buf_add_string(out, "something that the cache cannot follow");
     kl_buf_add(out, &(path_state){.kind = UNKNOWABLE}, sizeof(path_state));
 }
 
 const char *kl_deps_changed(kl_reader *stored, bool only_files) {
+    uint64_t known_absent = 0;
     for (uint64_t count = kl_read_uint(stored, 8); count && !stored->failed; count--) {
         const char *path = kl_read_blob(stored, NULL);
-        path_state then, now = state_of(path);
+        path_state then;
         kl_digest digest_then, digest_now;
         kl_read_into(stored, &then, sizeof then);
+        if (known_absent && then.kind == NOTHING) {
+            known_absent--;
+            continue;
+        }
+        path_state now = then.kind == FOLDER ? state_of_folder(path, then.size) : state_of(path);
+        known_absent = then.kind == FOLDER && memcmp(&then, &now, sizeof now) == 0 ? then.size : 0;
+        if (then.kind == FOLDER)
+            continue;
         if (only_files && then.kind != REGULAR && now.kind != REGULAR)
             continue;
         if (then.kind != now.kind || then.size != now.size)

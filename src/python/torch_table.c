@@ -62,7 +62,8 @@ typedef struct survey {
 static void look_at(const kl_torch_ref *ref, survey *s) {
     PyObject *type = ref ? (PyObject *)Py_TYPE((PyObject *)ref->object) : kl_py_host.Tensor;
     s->is_on_gpu |= ref && !ref->is_on_host;
-    s->has_subclass |= type != kl_py_host.Tensor && type != kl_py_host.Parameter;
+    s->has_subclass |= type != kl_py_host.Tensor && type != kl_py_host.Parameter &&
+                       PyType_IsSubtype((PyTypeObject *)type, (PyTypeObject *)kl_py_host.Tensor);
 }
 
 /* On the cpu device a result stands for a GPU's tensor if that device is asked for, or if an

@@ -128,7 +128,7 @@ def test_a_real_header_wins_over_a_stand_in(tmp_path):
 
 
 def test_headers_for_host_code():
-    with refused("does not build PyTorch", "pass the tensors", error=kl.CompileError):
+    with refused("kernlink.torch.load", "pass the tensors", error=kl.CompileError):
         offline("#include <torch/extension.h>")
     with refused("header vector is missing", "only device code", error=kl.CompileError):
         offline("#include <vector>", compiler="nvrtc")

@@ -136,3 +136,26 @@ def test_an_error_names_what_is_really_wrong(source, compiler):
 def test_a_gpus_compiler_gets_the_same_advice(source, fix):
     with pytest.raises(kl.CompileError, match=f"fix: {fix}"):
         kl.compile(source, arch="sm_90")
+
+
+def test_cudas_macros_take_the_operators_and_conversions_from_16_bit_types(device):
+    """PyTorch's extensions are compiled so, and then define operators of their own."""
+    source = """#include <cuda_bf16.h>
+    #include <cuda_fp8.h>
+    #include <mma.h>
+    struct Mine {
+        __device__ operator float() const { return 1; }
+        __device__ operator __half() const { return __float2half(2); }
+    };
+    __device__ __half operator+(const __half &, const __half &) { return __float2half(7); }
+    __device__ __nv_bfloat162 operator-(const __nv_bfloat162 &a) { return a; }
+    __global__ void k(__half *o) {
+        atomicAdd(o, o[1] + o[1]);
+        o[1] = static_cast<__half>(Mine());
+        o[2] = __half(__nv_fp8_e4m3((-__float2bfloat162_rn(3)).x));
+    }"""
+    kinds = ["HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT162_OPERATORS", "BFLOAT16_CONVERSIONS"]
+    defines = {f"__CUDA_NO_{kind}__": 1 for kind in kinds}
+    out = np.ones(3, np.float16)
+    kl.compile(source, device=device, defines=defines)["k"][1, 1](out)
+    assert out.tolist() == [8, 2, 3]

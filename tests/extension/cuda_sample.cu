@@ -78,6 +78,7 @@ static std::vector<bool> places(Tensor x) {
             at::cuda::getCurrentDeviceProperties()->warpSize == 32};
 }
 
+#ifdef KL_TORCH_FORMAT
 // c = 2 a b + 3 c, for row-major matrices, where b is stored transposed.
 static void multiply(Tensor a, Tensor b, Tensor c) {
     AT_DISPATCH_FLOATING_TYPES_AND_HALF(a.scalar_type(), "multiply", [&] {
@@ -86,6 +87,7 @@ static void multiply(Tensor a, Tensor b, Tensor c) {
                                        a.stride(0), 3, c.data_ptr<scalar_t>(), c.stride(0));
     });
 }
+#endif
 
 #if !defined(__KERNLINK_CPU__)
 static void scale_with_cublas(Tensor x, float factor) {

@@ -95,7 +95,7 @@ def test_errors_point_into_the_source(tmp_path, suffix):
 
 def test_a_torch_extension_is_pointed_the_right_way(tmp_path):
     with refused(
-        "torch/extension.h", "does not build PyTorch", "kl.build(path)", error=kl.CompileError
+        "torch/extension.h", "kernlink.torch.load", "kl.load(path)", error=kl.CompileError
     ):
         build_files(tmp_path, {"a.cpp": "#include <torch/extension.h>"})
 

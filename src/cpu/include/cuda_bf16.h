@@ -4,8 +4,18 @@
 #ifdef __cplusplus
 #include "cuda_fp16.h"
 
-__KL_FLOAT16(__nv_bfloat16, bfloat16, 7);
+#ifdef __CUDA_NO_BFLOAT16_CONVERSIONS__
+__KL_FLOAT16(__nv_bfloat16, bfloat16, 7, );
+#else
+__KL_FLOAT16(__nv_bfloat16, bfloat16, 7, __KL_HALF_CONVERSIONS(__nv_bfloat16));
+#endif
 __KL_FLOAT16_PAIR(__nv_bfloat16, bfloat16);
+#ifndef __CUDA_NO_BFLOAT16_OPERATORS__
+__KL_HALF_OPERATORS(__nv_bfloat16, , __h, __float2bfloat16(1));
+#endif
+#ifndef __CUDA_NO_BFLOAT162_OPERATORS__
+__KL_HALF_OPERATORS(__nv_bfloat162, 2, __hb, __float2bfloat162_rn(1));
+#endif
 __KL_FLOAT16_DEVICE(__nv_bfloat16);
 
 typedef __nv_bfloat16 nv_bfloat16;

@@ -4,8 +4,18 @@
 #ifdef __cplusplus
 #include "kl_float16.h"
 
-__KL_FLOAT16(__half, half, 10);
+#ifdef __CUDA_NO_HALF_CONVERSIONS__
+__KL_FLOAT16(__half, half, 10, );
+#else
+__KL_FLOAT16(__half, half, 10, __KL_HALF_CONVERSIONS(__half));
+#endif
 __KL_FLOAT16_PAIR(__half, half);
+#ifndef __CUDA_NO_HALF_OPERATORS__
+__KL_HALF_OPERATORS(__half, , __h, __float2half(1));
+#endif
+#ifndef __CUDA_NO_HALF2_OPERATORS__
+__KL_HALF_OPERATORS(__half2, 2, __hb, __float2half2_rn(1));
+#endif
 __KL_FLOAT16_DEVICE(__half);
 
 typedef __half half;

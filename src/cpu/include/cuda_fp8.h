@@ -23,7 +23,7 @@ namespace __kl {
 template <class Source>
 inline __nv_fp8_storage_t to_fp8(Source source, __nv_saturation_t saturation,
                                  __nv_fp8_interpretation_t kind) {
-    double x = source;
+    double x = value_of(source);
     bool is_e4m3 = kind == __NV_E4M3;
     unsigned sign = __builtin_signbit(x) ? 0x80 : 0;
     if (x != x)
@@ -41,7 +41,7 @@ inline __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t x, __nv_fp8_interpr
     if (kind == __NV_E5M2)
         return {(unsigned short)(x << 8)};
     /* A half with the same exponent and fraction has a bias that is greater by 8. */
-    return __half(256 * __half::__format::widen((x & 0x80) << 8 | (x & 0x7f) << 7));
+    return __float2half(256 * __half::__format::widen((x & 0x80) << 8 | (x & 0x7f) << 7));
 }
 
 inline __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t x,
@@ -80,8 +80,8 @@ inline unsigned pack_fp8(Source... values) {
     return bits;
 }
 
-template <__nv_fp8_interpretation_t Kind> inline __half unpack_fp8(unsigned bits, int index = 0) {
-    return __nv_cvt_fp8_to_halfraw(bits >> 8 * index, Kind);
+template <__nv_fp8_interpretation_t Kind> inline float unpack_fp8(unsigned bits, int index = 0) {
+    return __half2float(__nv_cvt_fp8_to_halfraw(bits >> 8 * index, Kind));
 }
 
 } // namespace __kl
@@ -96,7 +96,7 @@ template <__nv_fp8_interpretation_t Kind> inline __half unpack_fp8(unsigned bits
 
 #define __KL_FP8_REAL(Type, kind, Real)                                                            \
     __KL_FP8_CONSTRUCTOR(Type, kind, (Real x), x)                                                  \
-    __KL_FP8_CAST(Real, Real(__kl::unpack_fp8<kind>(__x).__value()))
+    __KL_FP8_CAST(Real, __kl::from_double<Real>(__kl::unpack_fp8<kind>(__x)))
 
 #define __KL_FP8_TO_INTEGER(kind, Integer)                                                         \
     __KL_FP8_CAST(Integer,                                                                         \

@@ -1,5 +1,6 @@
 /* The 16-bit floating types, in software. cuda_fp16.h and cuda_bf16.h each define one with
  * __KL_FLOAT16, __KL_FLOAT16_PAIR and __KL_FLOAT16_DEVICE. A plain C++ file may include them too.
+ * CUDA's macros, such as __CUDA_NO_HALF_OPERATORS__, leave out the operators and the conversions.
  *
  * An operation is done in double and rounded once more, which for these widths gives the correctly
  * rounded result. Only a fused multiply-add and a wide integer need more care. */
@@ -108,6 +109,27 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     return result;
 }
 
+/* These convert any number, whether or not the 16-bit types have their conversions. */
+template <class Half, class = typename Half::__format> inline float value_of(Half x) {
+    return x.__value();
+}
+
+inline double value_of(double x) {
+    return x;
+}
+
+template <class Half> inline Half from_double(double x) {
+    return to_half<Half>(x);
+}
+
+template <> inline float from_double<float>(double x) {
+    return float(x);
+}
+
+template <> inline double from_double<double>(double x) {
+    return x;
+}
+
 } // namespace __kl
 
 /* Pieces of the scalar type */
@@ -176,7 +198,8 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         return expression;                                                                         \
     }                                                                                              \
     inline Half##2 __h##name##2(Half##2 a, Half##2 b) {                                            \
-        return {Half(int(__h##name(a.x, b.x))), Half(int(__h##name(a.y, b.y)))};                   \
+        return {__kl::to_half<Half>(__h##name(a.x, b.x)),                                          \
+                __kl::to_half<Half>(__h##name(a.y, b.y))};                                         \
     }                                                                                              \
     inline bool __hb##name##2(Half##2 a, Half##2 b) {                                              \
         return __h##name(a.x, b.x) && __h##name(a.y, b.y);                                         \
@@ -186,15 +209,9 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     }
 
 /* The form that ends in u is true of a NaN. */
-#define __KL_HALF_COMPARISON(Half, name, op, pair_test)                                            \
+#define __KL_HALF_COMPARISON(Half, name, op)                                                       \
     __KL_HALF_TEST(Half, name, a == a && b == b && a op b)                                         \
-    __KL_HALF_TEST(Half, name##u, a != a || b != b || a op b)                                      \
-    inline bool operator op(const Half &a, const Half &b) {                                        \
-        return a.__value() op b.__value();                                                         \
-    }                                                                                              \
-    inline bool operator op(const Half##2 & a, const Half##2 & b) {                                \
-        return pair_test(a, b);                                                                    \
-    }
+    __KL_HALF_TEST(Half, name##u, a != a || b != b || a op b)
 
 #define __KL_HALF_OPERATOR(type, op, assign, function)                                             \
     inline type operator op(const type &a, const type &b) {                                        \
@@ -204,12 +221,10 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         return a = function(a, b);                                                                 \
     }
 
-#define __KL_HALF_ARITHMETIC(Half, name, op, assign)                                               \
+#define __KL_HALF_ARITHMETIC(Half, name, op)                                                       \
     __KL_HALF_BINARY(Half, name, , a op b)                                                         \
     __KL_HALF_BINARY(Half, name, _rn, a op b)                                                      \
-    __KL_HALF_BINARY(Half, name, _sat, __kl::saturate(a op b))                                     \
-    __KL_HALF_OPERATOR(Half, op, assign, name)                                                     \
-    __KL_HALF_OPERATOR(Half##2, op, assign, name##2)
+    __KL_HALF_BINARY(Half, name, _sat, __kl::saturate(a op b))
 
 #define __KL_HALF_STEP(type, op, assign, one)                                                      \
     inline type &operator op(type &a) {                                                            \
@@ -221,24 +236,55 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         return before;                                                                             \
     }
 
-#define __KL_HALF_SIGNS(type, negate, one)                                                         \
-    inline type operator+(const type &a) {                                                         \
-        return a;                                                                                  \
-    }                                                                                              \
-    inline type operator-(const type &a) {                                                         \
-        return negate(a);                                                                          \
-    }                                                                                              \
-    __KL_HALF_STEP(type, ++, +=, one)                                                              \
-    __KL_HALF_STEP(type, --, -=, one)
-
 #define __KL_HALF_FUNCTION(type, name, params, ...)                                                \
     inline type name params {                                                                      \
         return __VA_ARGS__;                                                                        \
     }
 
+/* For a pair, `two` is 2 and `test` is __hb. For a scalar they are nothing and __h. */
+#define __KL_HALF_OPERATORS(type, two, test, one)                                                  \
+    __KL_HALF_OPERATOR(type, +, +=, __hadd##two)                                                   \
+    __KL_HALF_OPERATOR(type, -, -=, __hsub##two)                                                   \
+    __KL_HALF_OPERATOR(type, *, *=, __hmul##two)                                                   \
+    __KL_HALF_OPERATOR(type, /, /=, __h##two##div)                                                 \
+    __KL_HALF_FUNCTION(type, operator+, (const type &a), a)                                        \
+    __KL_HALF_FUNCTION(type, operator-, (const type &a), __hneg##two(a))                           \
+    __KL_HALF_STEP(type, ++, +=, one)                                                              \
+    __KL_HALF_STEP(type, --, -=, one)                                                              \
+    __KL_HALF_FUNCTION(bool, operator==, (const type &a, const type &b), test##eq##two(a, b))      \
+    __KL_HALF_FUNCTION(bool, operator!=, (const type &a, const type &b), test##neu##two(a, b))     \
+    __KL_HALF_FUNCTION(bool, operator<, (const type &a, const type &b), test##lt##two(a, b))       \
+    __KL_HALF_FUNCTION(bool, operator<=, (const type &a, const type &b), test##le##two(a, b))      \
+    __KL_HALF_FUNCTION(bool, operator>, (const type &a, const type &b), test##gt##two(a, b))       \
+    __KL_HALF_FUNCTION(bool, operator>=, (const type &a, const type &b), test##ge##two(a, b))
+
+#define __KL_HALF_CONVERSIONS(Half)                                                                \
+    __KL_HALF_FROM(Half, float, x)                                                                 \
+    __KL_HALF_FROM(Half, double, x)                                                                \
+    __KL_HALF_FROM(Half, int, x)                                                                   \
+    __KL_HALF_FROM(Half, unsigned, x)                                                              \
+    __KL_HALF_FROM(Half, long, __kl::sticky(x))                                                    \
+    __KL_HALF_FROM(Half, unsigned long, __kl::sticky(x))                                           \
+    __KL_HALF_FROM(Half, long long, __kl::sticky(x))                                               \
+    __KL_HALF_FROM(Half, unsigned long long, __kl::sticky(x))                                      \
+    operator float() const {                                                                       \
+        return __value();                                                                          \
+    }                                                                                              \
+    __KL_HALF_CAST(char)                                                                           \
+    __KL_HALF_CAST(signed char)                                                                    \
+    __KL_HALF_CAST(unsigned char)                                                                  \
+    __KL_HALF_CAST(short)                                                                          \
+    __KL_HALF_CAST(unsigned short)                                                                 \
+    __KL_HALF_CAST(int)                                                                            \
+    __KL_HALF_CAST(unsigned)                                                                       \
+    __KL_HALF_CAST(long)                                                                           \
+    __KL_HALF_CAST(unsigned long)                                                                  \
+    __KL_HALF_CAST(long long)                                                                      \
+    __KL_HALF_CAST(unsigned long long)
+
 /* Half is the type's name, and word is what function names call it. */
 
-#define __KL_FLOAT16(Half, word, fraction_bits)                                                    \
+#define __KL_FLOAT16(Half, word, fraction_bits, conversions)                                       \
     struct alignas(2) Half##_raw {                                                                 \
         unsigned short x;                                                                          \
     };                                                                                             \
@@ -247,19 +293,8 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         unsigned short __x;                                                                        \
         Half() = default;                                                                          \
         constexpr Half(const Half##_raw &raw) : __x(raw.x) {}                                      \
-        __KL_HALF_FROM(Half, float, x)                                                             \
-        __KL_HALF_FROM(Half, double, x)                                                            \
-        __KL_HALF_FROM(Half, int, x)                                                               \
-        __KL_HALF_FROM(Half, unsigned, x)                                                          \
-        __KL_HALF_FROM(Half, long, __kl::sticky(x))                                                \
-        __KL_HALF_FROM(Half, unsigned long, __kl::sticky(x))                                       \
-        __KL_HALF_FROM(Half, long long, __kl::sticky(x))                                           \
-        __KL_HALF_FROM(Half, unsigned long long, __kl::sticky(x))                                  \
         float __value() const {                                                                    \
             return __format::widen(__x);                                                           \
-        }                                                                                          \
-        operator float() const {                                                                   \
-            return __value();                                                                      \
         }                                                                                          \
         operator Half##_raw() const {                                                              \
             return {__x};                                                                          \
@@ -274,20 +309,10 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
         void operator=(const Half##_raw &raw) volatile {                                           \
             __x = raw.x;                                                                           \
         }                                                                                          \
-        __KL_HALF_CAST(char)                                                                       \
-        __KL_HALF_CAST(signed char)                                                                \
-        __KL_HALF_CAST(unsigned char)                                                              \
-        __KL_HALF_CAST(short)                                                                      \
-        __KL_HALF_CAST(unsigned short)                                                             \
-        __KL_HALF_CAST(int)                                                                        \
-        __KL_HALF_CAST(unsigned)                                                                   \
-        __KL_HALF_CAST(long)                                                                       \
-        __KL_HALF_CAST(unsigned long)                                                              \
-        __KL_HALF_CAST(long long)                                                                  \
-        __KL_HALF_CAST(unsigned long long)                                                         \
+        conversions                                                                                \
     };                                                                                             \
-    __KL_HALF_FUNCTION(Half, __float2##word, (float x), x)                                         \
-    __KL_HALF_FUNCTION(Half, __double2##word, (double x), x)                                       \
+    __KL_HALF_FUNCTION(Half, __float2##word, (float x), __kl::to_half<Half>(x))                    \
+    __KL_HALF_FUNCTION(Half, __double2##word, (double x), __kl::to_half<Half>(x))                  \
     __KL_HALF_FUNCTION(float, __##word##2float, (Half x), x.__value())                             \
     __KL_HALF_ROUNDINGS(__KL_HALF_FROM_REAL, __float2##word, Half, float, x)                       \
     __KL_HALF_INTEGER(Half, word, short, short)                                                    \
@@ -323,12 +348,15 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_FUNCTION(Half##2, make_##word##2, (Half x, Half y), {x, y})                          \
     __KL_HALF_FUNCTION(Half##2, __halves2##word##2, (Half x, Half y), {x, y})                      \
     __KL_HALF_FUNCTION(Half##2, __##word##2##word##2, (Half x), {x, x})                            \
-    __KL_HALF_FUNCTION(Half##2, __float2##word##2_rn, (float x), {x, x})                           \
-    __KL_HALF_FUNCTION(Half##2, __floats2##word##2_rn, (float x, float y), {x, y})                 \
-    __KL_HALF_FUNCTION(Half##2, __float22##word##2_rn, (float2 a), {a.x, a.y})                     \
-    __KL_HALF_FUNCTION(float2, __##word##22float2, (Half##2 a), {a.x, a.y})                        \
-    __KL_HALF_FUNCTION(float, __low2float, (Half##2 a), a.x)                                       \
-    __KL_HALF_FUNCTION(float, __high2float, (Half##2 a), a.y)                                      \
+    __KL_HALF_FUNCTION(Half##2, __float2##word##2_rn, (float x),                                   \
+                       {__float2##word(x), __float2##word(x)})                                     \
+    __KL_HALF_FUNCTION(Half##2, __floats2##word##2_rn, (float x, float y),                         \
+                       {__float2##word(x), __float2##word(y)})                                     \
+    __KL_HALF_FUNCTION(Half##2, __float22##word##2_rn, (float2 a),                                 \
+                       __floats2##word##2_rn(a.x, a.y))                                            \
+    __KL_HALF_FUNCTION(float2, __##word##22float2, (Half##2 a), {a.x.__value(), a.y.__value()})    \
+    __KL_HALF_FUNCTION(float, __low2float, (Half##2 a), a.x.__value())                             \
+    __KL_HALF_FUNCTION(float, __high2float, (Half##2 a), a.y.__value())                            \
     __KL_HALF_FUNCTION(Half, __low2##word, (Half##2 a), a.x)                                       \
     __KL_HALF_FUNCTION(Half, __high2##word, (Half##2 a), a.y)                                      \
     __KL_HALF_FUNCTION(Half##2, __low2##word##2, (Half##2 a), {a.x, a.x})                          \
@@ -336,15 +364,15 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_FUNCTION(Half##2, __lows2##word##2, (Half##2 a, Half##2 b), {a.x, b.x})              \
     __KL_HALF_FUNCTION(Half##2, __highs2##word##2, (Half##2 a, Half##2 b), {a.y, b.y})             \
     __KL_HALF_FUNCTION(Half##2, __lowhigh2highlow, (Half##2 a), {a.y, a.x})                        \
-    __KL_HALF_FUNCTION(Half##2, __hisnan2, (Half##2 a), {int(__hisnan(a.x)), int(__hisnan(a.y))})  \
-    __KL_HALF_ARITHMETIC(Half, __hadd, +, +=)                                                      \
-    __KL_HALF_ARITHMETIC(Half, __hsub, -, -=)                                                      \
-    __KL_HALF_ARITHMETIC(Half, __hmul, *, *=)                                                      \
-    __KL_HALF_FUNCTION(Half, __hdiv, (Half a, Half b), double(a.__value()) / b.__value())          \
+    __KL_HALF_FUNCTION(Half##2, __hisnan2, (Half##2 a),                                            \
+                       __floats2##word##2_rn(__hisnan(a.x), __hisnan(a.y)))                        \
+    __KL_HALF_ARITHMETIC(Half, __hadd, +)                                                          \
+    __KL_HALF_ARITHMETIC(Half, __hsub, -)                                                          \
+    __KL_HALF_ARITHMETIC(Half, __hmul, *)                                                          \
+    __KL_HALF_FUNCTION(Half, __hdiv, (Half a, Half b),                                             \
+                       __double2##word(double(a.__value()) / b.__value()))                         \
     __KL_HALF_FUNCTION(Half##2, __h2div, (Half##2 a, Half##2 b),                                   \
                        {__hdiv(a.x, b.x), __hdiv(a.y, b.y)})                                       \
-    __KL_HALF_OPERATOR(Half, /, /=, __hdiv)                                                        \
-    __KL_HALF_OPERATOR(Half##2, /, /=, __h2div)                                                    \
     __KL_HALF_FMA(Half, , a)                                                                       \
     __KL_HALF_FMA(Half, _sat, __kl::saturate(a))                                                   \
     __KL_HALF_FMA(Half, _relu, a <= 0 ? 0 : a)                                                     \
@@ -357,17 +385,15 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
     __KL_HALF_UNARY(Half, __hneg, __hneg2, -a)                                                     \
     __KL_HALF_UNARY(Half, __habs, __habs2, __builtin_fabs(a))                                      \
     __KL_HALF_UNARY(Half, hrcp, h2rcp, 1 / a)                                                      \
-    __KL_HALF_SIGNS(Half, __hneg, Half(1))                                                         \
-    __KL_HALF_SIGNS(Half##2, __hneg2, Half##2(1, 1))                                               \
-    __KL_HALF_FUNCTION(                                                                            \
-        Half##2, __hcmadd, (Half##2 a, Half##2 b, Half##2 c),                                      \
-        {__hfma(-a.y, b.y, __hfma(a.x, b.x, c.x)), __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))})       \
-    __KL_HALF_COMPARISON(Half, eq, ==, __hbeq2)                                                    \
-    __KL_HALF_COMPARISON(Half, ne, !=, __hbneu2)                                                   \
-    __KL_HALF_COMPARISON(Half, lt, <, __hblt2)                                                     \
-    __KL_HALF_COMPARISON(Half, le, <=, __hble2)                                                    \
-    __KL_HALF_COMPARISON(Half, gt, >, __hbgt2)                                                     \
-    __KL_HALF_COMPARISON(Half, ge, >=, __hbge2)
+    __KL_HALF_FUNCTION(Half##2, __hcmadd, (Half##2 a, Half##2 b, Half##2 c),                       \
+                       {__hfma(__hneg(a.y), b.y, __hfma(a.x, b.x, c.x)),                           \
+                        __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))})                                  \
+    __KL_HALF_COMPARISON(Half, eq, ==)                                                             \
+    __KL_HALF_COMPARISON(Half, ne, !=)                                                             \
+    __KL_HALF_COMPARISON(Half, lt, <)                                                              \
+    __KL_HALF_COMPARISON(Half, le, <=)                                                             \
+    __KL_HALF_COMPARISON(Half, gt, >)                                                              \
+    __KL_HALF_COMPARISON(Half, ge, >=)
 
 /* What only device code may call. A plain C++ file lacks the runtime that these need. */
 
@@ -376,11 +402,16 @@ template <class Half> inline Half to_half(double x, kl_cpu_rounding mode = KL_CP
 #ifndef __CUDACC__
 #define __KL_FLOAT16_DEVICE(Half)
 #else
+namespace __kl {
+__KL_UPDATE(add_halves, __hadd(old, value));
+__KL_UPDATE(add_pairs, __hadd2(old, value));
+} // namespace __kl
+
 #define __KL_FLOAT16_DEVICE(Half)                                                                  \
     __KL_SHUFFLES(Half)                                                                            \
     __KL_SHUFFLES(Half##2)                                                                         \
-    __KL_ATOMIC_FUNCTION(atomicAdd, Half, __kl::add_to(address, value))                            \
-    __KL_ATOMIC_FUNCTION(atomicAdd, Half##2, __kl::add_to(address, value))                         \
+    __KL_ATOMIC_FUNCTION(atomicAdd, Half, __kl::add_halves(address, value))                        \
+    __KL_ATOMIC_FUNCTION(atomicAdd, Half##2, __kl::add_pairs(address, value))                      \
     __KL_HALF_MATH(Half, sqrt)                                                                     \
     __KL_HALF_MATH(Half, rsqrt)                                                                    \
     __KL_HALF_MATH(Half, exp)                                                                      \

@@ -111,7 +111,7 @@ template <class Type, class Element> inline double operand_value(Element element
     if constexpr (is_same<Type, precision::tf32>)
         return __uint_as_float(__float_as_uint(element) & 0xffffe000);
     else if constexpr (sizeof element == 2)
-        return float(element);
+        return value_of(element);
     else
         return element;
 }
@@ -120,7 +120,7 @@ template <class Type> inline Type result_value(double sum, bool saturates) {
     if constexpr (is_same<Type, int>)
         return saturates ? __double2int_rz(sum) : int((long long)sum);
     else
-        return Type(sum);
+        return from_double<Type>(sum);
 }
 
 template <class Fragment, int Rows, int Columns>

@@ -62,16 +62,19 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
 
 void kl_device_pass_run(kl_device_pass *pass) {
     pass->error = kl_compile(&pass->request, &pass->program);
-    if (!pass->has_tiers || kl_error_code(pass->error) != KL_ERROR_COMPILE)
-        return;
-    kl_error_free(pass->error);
-    kl_program_free(&pass->program);
-    kl_request full = pass->request;
-    full.defines = (kl_strings){0};
-    kl_strings_add_all(&full.defines, kl_strings_argv(&pass->request.defines));
-    kl_strings_add(&full.defines, KL_FULL_HEADERS_MACRO);
-    pass->error = full.defines.failed ? kl_error_no_memory() : kl_compile(&full, &pass->program);
-    kl_strings_free(&full.defines);
+    const char *macro = NULL;
+    while (pass->has_tiers && kl_error_code(pass->error) == KL_ERROR_COMPILE &&
+           (macro = kl_extension_wider_macro(macro, kl_error_log(pass->error)))) {
+        kl_error_free(pass->error);
+        kl_program_free(&pass->program);
+        kl_request wider = pass->request;
+        wider.defines = (kl_strings){0};
+        kl_strings_add_all(&wider.defines, kl_strings_argv(&pass->request.defines));
+        kl_strings_add(&wider.defines, macro);
+        pass->error =
+            wider.defines.failed ? kl_error_no_memory() : kl_compile(&wider, &pass->program);
+        kl_strings_free(&wider.defines);
+    }
 }
 
 /* The device pass names what the device lacks. Only the host pass knows that a name is at fault. */

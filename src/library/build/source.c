@@ -192,9 +192,10 @@ static kl_error *compile_in_tiers(kl_source_job *j, kl_program *out) {
     kl_error *err = kl_source_job_write(j, j->file, &text);
     if (!err)
         err = compile_as_written(j);
-    j->is_full = !err && !j->ok;
-    if (j->is_full && !(err = kl_source_job_write_flags(j)))
-        err = compile_as_written(j);
+    while (!err && !j->ok &&
+           (j->wider_macro = kl_extension_wider_macro(j->wider_macro, kl_buf_text(&j->log))))
+        if (!(err = kl_source_job_write_flags(j)))
+            err = compile_as_written(j);
     if (strstr(j->source->text, ".incbin"))
         j->deps->uncacheable = "the assembler reads a file for it";
     out->log = kl_arena_printf(&out->arena, "%s", kl_buf_text(&j->log));

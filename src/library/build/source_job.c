@@ -59,9 +59,11 @@ kl_error *kl_source_job_write_flags(kl_source_job *j) {
     kl_buf_puts(&flags, tools->recipe->is_program || kl_task_is_in_extension(j->task)
                             ? "-Wno-psabi\n"
                             : "-O2 -Wno-psabi\n");
-    if (kl_task_is_in_extension(
-            j->task)) /* its compile lists the search path, since nothing reads it first */
-        kl_buf_puts(&flags, j->is_full ? "-Wp,-v -D" KL_FULL_HEADERS_MACRO "\n" : "-Wp,-v\n");
+    /* An extension's compile lists the search path, since nothing reads the source first. */
+    if (kl_task_is_in_extension(j->task))
+        kl_buf_puts(&flags, "-Wp,-v\n");
+    if (j->wider_macro)
+        kl_flags_add(&flags, "-D", j->wider_macro);
     kl_strings first_dirs = {0};
     if (j->cpu_headers)
         kl_host_headers_list_dirs(j->cpu_headers, &j->request.include_dirs, &first_dirs);

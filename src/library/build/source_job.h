@@ -25,7 +25,7 @@ typedef struct kl_source_job {
     const char *dir, *stem, *file;
     const char *cpu_headers; /* their folder, or NULL in a build for a GPU */
     bool is_reading;         /* the preprocessor's output is for kl_definitions_read */
-    bool is_full;            /* an extension's source gets all of the headers */
+    const char *wider_macro; /* gives an extension's source more of the headers; or NULL */
     char unit[16];           /* tells its entries from those of other sources */
     kl_thunk *thunks;
     size_t thunk_count;

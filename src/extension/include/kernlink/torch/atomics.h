@@ -11,7 +11,7 @@
 namespace c10::kernlink {
 
 // Keeps a parameter out of deduction, so that its argument is converted.
-template <class T> using converted = typename std::enable_if<true, T>::type;
+template <class T> using undeduced = typename std::enable_if<true, T>::type;
 
 // Comparing two Halves directly is ambiguous where __half has operators.
 template <class T> __device__ bool is_less(T a, T b) {
@@ -55,7 +55,7 @@ inline __device__ double atomicAdd(double *address, double value) {
 }
 #endif
 
-template <class T> __device__ T gpuAtomicAdd(T *address, c10::kernlink::converted<T> value) {
+template <class T> __device__ T gpuAtomicAdd(T *address, c10::kernlink::undeduced<T> value) {
     if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
         return static_cast<T>(atomicAdd(reinterpret_cast<unsigned long long *>(address),
                                         static_cast<unsigned long long>(value)));
@@ -79,28 +79,28 @@ template <class T> __device__ T gpuAtomicAdd(T *address, c10::kernlink::converte
 // Each part is updated atomically by itself.
 template <class T>
 __device__ void gpuAtomicAdd(c10::complex<T> *address,
-                             c10::kernlink::converted<c10::complex<T>> value) {
+                             c10::kernlink::undeduced<c10::complex<T>> value) {
     gpuAtomicAdd(&address->real_, value.real_);
     gpuAtomicAdd(&address->imag_, value.imag_);
 }
 
 template <class T>
-__device__ void gpuAtomicAddNoReturn(T *address, c10::kernlink::converted<T> value) {
+__device__ void gpuAtomicAddNoReturn(T *address, c10::kernlink::undeduced<T> value) {
     gpuAtomicAdd(address, value);
 }
 
-template <class T> __device__ T gpuAtomicMul(T *address, c10::kernlink::converted<T> value) {
+template <class T> __device__ T gpuAtomicMul(T *address, c10::kernlink::undeduced<T> value) {
     return c10::kernlink::update_atomically(address, [=](T old) -> T { return old * value; });
 }
 
 // In a maximum or a minimum, a NaN wins.
-template <class T> __device__ T gpuAtomicMax(T *address, c10::kernlink::converted<T> value) {
+template <class T> __device__ T gpuAtomicMax(T *address, c10::kernlink::undeduced<T> value) {
     return c10::kernlink::update_atomically(address, [=](T old) {
         return c10::kernlink::is_less(old, value) || at::_isnan(value) ? value : old;
     });
 }
 
-template <class T> __device__ T gpuAtomicMin(T *address, c10::kernlink::converted<T> value) {
+template <class T> __device__ T gpuAtomicMin(T *address, c10::kernlink::undeduced<T> value) {
     return c10::kernlink::update_atomically(address, [=](T old) {
         return c10::kernlink::is_less(value, old) || at::_isnan(value) ? value : old;
     });

@@ -1,5 +1,5 @@
 // c10::complex and its arithmetic, which has no special cases for infinity. What needs <complex> or
-// thrust is in complex_math.h, which the full tier adds.
+// thrust is in complex_math.h, which the widest tier adds.
 //
 // Stands for c10/util/complex.h
 #pragma once
@@ -205,6 +205,6 @@ namespace std {
 template <class T> class numeric_limits<c10::complex<T>> : public numeric_limits<T> {};
 } // namespace std
 
-#ifdef KL_TORCH_FULL
+#if defined(KL_TORCH_FULL) && KL_TORCH_FULL > 1
 #include "complex_math.h"
 #endif

@@ -1,5 +1,5 @@
 // The functions of c10::complex. As in torch, they are thrust's in a CUDA source and the standard
-// library's elsewhere. Only the full tier has them, because those headers are slow to compile.
+// library's elsewhere. Only KL_TORCH_FULL=2 has them, because those headers are slow to compile.
 #pragma once
 
 #include "complex.h"

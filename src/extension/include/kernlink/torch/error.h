@@ -119,6 +119,16 @@ template <class = void> void warn(const std::string &message);
     ::c10::kernlink::Thrower() = ::c10::kernlink::Failure() << "Check failed: " #condition ". "
 #endif
 
+/* Sources for torch before 1.13 use these. Newer ones may define their own. */
+#if defined(KL_TORCH_FULL) && !defined(CHECK_EQ)
+#define CHECK_EQ TORCH_CHECK_EQ
+#define CHECK_NE TORCH_CHECK_NE
+#define CHECK_LT TORCH_CHECK_LT
+#define CHECK_LE TORCH_CHECK_LE
+#define CHECK_GT TORCH_CHECK_GT
+#define CHECK_GE TORCH_CHECK_GE
+#endif
+
 #define TORCH_WARN(...) ::c10::kernlink::warn(::c10::str(__VA_ARGS__));
 #define TORCH_WARN_ONCE(...)                                                                       \
     {                                                                                              \

@@ -10,6 +10,10 @@
 #include "function.h"
 #include "object.h"
 
+#if defined(KL_TORCH_FULL) && __has_include(<Python.h>)
+#include <Python.h>
+#endif
+
 namespace pybind11 {
 
 struct arg {
