@@ -15,7 +15,8 @@
 #define NAMESPACES "at c10 torch py pybind11 caffe2"
 /* These declare what is forwarded to torch, which has overloads that they lack. */
 #define FORWARDING_HEADERS                                                                         \
-    "operation_list.h operations.h methods.h factories.h indexing.h functional.h"
+    "operation_list.h rare_operation_list.h operations.h methods.h factories.h from_values.h "     \
+    "indexing.h functional.h"
 
 typedef struct judge {
     const kl_recipe *recipe;

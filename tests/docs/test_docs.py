@@ -34,6 +34,8 @@ def test_a_page(name, device, monkeypatch, request):
     ):
         request.getfixturevalue(framework)
     monkeypatch.setenv("KERNLINK_DEVICE", device)
+    if name == "from-torch-extensions":
+        monkeypatch.setattr("torch.cuda.is_available", lambda: device == "cuda")
     if name == "operators":
         jax = request.getfixturevalue("jax")
         with jax.default_device(jax.devices(device)[0]):
@@ -162,6 +164,8 @@ def test_the_readme(given, here, tmp_path, torch):
     (tmp_path / "util.cpp").touch()
     names = run_page("README")
     assert names["out"][999] == 1998
+    x = torch.ones(2, device=names["module"].device)
+    assert names["extension"].twice(x) is None and x.tolist() == [2, 2]
     assert names["scale"](3.0, torch.ones(2, device=names["module"].device)).tolist() == [3, 3]
 
 

@@ -118,6 +118,16 @@ def test_a_source_that_fails_is_compiled_again_with_all_the_headers():
     assert load_c("full", text).f() == 2
 
 
+def test_a_plain_source_compiles_at_the_first_try():
+    text = """#include <torch/extension.h>
+    #if defined(KL_TORCH_FULL) || defined(KL_TORCH_AUTOGRAD_H)
+    #error it got more than it needs
+    #endif
+    #define LAST(x) x.erf().index({-1})
+    extern "C" int f() { std::cout << ""; return LAST((9 * torch::tensor({0., 1.}))).item<int>(); }"""
+    assert load_c("lean", text).f() == 1
+
+
 def test_host_code_is_optimised_only_when_asked():
     text = 'extern "C" int f() { return 0\n#ifdef __OPTIMIZE__\n+ 1\n#endif\n; }'
     assert load_c("plain", text).f() == 0

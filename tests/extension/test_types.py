@@ -88,7 +88,7 @@ def test_char_reads_int8_under_an_old_dispatch(torch, module, device):
 
 
 @pytest.mark.nvcc
-@pytest.mark.parametrize("tier", ["-DNDEBUG", "-DKL_TORCH_FULL"])
+@pytest.mark.parametrize("tier", ["-DNDEBUG", "-DKL_TORCH_FULL=2"])
 def test_nvcc_converts_and_adds_in_hardware(tmp_path, tier):
     homes = Path(kl._core.__file__).parents  # the package, or a build folder above it
     headers = next(found for home in homes for found in home.glob("share/kernlink/extension"))

@@ -99,7 +99,7 @@ int64_t sign(Tensor out, Tensor in) {
                                       }));
 }
 
-#ifdef KL_TORCH_FULL
+#if defined(KL_TORCH_FULL) && KL_TORCH_FULL > 1
 __global__ void full_tier(c10::complex<float> *z, Half *a, BFloat16 *b) {
     *z = std::exp(*z) * std::abs(*z);
     *a = __hadd(__ldg(a), __float2half(1));

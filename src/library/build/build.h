@@ -9,6 +9,7 @@
  *   source.c      compiles one. thunks.c and c_types.c write a thunk for each of its functions,
  *                 thunk_errors.c handles those that fail, and object.c and state.c read the object
  *   source_job.c  gives the compilers their flags and files for one source, and runs them
+ *   header_tiers.c  chooses how much of the stand-ins for PyTorch's headers a source gets
  *   cpu_host.c    stands in for nvcc's host pass on the cpu device, and cpu_device.c for its device
  *                 pass; cpu_symbols.c ties the two together
  *   libraries.c   finds what -l names

@@ -1,6 +1,7 @@
 #include "library/build/cpu_device.h"
 
 #include "base/text.h"
+#include "library/build/header_tiers.h"
 #include "library/build/names.h"
 #include "module/module.h"
 
@@ -64,7 +65,7 @@ void kl_device_pass_run(kl_device_pass *pass) {
     pass->error = kl_compile(&pass->request, &pass->program);
     const char *macro = NULL;
     while (pass->has_tiers && kl_error_code(pass->error) == KL_ERROR_COMPILE &&
-           (macro = kl_extension_wider_macro(macro, kl_error_log(pass->error)))) {
+           (macro = kl_header_tiers_next(macro, kl_error_log(pass->error)))) {
         kl_error_free(pass->error);
         kl_program_free(&pass->program);
         kl_request wider = pass->request;

@@ -188,11 +188,3 @@ void kl_recipe_add_key(const kl_recipe *recipe, kl_buf *key) {
         kl_buf_add_u64(key, recipe->sources[i].language);
     }
 }
-
-/* The mathematics of complex numbers needs Thrust, which takes as long as all the rest. */
-const char *kl_extension_wider_macro(const char *last, const char *log) {
-    static const char full[] = "KL_TORCH_FULL=1", with_thrust[] = "KL_TORCH_FULL=2";
-    if (last != with_thrust && (strstr(log, "thrust") || strstr(log, "complex")))
-        return with_thrust;
-    return last ? NULL : full;
-}

@@ -29,11 +29,6 @@ typedef struct kl_extension_recipe {
     bool is_portable; /* it is for other machines, and so gets no run paths of this one's */
 } kl_extension_recipe;
 
-/* A source of an extension that does not compile is compiled again with more of the headers. Takes
- * the macro of the last try, or NULL, and its log. Returns the next try's, or NULL if none helps.
- */
-const char *kl_extension_wider_macro(const char *last, const char *log);
-
 /* Paths are absolute. Starts zeroed. */
 typedef struct kl_recipe {
     kl_arena arena;

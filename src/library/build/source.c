@@ -7,6 +7,7 @@
 #include "compile/live_text.h"
 #include "compile/probe.h"
 #include "cxx/statics.h"
+#include "library/build/header_tiers.h"
 #include "library/build/names.h"
 #include "library/build/object.h"
 #include "library/build/source_job.h"
@@ -193,7 +194,7 @@ static kl_error *compile_in_tiers(kl_source_job *j, kl_program *out) {
     if (!err)
         err = compile_as_written(j);
     while (!err && !j->ok &&
-           (j->wider_macro = kl_extension_wider_macro(j->wider_macro, kl_buf_text(&j->log))))
+           (j->wider_macro = kl_header_tiers_next(j->wider_macro, kl_buf_text(&j->log))))
         if (!(err = kl_source_job_write_flags(j)))
             err = compile_as_written(j);
     if (strstr(j->source->text, ".incbin"))

@@ -13,20 +13,33 @@
 #include "accumulate.h"
 #include "convert.h"
 #include "dispatch.h"
-#include "irange.h"
-#include "tensor.h"
-
-#include "operations.h"
-
 #include "factories.h"
-#include "indexing.h"
-
-#include "autograd.h"
-#include "from_blob.h"
 #include "functional.h"
+#include "irange.h"
+#include "modes.h"
+
+#if KL_TORCH_MAY_INDEX
+#include "indexing.h"
+#endif
+#if KL_TORCH_MAY_USE(tensor)
+#include "from_values.h"
+#endif
+#if KL_TORCH_MAY_USE(from_blob)
+#include "from_blob.h"
+#endif
+#if KL_TORCH_MAY_USE(autograd)
+#include "autograd.h"
+#endif
+#if KL_TORCH_MAY_USE(TORCH_LIBRARY) || KL_TORCH_MAY_USE(TORCH_LIBRARY_IMPL) ||                     \
+    KL_TORCH_MAY_USE(TORCH_LIBRARY_FRAGMENT) || KL_TORCH_MAY_USE(RegisterOperators)
 #include "library.h"
+#endif
+#if KL_TORCH_MAY_USE(parallel_for)
 #include "parallel.h"
+#endif
+#if KL_TORCH_MAY_USE(TensorArg)
 #include "tensor_checks.h"
+#endif
 
 namespace at::cuda {
 inline bool is_available() {

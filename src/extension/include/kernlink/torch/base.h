@@ -1,12 +1,11 @@
 /* The standard headers and the namespaces that every stand-in for a header of torch's needs.
- *
- * Parsing headers is most of a small build. So the builder first compiles a source with these few,
- * and only if that fails defines KL_TORCH_FULL, which brings in all that torch's own headers do. */
+ * With KL_TORCH_FULL they are all that torch's own headers bring in. See wanted.h. */
 // Stands for c10/util/Optional.h c10/util/string_view.h
 #ifndef KL_TORCH_BASE_H
 #define KL_TORCH_BASE_H
 
 #include "macros.h"
+#include "wanted.h"
 
 #include <array>
 #include <cassert>
@@ -30,6 +29,11 @@
 #include <utility>
 #include <vector>
 
+#if KL_TORCH_SHOWS(cout) || KL_TORCH_SHOWS(cerr) || KL_TORCH_SHOWS(stringstream)
+#include <iostream>
+#include <sstream>
+#endif
+
 #ifdef KL_TORCH_FULL
 #include <algorithm>
 #include <atomic>
@@ -42,7 +46,6 @@
 #include <fstream>
 #include <functional>
 #include <iomanip>
-#include <iostream>
 #include <iterator>
 #include <list>
 #include <map>
@@ -52,7 +55,6 @@
 #include <queue>
 #include <random>
 #include <set>
-#include <sstream>
 #include <stack>
 #include <thread>
 #include <typeinfo>

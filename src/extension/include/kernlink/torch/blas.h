@@ -5,6 +5,7 @@
 #define KL_TORCH_BLAS_H
 
 #include "cuda.h"
+#include "from_blob.h"
 
 namespace c10::kernlink {
 

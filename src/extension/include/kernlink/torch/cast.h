@@ -207,12 +207,13 @@ template <class Optional, class T> struct OptionalCaster {
         return Caster<T>::name() + "?";
     }
 };
-template <class T> struct Caster<std::optional<T>> : OptionalCaster<std::optional<T>, std::remove_const_t<T>> {};
+template <class T>
+struct Caster<std::optional<T>> : OptionalCaster<std::optional<T>, std::remove_const_t<T>> {};
 template <class T>
 struct Caster<OptionalArrayRef<T>> : OptionalCaster<OptionalArrayRef<T>, ArrayRef<T>> {};
 
 /* Returns whether the object is a sequence, and then *items has its items. */
-inline bool read_items(const Ref &from, std::vector<Ref> *items) {
+template <class Refs> bool read_items(const Ref &from, Refs *items) {
     kl_torch_value read;
     if (!from.read(KL_TORCH_LIST, false, &read))
         return false;
@@ -282,7 +283,7 @@ struct Casters<std::index_sequence<index...>, T...> : Slot<index, T>... {
     }
 };
 
-inline std::string in_parentheses(std::initializer_list<std::string> names) {
+template <class = void> std::string in_parentheses(std::initializer_list<std::string> names) {
     std::string text;
     for (const std::string &name : names)
         text += (text.empty() ? "" : ", ") + name;

@@ -10,9 +10,12 @@
 #include "small_float.h"
 
 #ifdef __CUDACC__
-#ifdef KL_TORCH_FULL
-#include <cuda_bf16.h>
+#if KL_TORCH_SHOWS(half) || KL_TORCH_SHOWS(__half) || KL_TORCH_SHOWS(half2) ||                     \
+    KL_TORCH_SHOWS(__half2)
 #include <cuda_fp16.h>
+#endif
+#if KL_TORCH_SHOWS(nv_bfloat16) || KL_TORCH_SHOWS(__nv_bfloat16)
+#include <cuda_bf16.h>
 #endif
 struct __half;
 struct __nv_bfloat16;

@@ -8,10 +8,11 @@
 
 #define KL_TORCH_TAGS(X)                                                                           \
     X(core)                                                                                        \
-    X(cudagraph_unsafe) X(data_dependent_output) X(dynamic_output_shape) X(flexible_layout)        \
-        X(inplace_view) X(needs_contiguous_strides) X(needs_exact_strides)                         \
-            X(needs_fixed_stride_order) X(nondeterministic_bitwise) X(nondeterministic_seeded)     \
-                X(pointwise) X(pt2_compliant_tag) X(view_copy)
+    X(cudagraph_unsafe)                                                                            \
+    X(data_dependent_output) X(dynamic_output_shape) X(flexible_layout) X(inplace_view)            \
+        X(needs_contiguous_strides) X(needs_exact_strides) X(needs_fixed_stride_order)             \
+            X(nondeterministic_bitwise) X(nondeterministic_seeded) X(pointwise)                    \
+                X(pt2_compliant_tag) X(view_copy)
 
 namespace at {
 enum class Tag { KL_TORCH_TAGS(KL_TORCH_ENUMERATOR) };

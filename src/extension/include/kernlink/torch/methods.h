@@ -2,6 +2,13 @@
  * Each is a template whose body depends on R, so that the compiler skips those that are not used.
  */
 
+#define KL_TORCH_IF_WANTED KL_TORCH_IF_USABLE
+
+/* The operators and torch::tensor use these. */
+#define KL_TORCH_WORD_fill_ ,
+#define KL_TORCH_WORD_select ,
+#define KL_TORCH_WORD_view ,
+
 /* These put the tensor itself in the place of an entry's first parameter or argument. */
 #define KL_TORCH_OTHERS(first, ...) __VA_ARGS__
 #define KL_TORCH_THIS(first, ...) *this, ##__VA_ARGS__
@@ -11,14 +18,15 @@ using Pair = std::tuple<Tensor, Tensor>;
 using Triple = std::tuple<Tensor, Tensor, Tensor>;
 
 #define KL_TORCH_METHOD(Result, name, binding, parameters, arguments)                              \
-    template <class R = Result> R name(KL_TORCH_OTHERS parameters) const {                         \
-        return kernlink::call<R>(binding, KL_TORCH_THIS arguments);                                \
-    }
+    KL_TORCH_IF_WANTED(name)                                                                       \
+    (template <class R = Result> R name(KL_TORCH_OTHERS parameters)                                \
+         const { return kernlink::call<R>(binding, KL_TORCH_THIS arguments); })
 #define KL_TORCH_METHOD_(name, binding, parameters, arguments)                                     \
-    template <class R = void> Tensor &name(KL_TORCH_OTHERS parameters) const {                     \
+    KL_TORCH_IF_WANTED(name)                                                                       \
+    (template <class R = void> Tensor & name(KL_TORCH_OTHERS parameters) const {                   \
         kernlink::call<R>(binding, KL_TORCH_THIS arguments);                                       \
         return const_cast<Tensor &>(*this);                                                        \
-    }
+    })
 #define KL_TORCH_FUNCTION(...)
 #define KL_TORCH_FUNCTION_(...)
 #define KL_TORCH_OUT(...)
@@ -26,11 +34,12 @@ using Triple = std::tuple<Tensor, Tensor, Tensor>;
 
 /* As in torch, these ignore the options' requires_grad and memory format. */
 #define KL_TORCH_NEW(name, parameters, ...)                                                        \
-    template <class R = Tensor>                                                                    \
-    R name(KL_TORCH_OTHERS parameters, TensorOptions wanted = {}) const {                          \
-        return kernlink::call<R>("." #name, *this, __VA_ARGS__,                                    \
-                                 wanted.requires_grad(false).memory_format(nullopt));              \
-    }
+    KL_TORCH_IF_WANTED(name)                                                                       \
+    (template <class R = Tensor> R name(KL_TORCH_OTHERS parameters, TensorOptions wanted = {})     \
+         const {                                                                                   \
+             return kernlink::call<R>("." #name, *this, __VA_ARGS__,                               \
+                                      wanted.requires_grad(false).memory_format(nullopt));         \
+         })
 KL_TORCH_NEW(new_empty, (x, IntArrayRef shape), shape)
 KL_TORCH_NEW(new_zeros, (x, IntArrayRef shape), shape)
 KL_TORCH_NEW(new_ones, (x, IntArrayRef shape), shape)
@@ -55,7 +64,7 @@ KL_TORCH_COMPOUND(|=, bitwise_or_, Tensor)
 KL_TORCH_COMPOUND(^=, bitwise_xor_, Tensor)
 
 template <class R = Tensor> R operator-() const {
-    return neg<R>();
+    return kernlink::call<R>("neg", *this);
 }
 template <class R = Tensor> R operator~() const {
     return kernlink::call<R>("bitwise_not", *this);
@@ -79,6 +88,7 @@ template <class Stream> void record_stream(const Stream &stream) const {
     stream.kernlink_record(*this);
 }
 
+#if KL_TORCH_MAY_INDEX
 /* indexing.h defines these. */
 template <class R = Tensor> R index(ArrayRef<indexing::TensorIndex> where) const;
 template <class R = Tensor> R index(std::initializer_list<indexing::TensorIndex> where) const;
@@ -92,3 +102,4 @@ template <class Value>
 Tensor &index_put_(ArrayRef<indexing::TensorIndex> where, const Value &value);
 template <class Value>
 Tensor &index_put_(std::initializer_list<indexing::TensorIndex> where, const Value &value);
+#endif

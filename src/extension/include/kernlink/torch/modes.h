@@ -10,11 +10,11 @@
 /* The keys that torch.library takes by these names in every supported release. */
 #define KL_TORCH_DISPATCH_KEYS(X)                                                                  \
     X(CPU)                                                                                         \
-    X(CUDA) X(Meta) X(MPS) X(XPU) X(HIP) X(XLA) X(PrivateUse1) X(SparseCPU) X(SparseCUDA)          \
-        X(SparseCsrCPU) X(SparseCsrCUDA) X(QuantizedCPU) X(QuantizedCUDA) X(BackendSelect)         \
-            X(ADInplaceOrView) X(Autograd) X(AutogradCPU) X(AutogradCUDA) X(AutocastCPU)           \
-                X(AutocastCUDA) X(AutocastXPU) X(CompositeImplicitAutograd)                        \
-                    X(CompositeExplicitAutograd)
+    X(CUDA)                                                                                        \
+    X(Meta) X(MPS) X(XPU) X(HIP) X(XLA) X(PrivateUse1) X(SparseCPU) X(SparseCUDA) X(SparseCsrCPU)  \
+        X(SparseCsrCUDA) X(QuantizedCPU) X(QuantizedCUDA) X(BackendSelect) X(ADInplaceOrView)      \
+            X(Autograd) X(AutogradCPU) X(AutogradCUDA) X(AutocastCPU) X(AutocastCUDA)              \
+                X(AutocastXPU) X(CompositeImplicitAutograd) X(CompositeExplicitAutograd)
 
 namespace c10 {
 

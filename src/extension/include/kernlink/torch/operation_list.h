@@ -32,12 +32,8 @@
     KL_TORCH_BOTH(Tensor, name, __VA_ARGS__) KL_TORCH_CHANGE(name##_, __VA_ARGS__)
 
 /* Pointwise, on one tensor. */
-#ifdef KL_TORCH_FULL
 #define KL_TORCH_EACH(name)                                                                        \
     KL_TORCH_ALL(name, (x), (x)) KL_TORCH_FUNCTION_(name##_, "." #name "_", (x), (x))
-#else
-#define KL_TORCH_EACH(name) KL_TORCH_WITH_CHANGE(name, (x), (x))
-#endif
 KL_TORCH_EACH(abs) KL_TORCH_EACH(neg) KL_TORCH_EACH(sign) KL_TORCH_EACH(reciprocal)
 KL_TORCH_EACH(ceil) KL_TORCH_EACH(floor) KL_TORCH_EACH(round) KL_TORCH_EACH(trunc)
 KL_TORCH_EACH(exp) KL_TORCH_EACH(log) KL_TORCH_EACH(sigmoid) KL_TORCH_EACH(tanh) KL_TORCH_EACH(sqrt)
@@ -256,9 +252,11 @@ KL_TORCH_EACH(1d) KL_TORCH_EACH(2d) KL_TORCH_EACH(3d)
 #undef KL_TORCH_EACH
 // clang-format on
 
-#ifdef KL_TORCH_FULL
+#undef KL_TORCH_IF_WANTED
+#define KL_TORCH_IF_WANTED KL_TORCH_IF_SHOWN
 #include "rare_operation_list.h"
-#endif
+#undef KL_TORCH_IF_WANTED
+#define KL_TORCH_IF_WANTED KL_TORCH_IF_USABLE
 
 #undef KL_TORCH_METHOD
 #undef KL_TORCH_METHOD_

@@ -16,24 +16,28 @@ enum Reduction { None, Mean, Sum, END };
 }
 
 /* An operation with any parameters. */
-#define KL_TORCH_FORWARD(Result, name, binding, parameters, arguments)                             \
+#define KL_TORCH_ALWAYS(Result, name, binding, parameters, arguments)                              \
     template <class R = Result> R name parameters {                                                \
         return kernlink::call<R>(binding, KL_TORCH_UNWRAP arguments);                              \
     }
+#define KL_TORCH_FORWARD(Result, name, ...)                                                        \
+    KL_TORCH_IF_WANTED(name)(KL_TORCH_ALWAYS(Result, name, __VA_ARGS__))
 
 #define KL_TORCH_FUNCTION(Result, name, binding, parameters, arguments)                            \
     KL_TORCH_FORWARD(Result, name, binding, (const Tensor &KL_TORCH_UNWRAP parameters), arguments)
 #define KL_TORCH_FUNCTION_(name, binding, parameters, arguments)                                   \
-    template <class R = void> Tensor &name(Tensor &KL_TORCH_UNWRAP parameters) {                   \
+    KL_TORCH_IF_WANTED(name)                                                                       \
+    (template <class R = void> Tensor & name(Tensor & KL_TORCH_UNWRAP parameters) {                \
         kernlink::call<R>(binding, KL_TORCH_UNWRAP arguments);                                     \
         return KL_TORCH_FIRST arguments;                                                           \
-    }
+    })
 #define KL_TORCH_OUT(name, binding, parameters, arguments)                                         \
-    template <class R = void>                                                                      \
-    Tensor &name(Tensor &out, const Tensor &KL_TORCH_UNWRAP parameters) {                          \
-        kernlink::call<R>(binding, KL_TORCH_UNWRAP arguments, KL_TORCH_KEY(out));                  \
-        return out;                                                                                \
-    }
+    KL_TORCH_IF_WANTED(name)                                                                       \
+    (template <class R = void> Tensor &                                                            \
+     name(Tensor & out, const Tensor &KL_TORCH_UNWRAP parameters) {                                \
+         kernlink::call<R>(binding, KL_TORCH_UNWRAP arguments, KL_TORCH_KEY(out));                 \
+         return out;                                                                               \
+     })
 #define KL_TORCH_METHOD(...)
 #define KL_TORCH_METHOD_(...)
 #include "operation_list.h"
@@ -61,26 +65,26 @@ KL_TORCH_FORWARD(Tensor, remainder, "remainder", (const Scalar &x, const Tensor 
 /* `reversed` is the result with the number x on the left. For - / and %, torch first converts the
  * number to the dtype of y, which Python's operators do not. */
 #define KL_TORCH_INFIX(symbol, name, reversed)                                                  \
-    KL_TORCH_FORWARD(Tensor, operator symbol, #name, (const Tensor &x, const Tensor &y), (x, y))   \
-    KL_TORCH_FORWARD(Tensor, operator symbol, #name, (const Tensor &x, const Scalar &y), (x, y))   \
+    KL_TORCH_ALWAYS(Tensor, operator symbol, #name, (const Tensor &x, const Tensor &y), (x, y))    \
+    KL_TORCH_ALWAYS(Tensor, operator symbol, #name, (const Tensor &x, const Scalar &y), (x, y))    \
     template <class R = Tensor> R operator symbol(const Scalar &x, const Tensor &y) {              \
         return reversed;                                                                           \
     }
 #define KL_TORCH_X_LIKE_Y kernlink::call<R>("empty_like", y).fill_(x)
-KL_TORCH_INFIX(+, add, y.add<R>(x))
-KL_TORCH_INFIX(*, mul, y.mul<R>(x))
-KL_TORCH_INFIX(-, sub, KL_TORCH_X_LIKE_Y.sub_(y))
-KL_TORCH_INFIX(/, div, KL_TORCH_X_LIKE_Y.div_(y))
+KL_TORCH_INFIX(+, add, kernlink::call<R>("add", y, x))
+KL_TORCH_INFIX(*, mul, kernlink::call<R>("mul", y, x))
+KL_TORCH_INFIX(-, sub, kernlink::call<R>(".sub_", KL_TORCH_X_LIKE_Y, y))
+KL_TORCH_INFIX(/, div, kernlink::call<R>(".div_", KL_TORCH_X_LIKE_Y, y))
 KL_TORCH_INFIX(%, remainder, kernlink::call<R>(".remainder_", KL_TORCH_X_LIKE_Y, y))
 KL_TORCH_INFIX(&, bitwise_and, kernlink::call<R>("bitwise_and", y, x))
 KL_TORCH_INFIX(|, bitwise_or, kernlink::call<R>("bitwise_or", y, x))
 KL_TORCH_INFIX(^, bitwise_xor, kernlink::call<R>("bitwise_xor", y, x))
-KL_TORCH_INFIX(==, eq, y.eq<R>(x))
-KL_TORCH_INFIX(!=, ne, y.ne<R>(x))
-KL_TORCH_INFIX(<, lt, y.gt<R>(x))
-KL_TORCH_INFIX(<=, le, y.ge<R>(x))
-KL_TORCH_INFIX(>, gt, y.lt<R>(x))
-KL_TORCH_INFIX(>=, ge, y.le<R>(x))
+KL_TORCH_INFIX(==, eq, kernlink::call<R>("eq", y, x))
+KL_TORCH_INFIX(!=, ne, kernlink::call<R>("ne", y, x))
+KL_TORCH_INFIX(<, lt, kernlink::call<R>("gt", y, x))
+KL_TORCH_INFIX(<=, le, kernlink::call<R>("ge", y, x))
+KL_TORCH_INFIX(>, gt, kernlink::call<R>("lt", y, x))
+KL_TORCH_INFIX(>=, ge, kernlink::call<R>("le", y, x))
     // clang-format on
 
     inline int64_t numel(const Tensor &x) {

@@ -1,5 +1,5 @@
-/* The rest of operation_list.h: operations that few extensions use. Only KL_TORCH_FULL has them,
- * since parsing them would slow every build. All the overloads of a name are in the same list. */
+/* The rest of operation_list.h: operations that few extensions use, so that a source must show
+ * their names to get them. All the overloads of a name are in the same list. */
 
 // clang-format off
 /* Pointwise, on one tensor. */
