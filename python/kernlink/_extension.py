@@ -25,6 +25,8 @@ Params = ParamSpec("Params")
 # torch 2.7 put these among the others, so an earlier torch has another positional order.
 _SYCL_PARAMS = ("sycl_sources", "extra_sycl_cflags", "with_sycl")
 _HAS_SYCL = _VERSION >= (2, 7)
+# Sources for these releases may rely on their default. A later -std overrules it.
+_STANDARD = [b"-std=c++20"] if _VERSION >= (2, 12) else []
 
 _lock = threading.RLock()
 _paths: dict[bytes, str] = {}  # of the files that are loaded, by their digests
@@ -60,8 +62,8 @@ class Built:
             [_encode("each source", file, is_path=True) for file in files],
             [] if cpp_text is None else [_encode("cpp_sources", cpp_text)],
             [] if cuda_text is None else [_encode("cuda_sources", cuda_text)],
-            _encode_each("extra_cflags", extra_cflags or ()),
-            _encode_each("extra_cuda_cflags", extra_cuda_cflags or ()),
+            _STANDARD + _encode_each("extra_cflags", extra_cflags or ()),
+            _STANDARD + _encode_each("extra_cuda_cflags", extra_cuda_cflags or ()),
             _encode_each("extra_ldflags", extra_ldflags or ()),
             [
                 path.strip()
@@ -201,6 +203,7 @@ def load_inline(
     keep_intermediates: bool = True,
     use_pch: bool = False,
     no_implicit_headers: bool = False,
+    gil_not_used: bool = False,
 ) -> Any:
     """Build and load an extension from text, as `torch.utils.cpp_extension.load_inline` does.
 

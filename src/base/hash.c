@@ -1,6 +1,13 @@
 #include "base/hash.h"
 
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
 
 /* The first 32 fractional bits of the cube roots of the first 64 primes. */
 static const uint32_t round_constants[64] = {
@@ -17,7 +24,7 @@ static uint32_t rotate(uint32_t x, int n) {
     return x >> n | x << (32 - n);
 }
 
-static void absorb(uint32_t state[8], const unsigned char *block) {
+static void absorb_plainly(uint32_t state[8], const unsigned char *block) {
     uint32_t w[64];
     memcpy(w, block, 64);
     for (int i = 0; i < 16; i++)
@@ -37,6 +44,56 @@ static void absorb(uint32_t state[8], const unsigned char *block) {
     }
     state[0] += a, state[1] += b, state[2] += c, state[3] += d;
     state[4] += e, state[5] += f, state[6] += g, state[7] += h;
+}
+
+#ifdef __x86_64__
+/* A build hashes about ten megabytes of headers, and a cached one its library. These instructions
+ * do that five times as fast. Asking the processor for them is slow in a virtual machine, so the
+ * answer is kept. */
+static bool has_sha_instructions(void) {
+    enum { UNKNOWN, ABSENT, PRESENT };
+    static atomic_int answer;
+    unsigned a, b, c, d;
+    if (answer == UNKNOWN)
+        answer = __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_SHA ? PRESENT : ABSENT;
+    return answer == PRESENT;
+}
+
+/* The instructions hold the state in two halves, and do two rounds at a time. */
+__attribute__((target("sha,ssse3"))) static void absorb_quickly(uint32_t state[8],
+                                                                const unsigned char *block) {
+    const __m128i swap = _mm_set_epi64x(0x0c0d0e0f08090a0b, 0x0405060700010203);
+    const uint32_t halves[8] = {state[5], state[4], state[1], state[0],
+                                state[7], state[6], state[3], state[2]};
+    __m128i abef = _mm_loadu_si128((const __m128i *)halves),
+            cdgh = _mm_loadu_si128((const __m128i *)halves + 1), w[16];
+    for (int i = 0; i < 16; i++) {
+        if (i < 4)
+            w[i] = _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)block + i), swap);
+        else
+            w[i] = _mm_sha256msg2_epu32(_mm_add_epi32(_mm_sha256msg1_epu32(w[i - 4], w[i - 3]),
+                                                      _mm_alignr_epi8(w[i - 1], w[i - 2], 4)),
+                                        w[i - 1]);
+        __m128i sums = _mm_add_epi32(w[i], _mm_loadu_si128((const __m128i *)round_constants + i));
+        cdgh = _mm_sha256rnds2_epu32(cdgh, abef, sums);
+        abef = _mm_sha256rnds2_epu32(abef, cdgh, _mm_shuffle_epi32(sums, 0x0e));
+    }
+    uint32_t after[8];
+    _mm_storeu_si128((__m128i *)after, abef);
+    _mm_storeu_si128((__m128i *)after + 1, cdgh);
+    state[0] += after[3], state[1] += after[2], state[2] += after[7], state[3] += after[6];
+    state[4] += after[1], state[5] += after[0], state[6] += after[5], state[7] += after[4];
+}
+#endif
+
+static void absorb(uint32_t state[8], const unsigned char *block) {
+#ifdef __x86_64__
+    if (has_sha_instructions()) {
+        absorb_quickly(state, block);
+        return;
+    }
+#endif
+    absorb_plainly(state, block);
 }
 
 kl_digest kl_sha256(const void *data, size_t size) {

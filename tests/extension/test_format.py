@@ -1,4 +1,4 @@
-"""A built extension is a stored format: the table's layout, and the helpers that it calls by name."""
+"""A built extension is a stored format: the table's layout, and the helpers that it names."""
 
 import importlib.util
 import inspect

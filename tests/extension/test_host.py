@@ -122,7 +122,7 @@ def test_a_warning_reaches_python(m, is_peer):
         (torch.tensor(1), True, False),
         (torch.ones(4, 6, dtype=torch.bfloat16)[1:, ::2], False, False),
         (torch.ones(4, 6, dtype=torch.complex64).T, True, False),
-        (torch.ones(1, 6, dtype=torch.float8_e4m3fn).T, True, False),
+        (torch.ones(1, 6).to(torch.float8_e4m3fn).T, True, False),
         (torch.ones(0, 6, 2).permute(2, 1, 0), True, False),
         (torch.ones(3, dtype=torch.uint16).expand(2, 3), False, False),
         (torch.ones(2, 3, 4, 5).to(memory_format=torch.channels_last)[..., :2], False, True),

@@ -124,8 +124,17 @@ def test_a_plain_source_compiles_at_the_first_try():
     #error it got more than it needs
     #endif
     #define LAST(x) x.erf().index({-1})
-    extern "C" int f() { std::cout << ""; return LAST((9 * torch::tensor({0., 1.}))).item<int>(); }"""
+    extern "C" int f() {
+        std::cout << "";
+        return LAST((9 * torch::tensor({0., 1.}))).item<int>();
+    }"""
     assert load_c("lean", text).f() == 1
+
+
+def test_the_standard_is_the_running_torchs_unless_one_is_given():
+    text = 'extern "C" int f() { return __cplusplus / 100; }'
+    assert load_c("usual", text).f() == (2020 if torch.__version__ >= (2, 12) else 2017)
+    assert load_c("given", text, extra_cflags=["-std=c++17"]).f() == 2017
 
 
 def test_host_code_is_optimised_only_when_asked():

@@ -37,6 +37,8 @@ def test_conversions_round_as_torch_does(torch, module, device, name):
     floats = torch.cat([values, ties, *near, torch.arange(0, 2**32, 65521).int().view(torch.float)])
     if name == "float8_e4m3fn":  # releases of torch differ on what overflow gives
         floats = floats.clamp(-464, 464)
+    if name == "float8_e8m0fnu":  # and on how a subnormal float rounds
+        floats = floats[floats.abs() >= 2**-126]
     for on_host, place in [(True, "cpu"), (False, device)]:
         for given, expected in [(codes, values), (floats, floats.to(dtype))]:
             actual = torch.empty_like(expected, device=place)

@@ -128,6 +128,9 @@ template <class = void> void warn(const std::string &message);
 #define CHECK_GT TORCH_CHECK_GT
 #define CHECK_GE TORCH_CHECK_GE
 #endif
+#if defined(KL_TORCH_FULL) && !defined(AT_CHECK)
+#define AT_CHECK TORCH_CHECK
+#endif
 
 #define TORCH_WARN(...) ::c10::kernlink::warn(::c10::str(__VA_ARGS__));
 #define TORCH_WARN_ONCE(...)                                                                       \
