@@ -55,6 +55,7 @@ class _Enum:
     """A value of a C++ enumeration. It need not be one of those that have names."""
 
     __members__: dict[str, _Enum]
+    _equals_numbers: bool  # an `enum class` does not
 
     def __init__(self, value: int) -> None:
         self.value = int(value)
@@ -64,7 +65,9 @@ class _Enum:
         return next((name for name, member in self.__members__.items() if member == self), "???")
 
     def __eq__(self, other: object) -> bool:
-        return self.value == (other.value if isinstance(other, type(self)) else other)
+        if isinstance(other, type(self)):
+            return self.value == other.value
+        return self._equals_numbers and self.value == other
 
     def __hash__(self) -> int:
         return hash(self.value)
@@ -79,8 +82,9 @@ class _Enum:
         return f"<{self}: {self.value}>"
 
 
-def do_add_enum(module: types.ModuleType, name: str, doc: str) -> type:
-    kind = type(name, (_Enum,), {"__members__": {}, "__doc__": doc, "__module__": module.__name__})
+def do_add_enum(module: types.ModuleType, name: str, doc: str, is_plain: bool) -> type:
+    fields = {"__members__": {}, "__doc__": doc, "_equals_numbers": is_plain}
+    kind = type(name, (_Enum,), {**fields, "__module__": module.__name__})
     setattr(module, name, kind)
     return kind
 

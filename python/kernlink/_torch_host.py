@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 Tensor, Parameter, device = torch.Tensor, torch.nn.Parameter, torch.device
+set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 has_modes = torch._C._is_torch_function_mode_enabled
 
 # Each list is in the order of c10's numbers.

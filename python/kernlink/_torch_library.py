@@ -30,12 +30,13 @@ def _qualify(library: Any, name: str) -> str:
     return f"{library.ns}::{name}"
 
 
-def do_add_operator(library: Any, schema: str, tags: str) -> None:
+def do_add_operator(library: Any, schema: str, tags: str, is_trusted: bool) -> None:
     """A tag that this torch lacks asks for what it always does, or for a tool that it lacks."""
     name, _, rest = schema.partition("(")
     name = _qualify(library, name)
     known = [getattr(torch.Tag, tag) for tag in tags.split() if hasattr(torch.Tag, tag)]
-    library.define(f"{name.partition('::')[2]}({rest}", tags=known)
+    aliasing = "FROM_SCHEMA" if is_trusted else "CONSERVATIVE"
+    library.define(f"{name.partition('::')[2]}({rest}", aliasing, tags=known)
     if name in _waiting:
         _waiting.pop(name)()
 
@@ -126,7 +127,15 @@ def _function_named(name: str) -> Any:
     return type(name, (torch.autograd.Function,), methods)
 
 
+class _NoContext:
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *args: None
+
+
 def do_apply(name: str, forward: Any, backward: Any, inputs: list[Any]) -> Any:
+    if torch._C._get_tracing_state():  # a trace holds the operations of forward, as under torch
+        with torch.no_grad():
+            return forward(_NoContext())
     return _function_named(name).apply([forward, backward], *inputs)
 
 
@@ -135,4 +144,4 @@ def do_context(ctx: Any, method: str, args: list[Any]) -> None:
 
 
 def do_needs_input_grad(ctx: Any, index: int) -> bool:
-    return bool(ctx.needs_input_grad[index + 1])
+    return not isinstance(ctx, _NoContext) and bool(ctx.needs_input_grad[index + 1])

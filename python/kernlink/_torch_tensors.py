@@ -115,6 +115,7 @@ def do_free_memory(address: int) -> None:
 
 
 do_empty_cache = torch.cuda.empty_cache
+do_manual_seed = torch.manual_seed
 do_gpu_count = torch.cuda.device_count
 
 

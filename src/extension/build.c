@@ -83,6 +83,11 @@ static kl_error *build(const kl_extension_opts *opts, kl_built_extension *out) {
     kl_deps deps = {0};
     clock_gettime(CLOCK_REALTIME, &deps.start); /* kl_deps_begin would make a cached build wait */
     kl_error *err = kl_build_run(&out->recipe, &out->built);
+    const kl_buf *bytes = &out->built.bytes;
+    if (!err && kl_glue_may_deadlock(kl_reader_over(bytes->data, bytes->size)))
+        err = kl_error_compile(
+            "link: error: kernlink lacks a way to run threads beside calls of Python's C API\n",
+            "cannot build %s", opts->name);
     if (kl_error_code(err) == KL_ERROR_COMPILE)
         err = explain(opts, err, out);
     if (out->lacking)

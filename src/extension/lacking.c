@@ -18,6 +18,12 @@
     "operation_list.h rare_operation_list.h operations.h methods.h factories.h from_values.h "     \
     "indexing.h functional.h"
 
+/* An error about one of these types would be an error under torch too. */
+#define WHOLE_TYPES                                                                                \
+    "operator Tensor Half BFloat16 ScalarType ArrayRef IntArrayRef TensorAccessor "                \
+    "GenericPackedTensorAccessor "                                                                 \
+    "PackedTensorAccessor32 PackedTensorAccessor64 DefaultPtrTraits RestrictPtrTraits"
+
 typedef struct judge {
     const kl_recipe *recipe;
     const char *torch_dir;
@@ -181,10 +187,28 @@ static const char *find_overload(judge *j, const kl_diagnostic *d, const char *l
                            kl_path_base(text_of(j, d->file)));
 }
 
+/* Returns the first of torch's names in a message that has only some of its uses here, or NULL. */
+static const char *find_partial_type(judge *j, const char *message) {
+    for (const char *at = message, *end; *at; at = end + (end == at)) {
+        for (end = at + kl_word_length(at); end > at && kl_starts_with(end, "::");)
+            end += 2 + kl_word_length(end + 2);
+        const char *name = text_of(j, (kl_excerpt){at, (int)(end - at)});
+        const char *inner = strstr(name, "::");
+        if (inner && is_torchs_scope(name) &&
+            (!kl_is_one_of(inner + 2, kl_word_length(inner + 2), WHOLE_TYPES) ||
+             kl_equal(inner, "::Tensor::to")))
+            return name;
+    }
+    return NULL;
+}
+
 /* Only the first error can be trusted to be more than a result of another. */
 static const char *judge_first(judge *j, const kl_diagnostic *d, const char *line,
                                const char *rest) {
     const char *file = text_of(j, d->file), *base = kl_path_base(file);
+    if (strstr(file, OUR_FOLDER) && (kl_excerpt_find(d->message, "static assertion") ||
+                                     kl_excerpt_find(d->message, "static_assert")))
+        return NULL; /* an assertion that does not say "kernlink lacks" */
     if (strstr(file, OUR_FOLDER))
         return kl_arena_printf(&j->arena, "a case in its header %s (%s)", base,
                                text_of(j, d->message));
@@ -193,7 +217,13 @@ static const char *judge_first(judge *j, const kl_diagnostic *d, const char *lin
     bool names_ours = kl_excerpt_find(d->message, "at::") || kl_excerpt_find(d->message, "c10::");
     if (names_ours && kl_excerpt_find(d->message, "incomplete type"))
         return kl_arena_printf(&j->arena, "the definition of a type (%s)", text_of(j, d->message));
-    return d->kind == KL_DIAGNOSTIC_ERROR ? find_overload(j, d, line, rest) : NULL;
+    if (d->kind != KL_DIAGNOSTIC_ERROR)
+        return NULL;
+    const char *overload = find_overload(j, d, line, rest),
+               *type = find_partial_type(j, text_of(j, d->message));
+    return overload || !type ? overload
+                             : kl_arena_printf(&j->arena, "a use of %s that line %lu of %s needs",
+                                               type, d->line, base);
 }
 
 /* Whether another of kernlink's headers seems to have it. torch's may include one more than those.

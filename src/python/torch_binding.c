@@ -187,7 +187,9 @@ static binding *binding_of(PyObject *function) {
 
 static PyObject *new_function(const kl_torch_extension *extension, const char *name) {
     binding *b = kl_calloc(1, sizeof *b);
-    PyObject *capsule = b ? PyCapsule_New(b, CAPSULE, free_binding) : PyErr_NoMemory();
+    if (!b)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(b, CAPSULE, free_binding);
     if (!capsule) {
         kl_free(b);
         return NULL;
@@ -231,10 +233,9 @@ static PyObject *define(const kl_torch_extension *extension, const kl_torch_func
 kl_torch_status kl_py_torch_define(const kl_torch_extension *extension,
                                    const kl_torch_function *function, const kl_torch_ref *earlier,
                                    kl_torch_ref **result) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    kl_torch_status status = kl_py_torch_give(
-        define(extension, function, earlier ? earlier->object : NULL), false, result);
-    PyGILState_Release(state);
+    kl_torch_status status;
+    KL_WITH_GIL(status = kl_py_torch_give(
+                    define(extension, function, earlier ? earlier->object : NULL), false, result));
     return status;
 }
 

@@ -8,20 +8,9 @@
 static pthread_mutex_t exclusive = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool is_exclusive;
 
-static void reset_in_child(void) {
-    if (!is_exclusive)
-        exclusive = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-}
-
-static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, reset_in_child);
-}
-
 static void set_exclusive(bool wanted) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (wanted == is_exclusive)
         return;
-    pthread_once(&once, watch_forks);
     if (!wanted)
         pthread_mutex_unlock(&exclusive);
     else if (!PyGILState_Check())
@@ -29,6 +18,30 @@ static void set_exclusive(bool wanted) {
     else if (pthread_mutex_trylock(&exclusive) != 0)
         KL_WITHOUT_GIL(pthread_mutex_lock(&exclusive));
     is_exclusive = wanted;
+}
+
+static void reset_in_child(void) {
+    if (!is_exclusive)
+        exclusive = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static void keep_others_out(PyObject *Py_UNUSED(capsule)) {
+    set_exclusive(true);
+}
+
+/* A daemon thread that is inside one of torch's Python functions when Python ends aborts the
+ * process. So the end waits for the lock, as it would for the GIL. Python drops the arguments of
+ * its exit handlers once all of those have run. */
+bool kl_py_torch_watch_process(void) {
+    pthread_atfork(NULL, NULL, reset_in_child);
+    PyObject *module = PyImport_ImportModule("atexit");
+    PyObject *result = module
+                           ? PyObject_CallMethod(module, "register", "ON", &PyBool_Type,
+                                                 PyCapsule_New(&exclusive, NULL, keep_others_out))
+                           : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(result);
+    return result != NULL;
 }
 
 void kl_py_torch_change_locks(int taken, int dropped, kl_torch_locks *before) {
@@ -44,7 +57,8 @@ void kl_py_torch_change_locks(int taken, int dropped, kl_torch_locks *before) {
 void kl_py_torch_restore_locks(const kl_torch_locks *before) {
     if (before->gil_state >= 0)
         PyGILState_Release((PyGILState_STATE)before->gil_state);
-    set_exclusive(before->was_exclusive);
+    set_exclusive(before->was_exclusive || is_exclusive); /* Python cannot end meanwhile */
     if (before->thread)
         PyEval_RestoreThread(before->thread);
+    set_exclusive(before->was_exclusive);
 }

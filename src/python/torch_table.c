@@ -42,8 +42,9 @@ static PyObject *look_up(known_name **names, const char *text) {
     for (const known_name *name = *bucket; name; name = name->next)
         if (name->text == text)
             return name->meaning;
-    PyObject *meaning = names == keywords ? PyUnicode_InternFromString(text)
-                                          : PyObject_CallFunction(kl_py_host.resolve, "s", text);
+    PyObject *meaning = names == keywords
+                            ? PyUnicode_InternFromString(text)
+                            : kl_py_torch_ask(kl_py_host.resolve, Py_BuildValue("(s)", text));
     known_name *added = meaning ? kl_malloc(sizeof *added) : NULL;
     if (!added) {
         Py_XDECREF(meaning);
@@ -118,26 +119,34 @@ static PyObject *call_named(const kl_torch_extension *extension, const char *nam
     if (ok && *name != '@' && is_overridden(has_subclass))
         result = PyErr_Occurred()
                      ? NULL
-                     : PyObject_Vectorcall(kl_py_host.call_plainly, stack, positional + 1, names);
+                     : kl_py_torch_call(kl_py_host.call_plainly, stack, positional + 1, names);
     else if (ok)
-        result = PyObject_Vectorcall(stack[0], stack + 1, positional, names);
+        result = kl_py_torch_call(stack[0], stack + 1, positional, names);
     for (size_t i = 1; i <= made; i++)
         Py_DECREF(stack[i]);
     Py_XDECREF(names);
     return result;
 }
 
+/* Text that becomes a result must be UTF-8, as under pybind11. That of a message need not. */
+static kl_torch_status call_with_gil(const kl_torch_extension *extension, const char *name,
+                                     const kl_torch_value *args, size_t count,
+                                     kl_torch_ref **result) {
+    survey s = survey_of(name, args, count);
+    PyObject *object =
+        name ? call_named(extension, name, args, count, s.has_subclass)
+        : args->kind == KL_TORCH_TEXT
+            ? PyUnicode_DecodeUTF8(args->array.items, (Py_ssize_t)args->array.count, NULL)
+            : kl_py_torch_make(extension, args);
+    return kl_py_torch_give(object, !s.is_on_gpu, result);
+}
+
 static kl_torch_status call(const kl_torch_extension *extension, const char *name,
                             const kl_torch_value *args, size_t count, kl_torch_ref **result) {
+    kl_torch_status status = KL_TORCH_RAISED;
     *result = NULL;
-    if (!Py_IsInitialized())
-        return KL_TORCH_RAISED;
-    PyGILState_STATE state = PyGILState_Ensure();
-    survey s = survey_of(name, args, count);
-    PyObject *object = name ? call_named(extension, name, args, count, s.has_subclass)
-                            : kl_py_torch_make(extension, args);
-    kl_torch_status status = kl_py_torch_give(object, !s.is_on_gpu, result);
-    PyGILState_Release(state);
+    if (Py_IsInitialized())
+        KL_WITH_GIL(status = call_with_gil(extension, name, args, count, result));
     return status;
 }
 
@@ -173,11 +182,11 @@ static bool find_impl_offset(PyObject *module) {
 }
 
 static bool meet_torch(void) {
-    static const char *const names[] = {"Tensor",       "Parameter",   "device",
-                                        "choices",      "resolve",     "has_modes",
-                                        "call_plainly", "make_device", "read_device"};
+    static const char *const names[] = {
+        "Tensor",    "Parameter",    "device",      "choices",     "resolve",
+        "has_modes", "call_plainly", "make_device", "read_device", "set_eval_frame"};
     PyObject *module = PyImport_ImportModule("kernlink._torch_host"), *found[KL_COUNT(names)];
-    bool ok = module && find_getters() && find_impl_offset(module);
+    bool ok = module && find_getters() && find_impl_offset(module) && kl_py_torch_watch_process();
     for (size_t i = 0; ok && i < KL_COUNT(names); i++)
         ok = (found[i] = PyObject_GetAttrString(module, names[i])) != NULL;
     _Static_assert(sizeof found == sizeof kl_py_host, "each field has a name");

@@ -13,7 +13,7 @@ enum { KL_TORCH_CPU = 0, KL_TORCH_CUDA = 1 };
 /* The attributes of _torch_host.py with these names, from the first connection on. */
 typedef struct kl_py_torch_host {
     PyObject *Tensor, *Parameter, *device, *choices, *resolve, *has_modes, *call_plainly;
-    PyObject *make_device, *read_device;
+    PyObject *make_device, *read_device, *set_eval_frame;
 } kl_py_torch_host;
 
 /* torch_value.c */
@@ -26,6 +26,11 @@ kl_torch_ref *kl_py_torch_hold(PyObject *object, bool is_on_host);
 kl_torch_status kl_py_torch_give(PyObject *object, bool is_on_host, kl_torch_ref **result);
 /* Drops one count of a ref, which may be NULL. */
 void kl_py_torch_drop(kl_torch_ref *ref);
+/* Like PyObject_Vectorcall, but torch.compile does not see a Python function that it calls. */
+PyObject *kl_py_torch_call(PyObject *function, PyObject *const *args, size_t count,
+                           PyObject *keywords);
+/* The same with a tuple of arguments, which it takes over and which may be NULL. */
+PyObject *kl_py_torch_ask(PyObject *function, PyObject *tuple);
 /* These three implement the table's read, item and release. */
 int kl_py_torch_read(const kl_torch_ref *ref, int convert, kl_torch_value *value);
 kl_torch_status kl_py_torch_item(const kl_torch_ref *sequence, size_t index, kl_torch_ref **result);
@@ -38,7 +43,15 @@ kl_torch_status kl_py_torch_define(const kl_torch_extension *extension,
                                    kl_torch_ref **result);
 void *kl_py_torch_create_module(const char *name, const kl_torch_ref *fill);
 
-/* torch_locks.c. These implement the table's change_locks and restore_locks. */
+#define KL_WITH_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyGILState_STATE state = PyGILState_Ensure();                                              \
+        statement;                                                                                 \
+        PyGILState_Release(state);                                                                 \
+    } while (0)
+
+/* torch_locks.c. The last two implement the table's change_locks and restore_locks. */
+bool kl_py_torch_watch_process(void); /* false with an exception set */
 void kl_py_torch_change_locks(int taken, int dropped, kl_torch_locks *before);
 void kl_py_torch_restore_locks(const kl_torch_locks *before);
 

@@ -37,12 +37,33 @@ void kl_py_torch_drop(kl_torch_ref *ref) {
 
 /* An extension's static tensors outlive Python. */
 void kl_py_torch_release(kl_torch_ref *ref) {
-    if (Py_IsInitialized()) {
-        PyGILState_STATE state = PyGILState_Ensure();
-        Py_DECREF((PyObject *)ref->object);
-        PyGILState_Release(state);
-    }
+    if (Py_IsInitialized())
+        KL_WITH_GIL(Py_DECREF((PyObject *)ref->object));
     kl_free(ref);
+}
+
+PyObject *kl_py_torch_call(PyObject *function, PyObject *const *args, size_t count,
+                           PyObject *keywords) {
+    if (!PyFunction_Check(function))
+        return PyObject_Vectorcall(function, args, count, keywords);
+    PyObject *compiler = PyObject_CallOneArg(kl_py_host.set_eval_frame, Py_None);
+    if (!compiler)
+        return NULL;
+    PyObject *result = PyObject_Vectorcall(function, args, count, keywords);
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    Py_XDECREF(PyObject_CallOneArg(kl_py_host.set_eval_frame, compiler));
+    PyErr_Restore(type, exception, traceback);
+    Py_DECREF(compiler);
+    return result;
+}
+
+PyObject *kl_py_torch_ask(PyObject *function, PyObject *tuple) {
+    PyObject *result = tuple ? kl_py_torch_call(function, PySequence_Fast_ITEMS(tuple),
+                                                (size_t)PyTuple_GET_SIZE(tuple), NULL)
+                             : NULL;
+    Py_XDECREF(tuple);
+    return result;
 }
 
 /* Returns the list of torch's dtypes, layouts or memory formats, by c10's numbers. */
@@ -69,7 +90,8 @@ static PyObject *make_device(const kl_torch_extension *extension, kl_torch_devic
     PyObject **kept = is_usual ? &known[place.type][place.index + 1] : NULL;
     if (kept && *kept)
         return Py_NewRef(*kept);
-    PyObject *device = PyObject_CallFunction(kl_py_host.make_device, "ii", place.type, place.index);
+    PyObject *device =
+        kl_py_torch_ask(kl_py_host.make_device, Py_BuildValue("ii", place.type, place.index));
     if (kept)
         *kept = Py_XNewRef(device);
     return device;
@@ -162,7 +184,7 @@ static bool read_choice(PyObject *object, kl_torch_value *value) {
 
 static bool read_device(PyObject *object, kl_torch_device *out) {
     PyObject *pair = Py_IS_TYPE(object, (PyTypeObject *)kl_py_host.device)
-                         ? PyObject_CallOneArg(kl_py_host.read_device, object)
+                         ? kl_py_torch_ask(kl_py_host.read_device, PyTuple_Pack(1, object))
                          : NULL;
     bool fits = pair && PyArg_ParseTuple(pair, "ii", &out->type, &out->index);
     Py_XDECREF(pair);
@@ -224,21 +246,15 @@ int kl_py_torch_read(const kl_torch_ref *ref, int convert, kl_torch_value *value
         return PyObject_TypeCheck(object, (PyTypeObject *)kl_py_host.Tensor);
     if (value->kind == KL_TORCH_NONE)
         return object == Py_None;
-    PyGILState_STATE state = PyGILState_Ensure();
-    bool fits = read_value(object, convert, value);
-    if (PyErr_Occurred()) {
-        fits = false;
-        PyErr_Clear();
-    }
-    PyGILState_Release(state);
+    bool fits;
+    KL_WITH_GIL(fits = read_value(object, convert, value) && !PyErr_Occurred(); PyErr_Clear());
     return fits;
 }
 
 kl_torch_status kl_py_torch_item(const kl_torch_ref *sequence, size_t index,
                                  kl_torch_ref **result) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    kl_torch_status status = kl_py_torch_give(
-        PySequence_GetItem(sequence->object, (Py_ssize_t)index), sequence->is_on_host, result);
-    PyGILState_Release(state);
+    kl_torch_status status;
+    KL_WITH_GIL(status = kl_py_torch_give(PySequence_GetItem(sequence->object, (Py_ssize_t)index),
+                                          sequence->is_on_host, result));
     return status;
 }

@@ -165,6 +165,7 @@ TORCH_LIBRARY(host_sample, m) {
     m.def("inferred", [](Tensor x, int64_t n, std::string word) {
         return std::make_tuple(x + n, (int64_t)word.size());
     });
+    m.def("fill", [](Tensor x) { x.fill_(7); });
     m.impl("bump", torch::kCPU, [](Tensor &x) { x.add_(1); });
 }
 
@@ -178,7 +179,9 @@ TORCH_LIBRARY_IMPL(host_sample, Autograd, m) {
 }
 
 static auto registry =
-    torch::RegisterOperators().op("host_sample::old", [](Tensor x) { return -x; });
+    torch::RegisterOperators()
+        .op("host_sample::old", [](Tensor x) { return -x; })
+        .op("host_sample::old_fill(Tensor x) -> ()", [](Tensor x) { x.add_(10); });
 
 enum class Mode { Sum = 3, Max };
 
@@ -218,6 +221,30 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
         x[1] = 7;
         Tensor alias = x[2];
         alias = row;
+    });
+    m.def("sum_values", [](py::dict values) {
+        int total = 0;
+        for (auto item : values)
+            total += py::isinstance<py::list>(item.second) ? 100 : item.second.cast<int>();
+        return total;
+    });
+    m.def("catch_python", [](py::function f) {
+        try {
+            return f().cast<int>();
+        } catch (const c10::Error &) {
+            return -1;
+        } catch (const py::error_already_set &) {
+            return -2;
+        } catch (const std::runtime_error &) {
+            return -3;
+        }
+    });
+    m.def("sizes", [](const Tensor &x) { return x.sizes(); });
+    m.def("bytes", [] { return std::string("\xff"); });
+    m.def("hex", [] { return c10::str(std::hex, 255, " ", torch::kInt); });
+    m.def("inferring", [](Tensor x) {
+        c10::InferenceMode guard;
+        return x * 2;
     });
     m.def("ones", [] { return torch::ones({2}); });
     m.def("sum_plus_one", [](Tensor x) { return x.sum() + 1; });

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from helpers import run_python
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.frameworks
@@ -60,6 +61,7 @@ def test_an_integer_is_never_cut(m, number):
 def test_attributes_enumerations_and_submodules(m):
     assert (m.__doc__, m.answer, m.inner.one()) == ("A sample.", 42, 1)
     assert m.next_mode(m.Sum) == m.Mode.Max and int(m.Max) == 4 and m.Max.name == "Max"
+    assert m.Sum != 3
     with pytest.raises(TypeError):
         m.next_mode(3)
 
@@ -71,9 +73,21 @@ def test_python_objects(m):
     assert m.undefined() == [None]
     with pytest.raises(ZeroDivisionError):
         m.call_back(lambda n, by: n / 0, items)
+    assert m.sum_values({"a": 1, "b": []}) == 101
+    assert m.sizes(torch.ones(2, 3)) == (2, 3)
+    with pytest.raises(UnicodeDecodeError):
+        m.bytes()
 
 
 # Errors
+
+
+def test_pythons_errors_are_not_torchs(m):
+    assert [m.catch_python(f) for f in (lambda: 1, lambda: 1 / 0, lambda: "a")] == [1, -2, -3]
+
+
+def test_a_message_follows_manipulators(m):
+    assert m.hex() == "ff Int"
 
 
 @pytest.mark.parametrize(
@@ -200,6 +214,18 @@ def test_an_extensions_own_threads_may_use_torch(m):
     assert m.sum_in_threads(torch.arange(6.0).reshape(3, 2)).tolist() == [1, 5, 9]
 
 
+def test_python_can_exit_while_a_daemon_thread_is_in_cxx(m):
+    run_python(f"""
+import importlib.util, threading, time, torch
+spec = importlib.util.spec_from_file_location("host_sample", {m.__file__!r})
+m = importlib.util.module_from_spec(spec)
+def work():
+    while True:
+        m.count_slowly()
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.05)""")
+
+
 # Autograd
 
 
@@ -239,7 +265,30 @@ def test_a_function_may_work_in_place(m):
         m.doubled(x * 1, False).sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_holds_a_functions_operations(m):
+    traced = torch.jit.trace(lambda x: m.power(3, x, None)[0], torch.ones(1))
+    assert traced(torch.full([1], 2.0)).item() == 8
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_guard_holds_under_torch_compile(m):
+    compiled = torch.compile(lambda x: m.inferring(x + 1), backend="aot_eager")
+    assert compiled(torch.ones(1, requires_grad=True)).is_inference()
+
+
 # Operators
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_keeps_a_call_whose_schema_tells_nothing_of_its_effects(m):
+    def fill(x):
+        y = torch.zeros_like(x)
+        torch.ops.host_sample.fill(y)
+        torch.ops.host_sample.old_fill(y)
+        return y
+
+    assert torch.jit.trace(fill, torch.ones(1))(torch.ones(1)).item() == 17
 
 
 def test_an_operator_gets_its_defaults(m):

@@ -56,7 +56,10 @@ def torchs(monkeypatch):
 # Building
 
 CPP = """
-#include <cuda_runtime.h>
+#include <c10/cuda/CUDAStream.h>
+#if CUDA_VERSION < 12000
+#error a macro that it tests is missing
+#endif
 torch::Tensor scale(torch::Tensor x);
 int64_t seen() { return FOR_CXX; }
 #ifdef FOR_CUDA
@@ -66,6 +69,7 @@ CUDA = """
 #if defined(FOR_CXX) || defined(__CUDA_NO_HALF_OPERATORS__) || !defined(__CUDA_NO_HALF2_OPERATORS__)
 #error the flags are wrong
 #endif
+__asm__(".globl named_in_assembly");
 __global__ void kernel(float *x) { x[threadIdx.x] *= FOR_CUDA; }
 torch::Tensor scale(torch::Tensor x) {
     int unused;
@@ -123,6 +127,10 @@ def test_a_plain_source_compiles_at_the_first_try():
     #if defined(KL_TORCH_FULL) || defined(KL_TORCH_AUTOGRAD_H)
     #error it got more than it needs
     #endif
+    #if PY_MAJOR_VERSION != 3
+    #error a macro that it tests is missing
+    #endif
+    static_assert(std::is_same_v<decltype(abs(0.5)), double>);
     #define LAST(x) x.erf().index({-1})
     extern "C" int f() {
         std::cout << "";
@@ -149,12 +157,13 @@ def test_host_code_is_optimised_only_when_asked():
         ("", [], 0),
         ("PyErr_Clear();", [], 1),
         ("GOMP_barrier();", ["-fopenmp"], 2),
+        ("pthread_mutex_lock();", [], 2),
         ("", ["-lgcc_s"], 2),
     ],
 )
 def test_an_extension_says_whether_it_uses_python_or_threads(call, libraries, expected):
     text = f"""#include <kernlink/torch/table.h>
-        extern "C" void PyErr_Clear(), GOMP_barrier();
+        extern "C" void PyErr_Clear(), GOMP_barrier(), pthread_mutex_lock();
         void unused() {{ {call} }}
         extern "C" int flags() {{ return __kl_torch_extension.flags; }}"""
     assert load_c("flags", text, extra_ldflags=libraries).flags() == expected
@@ -259,6 +268,10 @@ TENSOR = "namespace at { struct Tensor {}; }\n"
         ),
         ("namespace torch {}\nauto x = torch::zeross(1);", ["cpp_sources:2:", "zeross"]),
         ("int f() { return sum + 1; }", ["'sum'"]),
+        (
+            "#include <ATen/ATen.h>\nvoid f(at::Tensor x) { x.data_ptr<void *>(); }",
+            ["no torch dtype has this C++ type"],
+        ),
         ("#include <torch/extention.h>", ["neither kernlink nor this torch has"]),
         (TENSOR + "void g(at::Tensor); void f() { g({}); }", ["undefined", "g(at::Tensor)"]),
     ],
@@ -283,6 +296,15 @@ def test_the_users_mistake_is_raised_at_once(text, parts, torchs):
         ("void f() { PyErr_Clear(); }", "PyErr_Clear"),
         ('static_assert(false, "kernlink lacks a thing");', "a thing"),
         (
+            "#include <c10/core/Device.h>\nint f(c10::Device a) { return a < a; }",
+            "a use of c10::Device",
+        ),
+        (
+            'extern "C" void PyErr_Clear(), GOMP_barrier();\n'
+            'const char *f() { PyErr_Clear(), GOMP_barrier(); return "@add_function"; }',
+            "a way to run threads",
+        ),
+        (
             "namespace at { void init_num_threads(); }\nvoid f() { at::init_num_threads(); }",
             "at::init_num_threads",
         ),
@@ -293,10 +315,11 @@ def test_the_users_mistake_is_raised_at_once(text, parts, torchs):
     ],
 )
 def test_a_name_that_kernlink_lacks_goes_to_torchs_builder(text, name, torchs):
+    given = {"no_implicit_headers": True, "extra_cflags": ["-fopenmp"]}
     with pytest.warns(kl.CompileWarning, match=f"lacks {name}.*torch's own builder") as caught:
-        assert load_inline("lacking", text, no_implicit_headers=True) == "torch's"
+        assert load_inline("lacking", text, **given) == "torch's"
     assert [warning.filename for warning in caught] == [__file__]
-    assert torchs == [{"name": "lacking", "cpp_sources": text, "no_implicit_headers": True}]
+    assert torchs == [{"name": "lacking", "cpp_sources": text, **given}]
 
 
 def test_an_object_that_was_built_for_libtorch_is_not_linked(tmp_path, torchs):

@@ -274,6 +274,10 @@ void kl_host_rewrite(kl_tokens *t, const kl_rewrite_options *options) {
         size_t device_body = rewrite_declaration(t, &t->declarations[d], options);
         kl_span span = t->declarations[d].span;
         bool is_stub = options->is_host_pass && kl_tokens_find(t, span, " __global__ ");
+        if (!options->is_host_pass && kl_tokens_is_any(t, span.first, asm_words)) {
+            kl_tokens_remove(t, span); /* assembly outside any function is the host's */
+            i = span.last + 1;
+        }
         for (; i <= span.last; i++)
             if (!is_stub || !device_body || i < device_body)
                 rewrite_token(t, i, device_body, options);

@@ -31,10 +31,25 @@ static bool is_beyond_glue(const char *symbol) {
     return is_pythons(symbol) && !kl_is_one_of(symbol, strlen(symbol), PYTHON_FUNCTIONS);
 }
 
-static bool starts_threads(const char *symbol) {
-    return kl_starts_with_any(symbol, "pthread_create thrd_create _ZNSt6thread15_M_start_thread "
-                                      "GOMP_ __kmpc_ cudaLaunchHostFunc cudaStreamAddCallback "
-                                      "cudaGraphAddHostNode cuLaunchHostFunc cuStreamAddCallback");
+/* The static CUDA runtime imports none of these. */
+static bool starts_workers(const char *symbol) {
+    return kl_starts_with_any(symbol, "thrd_create _ZNSt6thread15_M_start_thread GOMP_ __kmpc_");
+}
+
+/* The thread that it waits for may need the GIL. */
+static bool waits_for_threads(const char *symbol) {
+    return starts_workers(symbol) ||
+           kl_starts_with_any(
+               symbol,
+               "pthread_create pthread_mutex_ pthread_rwlock_ pthread_cond_ pthread_spin_ sem_ "
+               "cudaLaunchHostFunc cudaStreamAddCallback "
+               "cudaGraphAddHostNode cuLaunchHostFunc cuStreamAddCallback");
+}
+
+/* A module's own PyInit_NAME needs only these, and runs with the GIL anyway. */
+static bool needs_gil(const char *symbol) {
+    return is_beyond_glue(symbol) &&
+           !kl_starts_with_any(symbol, "PyModule_Create PyModuleDef_Init");
 }
 
 /* Such a name is a prefix and then a capital, as in cublasSgemm_v2. */
@@ -62,12 +77,19 @@ bool kl_glue_uses_python(kl_reader extension) {
     return imports(extension, SHT_DYNSYM, is_beyond_glue);
 }
 
+bool kl_glue_may_deadlock(kl_reader extension) {
+    static const char binds[] = "@add_function";
+    return imports(extension, SHT_DYNSYM, needs_gil) &&
+           imports(extension, SHT_DYNSYM, starts_workers) &&
+           memmem(extension.data, extension.size, binds, sizeof binds);
+}
+
 void kl_glue_write_source(const kl_recipe *recipe, const kl_task *tasks, size_t count,
                           const kl_libraries *libraries, kl_buf *out) {
     bool uses_python = false, has_threads = libraries->has_users;
     for (const kl_task *task = tasks; task < tasks + count; task++) {
-        uses_python |= !task->is_bare && imports(task->objects[0], SHT_SYMTAB, is_pythons);
-        has_threads |= !task->is_bare && imports(task->objects[0], SHT_SYMTAB, starts_threads);
+        uses_python |= !task->is_bare && imports(task->objects[0], SHT_SYMTAB, needs_gil);
+        has_threads |= !task->is_bare && imports(task->objects[0], SHT_SYMTAB, waits_for_threads);
     }
     kl_buf_printf(out,
                   "#include <kernlink/torch/table.h>\n"

@@ -29,5 +29,8 @@ kl_unresolved kl_glue_read_log(kl_buf *log, bool may_use_torchs);
 
 /* Whether a linked extension calls more of Python's functions than the generated source does. */
 bool kl_glue_uses_python(kl_reader extension);
+/* Whether its bound functions must keep the GIL for Python's C interface, while threads that they
+ * start may need it to call torch. */
+bool kl_glue_may_deadlock(kl_reader extension);
 
 #endif

@@ -86,7 +86,7 @@ kl_error *kl_source_job_write_flags(kl_source_job *j) {
                       tools->is_clang || !tools->keep_variables ? "" : "-fno-ipa-stack-alignment");
     kl_flags_add_request(&j->request, &flags, &macros);
     if (kl_task_is_in_extension(j->task) && !j->wider_macro)
-        kl_header_tiers_add_words(j->source->text, &macros);
+        kl_header_tiers_add_words(&j->request, &macros);
     for (size_t i = 0; takes_nvcc_options(j->task) && i < tools->recipe->first_headers.count; i++)
         kl_buf_printf(&macros, "#include \"%s\"\n", tools->recipe->first_headers.items[i]);
     /* These may be the system's own folders, which must not come before the C++ library's. */

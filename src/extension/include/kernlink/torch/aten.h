@@ -47,6 +47,12 @@ inline bool is_available() {
 }
 } // namespace at::cuda
 
+namespace at {
+inline void manual_seed(uint64_t seed) {
+    kernlink::call<void>("@manual_seed", seed);
+}
+} // namespace at
+
 namespace torch::cuda {
 
 using namespace at::cuda;

@@ -12,6 +12,13 @@ using Variable = Tensor;
 using variable_list = std::vector<Tensor>;
 using tensor_list = variable_list;
 
+inline bool any_variable_requires_grad(const variable_list &variables) {
+    for (const Variable &variable : variables)
+        if (variable.requires_grad())
+            return true;
+    return false;
+}
+
 class AutogradContext {
     kernlink::Ref python_; /* a weak proxy, since Python's context owns this one */
     std::vector<bool> is_variable_;

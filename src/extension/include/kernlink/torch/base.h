@@ -29,6 +29,10 @@
 #include <utility>
 #include <vector>
 
+/* These put the overloads of abs and sqrt in the global namespace. Without them abs(-0.5) is 0. */
+#include <math.h>
+#include <stdlib.h>
+
 #if KL_TORCH_SHOWS(cout) || KL_TORCH_SHOWS(cerr) || KL_TORCH_SHOWS(stringstream)
 #include <iostream>
 #include <sstream>

@@ -88,6 +88,13 @@ struct PythonException {
     Ref exception;
 };
 
+/* One of pybind11's exceptions, each of which becomes one of Python's. */
+struct BuiltinException : std::runtime_error {
+    const char *python_type;
+    BuiltinException(const std::string &message, const char *type)
+        : runtime_error(message), python_type(type) {}
+};
+
 template <class E> struct Raised : E, PythonException {
     Raised(const std::string &message, const Ref &raised) : E(message), PythonException{raised} {}
 };

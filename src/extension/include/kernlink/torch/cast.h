@@ -258,7 +258,8 @@ template <class Sequence, class T = typename Sequence::value_type> struct Sequen
         std::vector<Ref> made;
         for (const T &item : sequence)
             made.push_back(Caster<T>::cast(item));
-        return make_sequence(KL_TORCH_LIST, made);
+        return make_sequence(std::is_same_v<Sequence, IntArrayRef> ? KL_TORCH_TUPLE : KL_TORCH_LIST,
+                             made);
     }
     static std::string name() {
         return Caster<T>::name() + "[]";

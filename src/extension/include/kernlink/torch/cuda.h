@@ -1,13 +1,20 @@
 /* torch's CUDA context: the GPU's properties, and the cuBLAS handle. */
 // Stands for ATen/cuda/CUDAContext.h ATen/cuda/CUDAContextLight.h ATen/cuda/Exceptions.h THC/THC.h
+// Stands for ATen/cuda/CUDAUtils.h
 #ifndef KL_TORCH_CUDA_H
 #define KL_TORCH_CUDA_H
 
 #include "aten.h"
 #include "cuda_allocator.h"
 
-#if defined(KL_TORCH_FULL) && __has_include(<cublas_v2.h>)
+#if (KL_TORCH_SHOWS(cublasHandle_t) || KL_TORCH_SHOWS(CUBLAS_VERSION) ||                           \
+     KL_TORCH_SHOWS(CUBLAS_VER_MAJOR)) &&                                                          \
+    __has_include(<cublas_v2.h>)
 #include <cublas_v2.h>
+#endif
+#if (KL_TORCH_SHOWS(CUSPARSE_VERSION) || KL_TORCH_SHOWS(CUSPARSE_VER_MAJOR)) &&                    \
+    __has_include(<cusparse.h>)
+#include <cusparse.h>
 #endif
 #if defined(KL_TORCH_FULL) && __has_include(<cublasLt.h>)
 #include <cublasLt.h>
@@ -44,6 +51,14 @@ inline cublasContext *getCurrentCUDABlasHandle() {
     TORCH_CHECK(!kernlink::is_cpu_device(), "the cpu device has no cuBLAS handle\n  fix: call "
                                             "at::cuda::blas::gemm or at::mm, or use a GPU");
     return (cublasContext *)kernlink::call<uintptr_t>("@blas_handle");
+}
+
+/* Whether all are on the current GPU. */
+inline bool check_device(TensorList tensors) {
+    for (const Tensor &tensor : tensors)
+        if (tensor.device() != Device(kCUDA, current_device()))
+            return false;
+    return true;
 }
 
 inline auto *getCUDADeviceAllocator() {

@@ -5,12 +5,14 @@
 
 #include "error.h"
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 
-#ifdef KL_TORCH_FULL
-#include <cuda.h>
-#include <cuda_bf16.h>
+#if KL_TORCH_SHOWS_HALF
 #include <cuda_fp16.h>
+#endif
+#if KL_TORCH_SHOWS_BFLOAT16
+#include <cuda_bf16.h>
 #endif
 
 namespace c10::kernlink {

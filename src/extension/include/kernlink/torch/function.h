@@ -18,6 +18,8 @@ inline Ref translate_exception() noexcept {
             return raised.exception;
         } catch (const Error &error) {
             return make_error(error.kernlink_python_type(), error.what());
+        } catch (const BuiltinException &error) {
+            return make_error(error.python_type, error.what());
         } catch (const std::bad_alloc &error) {
             return make_error("MemoryError", error.what());
         } catch (const std::out_of_range &error) {

@@ -9,16 +9,16 @@
 
 #include "small_float.h"
 
-#ifdef __CUDACC__
-#if KL_TORCH_SHOWS(half) || KL_TORCH_SHOWS(__half) || KL_TORCH_SHOWS(half2) ||                     \
-    KL_TORCH_SHOWS(__half2)
-#include <cuda_fp16.h>
-#endif
-#if KL_TORCH_SHOWS(nv_bfloat16) || KL_TORCH_SHOWS(__nv_bfloat16)
-#include <cuda_bf16.h>
-#endif
 struct __half;
 struct __nv_bfloat16;
+
+#ifdef __CUDACC__
+#if KL_TORCH_SHOWS_HALF
+#include <cuda_fp16.h>
+#endif
+#if KL_TORCH_SHOWS_BFLOAT16
+#include <cuda_bf16.h>
+#endif
 
 #define KL_TORCH_CUDA_CONVERSIONS(T, Cuda, specifier)                                              \
     template <class U, std::enable_if_t<std::is_same_v<U, Cuda>, int> = 0>                         \

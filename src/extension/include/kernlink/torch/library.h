@@ -6,13 +6,13 @@
 #include "function.h"
 #include "modes.h"
 
+// clang-format off
 #define KL_TORCH_TAGS(X)                                                                           \
-    X(core)                                                                                        \
-    X(cudagraph_unsafe)                                                                            \
-    X(data_dependent_output) X(dynamic_output_shape) X(flexible_layout) X(inplace_view)            \
-        X(needs_contiguous_strides) X(needs_exact_strides) X(needs_fixed_stride_order)             \
-            X(nondeterministic_bitwise) X(nondeterministic_seeded) X(pointwise)                    \
-                X(pt2_compliant_tag) X(view_copy)
+    X(core) X(cudagraph_unsafe) X(data_dependent_output) X(dynamic_output_shape)                   \
+    X(flexible_layout) X(inplace_view) X(needs_contiguous_strides) X(needs_exact_strides)          \
+    X(needs_fixed_stride_order) X(nondeterministic_bitwise) X(nondeterministic_seeded)             \
+    X(pointwise) X(pt2_compliant_tag) X(view_copy)
+// clang-format on
 
 namespace at {
 enum class Tag { KL_TORCH_TAGS(KL_TORCH_ENUMERATOR) };
@@ -114,7 +114,18 @@ template <class F> CppFunction dispatch(DeviceType device, F &&function) {
 class Library {
     kernlink::Ref library_;
     std::optional<DispatchKey> key_;
+    bool trusts_schemas_ = true;
+    friend struct RegisterOperators;
 
+    /* TorchScript removes a call whose result is unused, if a trusted schema shows no change. */
+    void declare(std::string_view schema, const std::vector<Tag> &tags, bool is_written) {
+        const char *all[] = {KL_TORCH_TAGS(KL_TORCH_QUOTED)};
+        std::string names;
+        for (Tag tag : tags)
+            names += str(all[(int)tag], " ");
+        kernlink::call<void>("@add_operator", library_, schema, names,
+                             is_written && trusts_schemas_);
+    }
     void add(std::string_view name, const CppFunction &kernel) {
         DispatchKey key = kernel.key_.value_or(key_.value_or(DispatchKey::CatchAll));
         TORCH_CHECK(!key_ || *key_ == key, "the kernel of ", name, " is for ", toString(key),
@@ -134,11 +145,7 @@ class Library {
           key_(key == DispatchKey::CatchAll ? std::nullopt : key) {}
 
     Library &def(std::string_view schema, const std::vector<Tag> &tags = {}) {
-        const char *all[] = {KL_TORCH_TAGS(KL_TORCH_QUOTED)};
-        std::string names;
-        for (Tag tag : tags)
-            names += str(all[(int)tag], " ");
-        kernlink::call<void>("@add_operator", library_, schema, names);
+        declare(schema, tags, true);
         return *this;
     }
     /* A plain name gets its schema from the function's type. */
@@ -146,7 +153,7 @@ class Library {
     Library &def(std::string_view schema, F function, const std::vector<Tag> &tags = {}) {
         CppFunction kernel(function);
         size_t end = schema.find('(');
-        def(str(schema, end == schema.npos ? kernel.schema_ : ""), tags);
+        declare(str(schema, end == schema.npos ? kernel.schema_ : ""), tags, end != schema.npos);
         add(schema.substr(0, end), kernel);
         return *this;
     }
@@ -166,7 +173,9 @@ struct RegisterOperators {
     }
     template <class F> RegisterOperators &op(const std::string &schema, F function) {
         kernlink::register_at_start([&] {
-            Library(Library::FRAGMENT, schema.substr(0, schema.find("::"))).def(schema, function);
+            Library library(Library::FRAGMENT, schema.substr(0, schema.find("::")));
+            library.trusts_schemas_ = false;
+            library.def(schema, function);
         });
         return *this;
     }

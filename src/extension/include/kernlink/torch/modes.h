@@ -8,13 +8,13 @@
 #include "tensor.h"
 
 /* The keys that torch.library takes by these names in every supported release. */
+// clang-format off
 #define KL_TORCH_DISPATCH_KEYS(X)                                                                  \
-    X(CPU)                                                                                         \
-    X(CUDA)                                                                                        \
-    X(Meta) X(MPS) X(XPU) X(HIP) X(XLA) X(PrivateUse1) X(SparseCPU) X(SparseCUDA) X(SparseCsrCPU)  \
-        X(SparseCsrCUDA) X(QuantizedCPU) X(QuantizedCUDA) X(BackendSelect) X(ADInplaceOrView)      \
-            X(Autograd) X(AutogradCPU) X(AutogradCUDA) X(AutocastCPU) X(AutocastCUDA)              \
-                X(AutocastXPU) X(CompositeImplicitAutograd) X(CompositeExplicitAutograd)
+    X(CPU) X(CUDA) X(Meta) X(MPS) X(XPU) X(HIP) X(XLA) X(PrivateUse1) X(SparseCPU) X(SparseCUDA)   \
+    X(SparseCsrCPU) X(SparseCsrCUDA) X(QuantizedCPU) X(QuantizedCUDA) X(BackendSelect)             \
+    X(ADInplaceOrView) X(Autograd) X(AutogradCPU) X(AutogradCUDA) X(AutocastCPU) X(AutocastCUDA)   \
+    X(AutocastXPU) X(CompositeImplicitAutograd) X(CompositeExplicitAutograd)
+// clang-format on
 
 namespace c10 {
 

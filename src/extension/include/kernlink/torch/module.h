@@ -139,7 +139,9 @@ inline _object *create_module(const char *name, void (*fill)(module_ &)) {
 
 template <class E> struct enum_ : object {
     enum_(const object &scope, const char *name, const char *doc = "")
-        : object(c10::kernlink::call("@add_enum", scope.kernlink_ref(), name, doc)), scope_(scope) {
+        : object(c10::kernlink::call("@add_enum", scope.kernlink_ref(), name, doc,
+                                     std::is_convertible_v<E, int>)),
+          scope_(scope) {
         detail::enum_type<E>() = kernlink_ref();
     }
     enum_ &value(const char *name, E number, const char * = nullptr) {

@@ -11,6 +11,19 @@ namespace pybind11 {
 class object;
 struct arg_v;
 
+/* What Python's own code raised, which is not an error of torch's. */
+class error_already_set : public std::exception, public c10::kernlink::PythonException {
+    std::string message_;
+
+  public:
+    explicit error_already_set(const PythonException &raised)
+        : PythonException(raised),
+          message_(c10::kernlink::call<std::string>("@describe_error", raised.exception)) {}
+    const char *what() const noexcept override {
+        return message_.c_str();
+    }
+};
+
 namespace detail {
 
 using c10::kernlink::Ref;
@@ -19,7 +32,11 @@ class accessor;
 /* Python's own code lets other threads run. */
 template <class R = Ref, class... A> R run(const char *helper, const A &...arguments) {
     c10::kernlink::Locks others_may_run(0, KL_TORCH_EXCLUSIVE);
-    return c10::kernlink::call<R>(helper, arguments...);
+    try {
+        return c10::kernlink::call<R>(helper, arguments...);
+    } catch (const c10::kernlink::PythonException &raised) {
+        throw error_already_set(raised);
+    }
 }
 
 template <class T> auto as_argument(T &&value) {
@@ -32,11 +49,8 @@ template <class T> auto as_argument(T &&value) {
 } // namespace detail
 
 #define KL_TORCH_BUILTIN_ERROR(name, type)                                                         \
-    struct name : c10::Error {                                                                     \
-        explicit name(const std::string &message = "") : Error(message) {}                         \
-        const char *kernlink_python_type() const override {                                        \
-            return type;                                                                           \
-        }                                                                                          \
+    struct name : c10::kernlink::BuiltinException {                                                \
+        explicit name(const std::string &message = "") : BuiltinException(message, type) {}        \
     };
 KL_TORCH_BUILTIN_ERROR(attribute_error, "AttributeError")
 KL_TORCH_BUILTIN_ERROR(cast_error, "RuntimeError")
@@ -153,14 +167,14 @@ class accessor : public object_api<accessor> {
     }
 };
 
-/* A tuple or a list. It is iterated as it was when the loop began. */
-struct sequence : object {
+/* A container of Python's. It is iterated as it was when the loop began. */
+template <class Item> struct container : object {
     using object::object;
     struct iterator {
         std::vector<Ref> items;
         size_t index;
-        object operator*() const {
-            return object(items[index]);
+        Item operator*() const {
+            return object(items[index]).template cast<Item>();
         }
         void operator++() {
             index++;
@@ -170,20 +184,23 @@ struct sequence : object {
         }
     };
     size_t size() const {
-        return object(builtin("len", kernlink_ref())).cast<size_t>();
+        return object(builtin("len", kernlink_ref())).template cast<size_t>();
     }
     bool empty() const {
         return !size();
     }
     iterator begin() const {
         iterator first = {};
-        c10::kernlink::read_items(kernlink_ref(), &first.items);
+        c10::kernlink::read_items(std::is_same_v<Item, object> ? kernlink_ref()
+                                                               : run("@dict_items", kernlink_ref()),
+                                  &first.items);
         return first;
     }
     iterator end() const {
         return {{}, size()};
     }
 };
+using sequence = container<object>;
 
 } // namespace detail
 
@@ -214,24 +231,21 @@ struct str : object {
 };
 
 struct tuple : detail::sequence {
-    KL_TORCH_OBJECT_TYPE(tuple, sequence, "tuple")
-    tuple() : sequence(builtin("tuple")) {}
+    KL_TORCH_OBJECT_TYPE(tuple, container, "tuple")
+    tuple() : container(builtin("tuple")) {}
 };
 
 struct list : detail::sequence {
-    KL_TORCH_OBJECT_TYPE(list, sequence, "list")
-    list() : sequence(builtin("list")) {}
+    KL_TORCH_OBJECT_TYPE(list, container, "list")
+    list() : container(builtin("list")) {}
     template <class T> void append(T &&item) const {
         attr("append")(item);
     }
 };
 
-struct dict : object {
-    KL_TORCH_OBJECT_TYPE(dict, object, "dict")
-    dict() : object(builtin("dict")) {}
-    size_t size() const {
-        return detail::sequence(kernlink_ref()).size();
-    }
+struct dict : detail::container<std::pair<object, object>> {
+    KL_TORCH_OBJECT_TYPE(dict, container, "dict")
+    dict() : container(builtin("dict")) {}
 };
 
 template <class T> constexpr bool is_object = std::is_base_of_v<object, T>;
@@ -249,11 +263,12 @@ template <class... T> tuple make_tuple(T &&...items) {
     std::vector<detail::Ref> made{c10::kernlink::cast(items)...};
     return object(c10::kernlink::make_sequence(KL_TORCH_TUPLE, made));
 }
-template <class T, c10::kernlink::only_if<is_object<T>> = 0> bool isinstance(const object &any) {
-    return any.kernlink_is(T::kernlink_type);
+template <class T> bool isinstance(const object &any) {
+    static_assert(is_object<T>, "kernlink lacks py::isinstance, for this type");
+    return c10::kernlink::Caster<T>().load(any.kernlink_ref(), c10::kernlink::EXACT);
 }
-inline size_t len(const object &any) {
-    return detail::sequence(any.kernlink_ref()).size();
+template <class Sequence = detail::sequence> size_t len(const object &any) {
+    return Sequence(any.kernlink_ref()).size();
 }
 template <class... A> void print(A &&...arguments) {
     detail::run("@builtin", "print", detail::as_argument(arguments)...);

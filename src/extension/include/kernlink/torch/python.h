@@ -11,7 +11,15 @@
 #if KL_TORCH_MAY_USE(PYBIND11_MODULE) || KL_TORCH_MAY_USE(pybind11) || KL_TORCH_MAY_USE(py)
 #include "module.h"
 #endif
-#if KL_TORCH_SHOWS(PyObject) && __has_include(<Python.h>)
+
+#define PYBIND11_VERSION_MAJOR 3
+#define PYBIND11_VERSION_MINOR 0
+#define PYBIND11_VERSION_PATCH 1
+#define PYBIND11_VERSION_HEX 0x030001F0
+
+#if (KL_TORCH_SHOWS(PyObject) || KL_TORCH_SHOWS(PY_MAJOR_VERSION) ||                               \
+     KL_TORCH_SHOWS(PY_MINOR_VERSION) || KL_TORCH_SHOWS(PY_VERSION_HEX)) &&                        \
+    __has_include(<Python.h>)
 #include <Python.h>
 #endif
 

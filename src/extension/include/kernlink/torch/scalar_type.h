@@ -81,12 +81,14 @@ KL_TORCH_CPP_TYPES(KL_TORCH_EACH)
 
 namespace kernlink {
 
-// The dtype of T, or Undefined. C++ has more integer types than torch has dtypes, so three of them
-// share the dtype of another.
+// The dtype of T, or Undefined. CUDA's 16-bit types and three integer types share the dtype of
+// another.
 template <class T, class = void> inline constexpr ScalarType dtype_of = ScalarType::Undefined;
 template <class T>
 inline constexpr ScalarType dtype_of<T, decltype(void(CppTypeToScalarType<T>::value))> =
     CppTypeToScalarType<T>::value;
+template <> inline constexpr ScalarType dtype_of<__half> = kHalf;
+template <> inline constexpr ScalarType dtype_of<__nv_bfloat16> = kBFloat16;
 template <> inline constexpr ScalarType dtype_of<char> = kChar;
 template <> inline constexpr ScalarType dtype_of<long long> = kLong;
 template <> inline constexpr ScalarType dtype_of<unsigned long long> = kUInt64;

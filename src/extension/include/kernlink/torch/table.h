@@ -16,7 +16,7 @@
 
 enum {
     KL_TORCH_USES_PYTHON = 1, /* its own code calls Python's C interface */
-    KL_TORCH_HAS_THREADS = 2, /* its code may run on threads that it or a library starts */
+    KL_TORCH_HAS_THREADS = 2, /* it may wait for another thread, which may need the GIL */
 };
 
 /* The builder writes one of these into each extension. */

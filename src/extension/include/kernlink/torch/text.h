@@ -13,6 +13,9 @@ struct Text {
     using char_type = char;
     std::string text;
 
+    std::string str() const {
+        return text;
+    }
     template <class T, only_if<std::is_arithmetic_v<T>> = 0> Text &operator<<(T number) {
         char digits[32];
         if constexpr (sizeof(T) == 1 && !std::is_same_v<T, bool>)
@@ -42,39 +45,33 @@ constexpr bool
     prints_as_text<T, std::void_t<decltype(std::declval<Text &>() << std::declval<const T &>())>> =
         true;
 
-template <class T> void print(Text &out, const T &value) {
-    if constexpr (prints_as_text<T>) {
-        out << value;
-    } else {
-        std::conditional_t<never<T>, T, std::ostringstream> stream;
-        stream << value;
-        out << stream.str();
-    }
-}
+template <class T> constexpr bool prints_as_text<std::optional<T>> = prints_as_text<T>;
+template <class T> constexpr bool prints_as_text<std::vector<T>> = prints_as_text<T>;
 
 template <class S, class T> void print(S &out, const T &value) {
     out << value;
 }
 
-template <class T> void print(Text &out, const std::optional<T> &value) {
+template <class S, class T> void print(S &out, const std::optional<T> &value) {
     if (value)
-        print(out, *value);
+        out << *value;
     else
         out << "std::nullopt";
 }
 
 /* torch prints a vector's elements with spaces between them. */
-template <class T> void print(Text &out, const std::vector<T> &values) {
+template <class S, class T> void print(S &out, const std::vector<T> &values) {
     for (size_t i = 0; i < values.size(); i++)
-        print(out << (i ? " " : ""), values[i]);
+        out << (i ? " " : "") << values[i];
 }
 
 } // namespace kernlink
 
 template <class... Parts> std::string str(const Parts &...parts) {
-    kernlink::Text out;
+    std::conditional_t<(kernlink::prints_as_text<Parts> && ...), kernlink::Text, std::ostringstream>
+        out;
     (kernlink::print(out, parts), ...);
-    return out.text;
+    return out.str();
 }
 
 } // namespace c10
