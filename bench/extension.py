@@ -17,7 +17,7 @@ from saxpy import verdict
 
 BUILDERS = {"kernlink": "kernlink.torch", "torch": "torch.utils.cpp_extension"}
 COLD_ROUNDS = {"kernlink": 5, "torch": 2}
-CACHED_ROUNDS = 7
+CACHED_ROUNDS = 5
 
 CPP = """
 void nothing(torch::Tensor a, torch::Tensor b, torch::Tensor c) {}

@@ -224,7 +224,7 @@ int kl_py_add_torch_connector(PyObject *module) {
     void *address;
     memcpy(&address, &connector, sizeof address);
     PyObject *capsule = PyCapsule_New(address, KL_TORCH_CAPSULE, NULL);
-    int status = PyModule_AddObjectRef(module, "torch_connector", capsule);
+    int status = PyModule_AddObjectRef(module, "_torch_connector", capsule);
     Py_XDECREF(capsule);
     return status;
 }

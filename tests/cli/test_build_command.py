@@ -76,7 +76,7 @@ def test_sources_compile_in_parallel_with_progress_on_a_terminal(tmp_path, cache
         check=True,
     )
     shown = os.read(reader, 4096).decode()
-    assert "[0/2] compiling a.c b.c" in shown
+    assert "------------ [0/2] compiling a.c b.c" in shown and "######------ [1/2]" in shown
     assert shown.endswith("linking libx.so\033[K\r\033[K")
 
 

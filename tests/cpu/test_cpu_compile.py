@@ -103,9 +103,9 @@ def test_installed_cuda_libraries_are_hidden_but_the_users_own_headers_are_not(t
             "more than 48 KiB of static shared memory",
         ),
         ('#include "absent.h"', "header absent.h is missing\n  fix: add its folder"),
-        ("#include <torch/extension.h>", "torch/extension.h is missing\n  fix: .*remove this"),
-        ("#include <ATen/ATen.h>", "ATen.h is missing\n  fix: .*remove this"),
-        ('#include "c10/util/Half.h"', "Half.h is missing\n  fix: .*remove this"),
+        ("#include <torch/extension.h>", "torch/extension.h is missing\n  fix: .*torch.load"),
+        ("#include <ATen/ATen.h>", "ATen.h is missing\n  fix: .*torch.load"),
+        ('#include "c10/util/Half.h"', "Half.h is missing\n  fix: .*torch.load"),
     ],
 )
 def test_what_no_gpu_would_take_is_refused(source, message):

@@ -104,7 +104,7 @@ void *PyInit_old(void) {
     union {
         void *address;
         const struct table *(*connect)(const void *extension);
-    } capsule = {PyCapsule_Import("kernlink._core.torch_connector", 0)};
+    } capsule = {PyCapsule_Import("kernlink._core._torch_connector", 0)};
     if (!capsule.address || !(table = capsule.connect(&extension)))
         return NULL;
     ref *filler = NULL;

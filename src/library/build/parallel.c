@@ -41,9 +41,11 @@ static void show(const workers *w) {
         if (w->states[i] == RUNNING)
             kl_buf_printf(&names, " %s", kl_path_base(w->tasks[i].source->path));
     }
+    static const char filled[] = "############", empty[] = "------------";
+    size_t length = total ? strlen(filled) * done / total : 0;
     if (names.size)
-        kl_progress_show(w->tasks->tools->recipe, "[%zu/%zu] %s%s", done, total, w->verb,
-                         names.data);
+        kl_progress_show(w->tasks->tools->recipe, "%.*s%s [%zu/%zu] %s%s", (int)length, filled,
+                         empty + length, done, total, w->verb, names.data);
     kl_buf_free(&names);
 }
 

@@ -12,7 +12,7 @@
 #define KL_TORCH_FORMAT 1
 
 /* The capsule holds a kl_torch_connector. */
-#define KL_TORCH_CAPSULE "kernlink._core.torch_connector"
+#define KL_TORCH_CAPSULE "kernlink._core._torch_connector"
 
 enum {
     KL_TORCH_USES_PYTHON = 1, /* its own code calls Python's C interface */
