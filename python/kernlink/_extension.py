@@ -214,7 +214,7 @@ def load_inline(
     if sycl_sources or with_sycl:
         return _call_torch(load_inline, given)
     cpp_headers = [] if no_implicit_headers else ["torch/extension.h"]
-    cuda_headers = [] if no_implicit_headers else ["torch/types.h", "cuda.h", "cuda_runtime.h"]
+    cuda_headers = [] if no_implicit_headers else ["torch/types.h"]  # and so CUDA's, if needed
     cpp_text = _join("cpp_sources", cpp_headers, cpp_sources)
     if functions is not None:
         cpp_text += _write_binding(functions, with_pytorch_error_handling)

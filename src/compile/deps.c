@@ -73,18 +73,27 @@ static const char *name_below(const char *dir, const char *path) {
     return path + length + strspn(path + length, "/");
 }
 
+/* A scan asks about the same places many times. kl_deps_write looks at each again, so it notices
+ * an answer that has gone stale. */
+static uintptr_t kind_at(kl_deps *deps, const char *path) {
+    void **known = kl_map_slot(&deps->kinds, &deps->arena, path, strlen(path));
+    if (known && !*known)
+        *known = (void *)(uintptr_t)(state_of(path).kind + 1);
+    return known ? (uintptr_t)*known - 1 : state_of(path).kind;
+}
+
 /* Records what is at dir/name, and returns whether it is a file. One missing folder stands for
  * all the paths below it. */
 static bool add_candidate(kl_deps *deps, const char *dir, const char *name) {
     char *path = dir ? kl_path_join(dir, name) : NULL;
-    if (path && kl_is_file(path)) {
+    if (path && kind_at(deps, path) == REGULAR) {
         kl_strings_add_once(&deps->read, path);
         kl_free(path);
         return true;
     }
     for (char *slash; path && (slash = strrchr(path, '/')) && slash != path;) {
         *slash = '\0';
-        if (state_of(path).kind != NOTHING) {
+        if (kind_at(deps, path) != NOTHING) {
             *slash = '/';
             break;
         }
@@ -142,7 +151,7 @@ void kl_deps_add_rule(kl_deps *deps, const char *rule, const char *own_dir, cons
             kl_buf_putc(&path, *c);
         } else if (path.size) {
             bool is_own = kl_starts_with(path.data, own_dir);
-            if (!is_own && !kl_is_file(path.data))
+            if (!is_own && kind_at(deps, path.data) != REGULAR)
                 deps->uncacheable = "a header is not where the compiler says";
             else if (!is_own)
                 kl_deps_add_header(deps, path.data, main_path);
@@ -318,7 +327,8 @@ void kl_deps_scan_source(kl_deps *deps, const char *source, const char *path) {
 static void add_if_link(kl_deps *deps, const char *name, const char *includer) {
     char *beside = includer ? kl_path_dir(includer) : NULL, *path = NULL;
     const char *dir = beside ? beside : search_dir(deps, 0);
-    for (size_t i = !beside; dir && (path = kl_path_join(dir, name)) && !kl_is_file(path);) {
+    for (size_t i = !beside;
+         dir && (path = kl_path_join(dir, name)) && kind_at(deps, path) != REGULAR;) {
         kl_free(path);
         path = NULL;
         dir = search_dir(deps, i++);
@@ -542,4 +552,6 @@ void kl_deps_free(kl_deps *deps) {
     kl_strings_free(&deps->read);
     kl_strings_free(&deps->absent);
     kl_strings_free(&deps->stamped);
+    kl_arena_free(&deps->arena);
+    deps->kinds = (kl_map){0};
 }

@@ -4,6 +4,7 @@
 #define KL_COMPILE_DEPS_H
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/reader.h"
 #include "compile/option_files.h"
 
@@ -21,6 +22,8 @@ typedef struct kl_deps {
     bool unlisted;         /* the compiler gave no listing, so the scan follows every #include */
     struct timespec start; /* a file changed since then may not be what the compiler read */
     const char *uncacheable; /* if set, why the result must not be stored */
+    kl_map kinds;            /* what is at each path that was looked at */
+    kl_arena arena;
 } kl_deps;
 
 /* Call before the compiler first reads a header. It may wait for the file system's next tick. */

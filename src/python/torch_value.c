@@ -160,8 +160,6 @@ static bool read_bool(PyObject *object, bool convert, int64_t *out) {
 
 /* A float is never cut to an integer. */
 static bool read_integer(PyObject *object, bool convert, kl_torch_value *value) {
-    if (value->kind == KL_TORCH_INT && kl_py_read_small_int(object, &value->integer))
-        return true;
     PyObject *number = PyIndex_Check(object) ? PyNumber_Index(object) : NULL;
     PyErr_Clear();
     if (!number && convert && !PyFloat_Check(object) && PyNumber_Check(object))
@@ -246,6 +244,9 @@ int kl_py_torch_read(const kl_torch_ref *ref, int convert, kl_torch_value *value
         return PyObject_TypeCheck(object, (PyTypeObject *)kl_py_host.Tensor);
     if (value->kind == KL_TORCH_NONE)
         return object == Py_None;
+    if ((value->kind == KL_TORCH_INT || value->kind == KL_TORCH_UINT) &&
+        kl_py_read_small_int(object, &value->integer))
+        return value->kind == KL_TORCH_INT || value->integer >= 0;
     bool fits;
     KL_WITH_GIL(fits = read_value(object, convert, value) && !PyErr_Occurred(); PyErr_Clear());
     return fits;

@@ -62,7 +62,7 @@ kl_error *kl_source_job_write_flags(kl_source_job *j) {
                             : "-O2 -Wno-psabi\n");
     /* An extension's compile lists the search path, since nothing reads the source first. */
     if (kl_task_is_in_extension(j->task))
-        kl_buf_puts(&flags, "-Wp,-v\n");
+        kl_buf_puts(&flags, "-Wp,-v -pipe\n");
     if (j->wider_macro)
         kl_flags_add(&flags, "-D", j->wider_macro);
     kl_strings first_dirs = {0};

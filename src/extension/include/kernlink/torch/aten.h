@@ -12,12 +12,17 @@
 
 #include "accumulate.h"
 #include "convert.h"
+#include "device_guard.h"
 #include "dispatch.h"
 #include "factories.h"
 #include "functional.h"
 #include "irange.h"
-#include "modes.h"
 
+#if KL_TORCH_MAY_USE(NoGradGuard) || KL_TORCH_MAY_USE(AutoGradMode) ||                             \
+    KL_TORCH_MAY_USE(GradMode) || KL_TORCH_MAY_USE(InferenceMode) ||                               \
+    KL_TORCH_MAY_USE(globalContext) || KL_TORCH_MAY_USE(autograd)
+#include "modes.h"
+#endif
 #if KL_TORCH_MAY_INDEX
 #include "indexing.h"
 #endif
@@ -42,13 +47,13 @@
 #endif
 
 namespace at::cuda {
-inline bool is_available() {
+template <class = void> bool is_available() {
     return hasCUDA();
 }
 } // namespace at::cuda
 
 namespace at {
-inline void manual_seed(uint64_t seed) {
+template <class = void> void manual_seed(uint64_t seed) {
     kernlink::call<void>("@manual_seed", seed);
 }
 } // namespace at
@@ -57,7 +62,7 @@ namespace torch::cuda {
 
 using namespace at::cuda;
 
-inline void synchronize(int64_t gpu = -1) {
+template <class = void> void synchronize(int64_t gpu = -1) {
     if (!kernlink::is_cpu_device())
         kernlink::call<void>("@synchronize", gpu);
 }

@@ -129,10 +129,10 @@ struct Arguments {
     size_t count = 0;
     const char *keyword = nullptr; /* of the next one */
 
-    kl_torch_value &add(kl_torch_kind kind) {
+    kl_torch_value &add(kl_torch_kind kind, const char *name = nullptr) {
         TORCH_CHECK(count < MOST, "a call from C++ to Python can have at most 24 arguments");
         values[count].kind = kind;
-        values[count].keyword = keyword;
+        values[count].keyword = name ? name : keyword;
         return values[count++];
     }
     Ref call(const char *name) const {

@@ -5,7 +5,11 @@
 #define KL_TORCH_CUDA_H
 
 #include "aten.h"
+#include "cuda_stream.h"
+
+#if KL_TORCH_MAY_USE(CUDACachingAllocator) || KL_TORCH_MAY_USE(getCUDADeviceAllocator)
 #include "cuda_allocator.h"
+#endif
 
 #if (KL_TORCH_SHOWS(cublasHandle_t) || KL_TORCH_SHOWS(CUBLAS_VERSION) ||                           \
      KL_TORCH_SHOWS(CUBLAS_VER_MAJOR)) &&                                                          \
@@ -47,22 +51,18 @@ inline int warp_size() {
 }
 
 /* It is torch's own, for this thread and the current stream. */
-inline cublasContext *getCurrentCUDABlasHandle() {
+template <class = void> cublasContext *getCurrentCUDABlasHandle() {
     TORCH_CHECK(!kernlink::is_cpu_device(), "the cpu device has no cuBLAS handle\n  fix: call "
                                             "at::cuda::blas::gemm or at::mm, or use a GPU");
     return (cublasContext *)kernlink::call<uintptr_t>("@blas_handle");
 }
 
 /* Whether all are on the current GPU. */
-inline bool check_device(TensorList tensors) {
+template <class = void> bool check_device(TensorList tensors) {
     for (const Tensor &tensor : tensors)
         if (tensor.device() != Device(kCUDA, current_device()))
             return false;
     return true;
-}
-
-inline auto *getCUDADeviceAllocator() {
-    return CUDACachingAllocator::get();
 }
 
 } // namespace at::cuda

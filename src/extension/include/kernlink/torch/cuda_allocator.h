@@ -50,4 +50,10 @@ inline void emptyCache() {
 } // namespace cuda::CUDACachingAllocator
 } // namespace c10
 
+namespace at::cuda {
+inline auto *getCUDADeviceAllocator() {
+    return CUDACachingAllocator::get();
+}
+} // namespace at::cuda
+
 #endif

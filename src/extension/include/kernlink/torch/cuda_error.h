@@ -5,9 +5,11 @@
 
 #include "error.h"
 
-#include <cuda.h>
 #include <cuda_runtime.h>
 
+#if KL_TORCH_MAY_USE(CUDA_VERSION)
+#include <cuda.h>
+#endif
 #if KL_TORCH_SHOWS_HALF
 #include <cuda_fp16.h>
 #endif

@@ -7,8 +7,8 @@
 
 #include "scalar_type.h"
 
-#ifdef __CUDACC__
-#include <cuda.h> // sources test CUDA_VERSION in #if, where its absence would pass unnoticed
+#if defined(__CUDACC__) && KL_TORCH_MAY_USE(CUDA_VERSION)
+#include <cuda.h>
 #endif
 
 namespace detail {

@@ -1,6 +1,6 @@
-/* Guards that change the state of a thread for a scope: its GPU, its grad mode and its dispatch
- * keys. Also torch's global settings. */
-// Stands for c10/core/DeviceGuard.h ATen/DeviceGuard.h c10/core/GradMode.h c10/core/InferenceMode.h
+/* Guards that change the state of a thread for a scope: its grad mode and its dispatch keys.
+ * Also torch's global settings. */
+// Stands for c10/core/GradMode.h c10/core/InferenceMode.h
 // Stands for c10/core/DispatchKey.h ATen/core/grad_mode.h ATen/core/LegacyTypeDispatch.h
 #ifndef KL_TORCH_MODES_H
 #define KL_TORCH_MODES_H
@@ -32,36 +32,6 @@ inline const char *toString(DispatchKey key) {
 
 namespace kernlink {
 
-/* Makes a GPU current, and on leaving the one that was. The cpu device has only one. */
-class GpuScope {
-    int original_ = -1;
-
-  protected:
-    void enter(int gpu) {
-        if (gpu < 0)
-            gpu = is_cpu_device() ? 0 : call<int>("@current_gpu");
-        TORCH_CHECK(!is_cpu_device() || !gpu, "CUDA error: invalid device ordinal");
-        int previous = is_cpu_device() ? -1 : call<int>("@exchange_gpu", gpu);
-        original_ = original_ < 0 ? previous : original_;
-    }
-    void enter(std::optional<Device> device) {
-        if (device && device->is_cuda())
-            enter(device->index());
-    }
-    void leave() {
-        if (original_ >= 0)
-            undo("@restore_gpu", original_);
-        original_ = -1;
-    }
-
-  public:
-    GpuScope() = default;
-    GpuScope(const GpuScope &) = delete;
-    ~GpuScope() {
-        leave();
-    }
-};
-
 /* Stays in one of Python's context managers. */
 class Mode {
     Ref manager_;
@@ -77,27 +47,6 @@ class Mode {
 };
 
 } // namespace kernlink
-
-struct DeviceGuard : kernlink::GpuScope {
-    explicit DeviceGuard(Device device) {
-        enter(device);
-    }
-    void reset_device(Device device) {
-        enter(device);
-    }
-};
-
-struct OptionalDeviceGuard : kernlink::GpuScope {
-    explicit OptionalDeviceGuard(std::optional<Device> device = {}) {
-        enter(device);
-    }
-    explicit OptionalDeviceGuard(Device device) {
-        enter(device);
-    }
-    void reset_device(Device device) {
-        enter(device);
-    }
-};
 
 struct GradMode {
     static bool is_enabled() {
@@ -167,10 +116,6 @@ struct Context {
 inline Context &globalContext() {
     static Context context;
     return context;
-}
-
-inline bool hasCUDA() {
-    return kernlink::is_cpu_device() || kernlink::call<int>("@gpu_count");
 }
 
 namespace autocast {

@@ -130,16 +130,31 @@ class TensorOptions {
     bool has_memory_format() const {
         return has_format_;
     }
-    auto device_opt() const {
-        return given(has_device_, device_);
+    template <class T = Device> std::optional<T> device_opt() const {
+        return given<T>(has_device_, device_);
     }
-    auto layout_opt() const {
-        return given(has_layout_, layout_);
+    template <class T = Layout> std::optional<T> layout_opt() const {
+        return given<T>(has_layout_, layout_);
     }
-    auto memory_format_opt() const {
-        return given(has_format_, format_);
+    template <class T = MemoryFormat> std::optional<T> memory_format_opt() const {
+        return given<T>(has_format_, format_);
     }
-    bool type_equal(const TensorOptions &other) const {
+    /* Gives a keyword for each option that is set. Pinning needs a GPU, and changes no value. */
+    void kernlink_push(kernlink::Arguments &to) const {
+        if (has_dtype())
+            to.add(KL_TORCH_DTYPE, "dtype").integer = (int64_t)dtype_;
+        if (has_device_)
+            to.add(KL_TORCH_DEVICE, "device").device = {(int32_t)device_.type(), device_.index()};
+        if (has_layout_)
+            to.add(KL_TORCH_LAYOUT, "layout").integer = (int64_t)layout_;
+        if (has_format_)
+            to.add(KL_TORCH_MEMORY_FORMAT, "memory_format").integer = (int64_t)format_;
+        if (requires_grad_)
+            to.add(KL_TORCH_BOOL, "requires_grad").integer = true;
+        if (pinned_ && !kernlink::is_cpu_device())
+            to.add(KL_TORCH_BOOL, "pin_memory").integer = true;
+    }
+    template <class = void> bool type_equal(const TensorOptions &other) const {
         return device_.type() == other.device_.type() && layout_ == other.layout_ &&
                dtype() == other.dtype();
     }
@@ -180,21 +195,9 @@ enum class Backend { CPU, CUDA, SparseCPU, SparseCUDA, Undefined };
 
 namespace kernlink {
 
-/* Gives a keyword for each option that is set. Pinning needs a GPU, and changes no value. */
 template <class T, only_if<std::is_same_v<T, TensorOptions>> = 0>
 void push(Arguments &to, const T &options) {
-    if (options.has_dtype())
-        push(to, named("dtype", options.dtype().toScalarType()));
-    if (options.has_device())
-        push(to, named("device", options.device()));
-    if (options.has_layout())
-        push(to, named("layout", options.layout()));
-    if (options.has_memory_format())
-        push(to, named("memory_format", *options.memory_format_opt()));
-    if (options.requires_grad())
-        push(to, named("requires_grad", true));
-    if (options.pinned_memory() && !is_cpu_device())
-        push(to, named("pin_memory", true));
+    options.kernlink_push(to);
 }
 
 } // namespace kernlink
@@ -246,7 +249,7 @@ class DeprecatedTypeProperties {
     operator TensorOptions() const {
         return options();
     }
-    std::string toString() const {
+    template <class = void> std::string toString() const {
         return str(is_sparse() ? "Sparse" : "", DeviceTypeName(device_), dtype_, "Type");
     }
     bool operator==(const DeprecatedTypeProperties &other) const {

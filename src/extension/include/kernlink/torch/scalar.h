@@ -135,11 +135,11 @@ class Scalar {
     KL_TORCH_SCALAR_TO(ComplexFloat, complex<float>)
     KL_TORCH_SCALAR_TO(ComplexDouble, complex<double>)
 
-    Scalar operator-() const {
+    template <class Integer = int64_t> Scalar operator-() const {
         TORCH_CHECK(!isBoolean(), "torch boolean negative, the `-` operator, is not supported.");
         Scalar negated = *this;
         if (isIntegral()) {
-            negated = -to<int64_t>();
+            negated = -to<Integer>();
         } else {
             negated.value_.real[0] = -value_.real[0];
             negated.value_.real[1] = isComplex() ? -value_.real[1] : 0;

@@ -130,7 +130,7 @@ class Tensor {
             is_packed &= lengths[axis] == 1 || steps[axis] == count;
         return is_packed || !count;
     }
-    bool is_non_overlapping_and_dense() const {
+    template <class = void> bool is_non_overlapping_and_dense() const {
         return ask<bool>("@is_dense");
     }
     template <class R = MemoryFormat> R suggest_memory_format(bool exact_strides = false) const {
@@ -152,7 +152,7 @@ class Tensor {
     Layout layout() const {
         return defined() ? ask<Layout>(".layout") : kStrided;
     }
-    bool is_sparse() const {
+    template <class = void> bool is_sparse() const {
         return layout() == kSparse;
     }
     Device device() const {
@@ -174,10 +174,10 @@ class Tensor {
     TensorOptions options() const {
         return TensorOptions(device()).dtype(scalar_type()).layout(layout());
     }
-    DeprecatedTypeProperties type() const {
+    template <class = void> DeprecatedTypeProperties type() const {
         return {defined() ? device().type() : kCPU, scalar_type(), layout()};
     }
-    std::string toString() const {
+    template <class = void> std::string toString() const {
         return defined() ? type().toString() : "UndefinedType";
     }
 
@@ -289,17 +289,17 @@ class Tensor {
         return kernlink::is_cpu_device() ? to<R>(options(), false, true) : ask<R>(".pin_memory");
     }
 
-    bool requires_grad() const {
+    template <class = void> bool requires_grad() const {
         return defined() && ask<bool>(".requires_grad");
     }
-    bool is_leaf() const {
+    template <class = void> bool is_leaf() const {
         return ask<bool>(".is_leaf");
     }
-    const Tensor &set_requires_grad(bool wanted) const {
+    template <class = void> const Tensor &set_requires_grad(bool wanted) const {
         kernlink::call<void>(".requires_grad_", object_, wanted);
         return *this;
     }
-    const Tensor &requires_grad_(bool wanted = true) const {
+    template <class = void> const Tensor &requires_grad_(bool wanted = true) const {
         return set_requires_grad(wanted);
     }
     /* The result is const, since assigning to it would not set the gradient. */
@@ -311,7 +311,9 @@ class Tensor {
         alias.object_ = ask<kernlink::Ref>(".data");
         return alias;
     }
-    void backward(const Tensor &gradient = {}, std::optional<bool> retain_graph = {},
+    template <class Bool = bool>
+    void backward(const Tensor &gradient = {},
+                  std::optional<std::enable_if_t<true, Bool>> retain_graph = {},
                   bool create_graph = false) const {
         kernlink::Locks others_may_run(0, KL_TORCH_EXCLUSIVE);
         kernlink::call<void>("@backward", object_, gradient.object_, retain_graph, create_graph);
@@ -325,10 +327,10 @@ using TensorBase = Tensor;
 inline std::optional<Device> device_of(const Tensor &tensor) {
     return tensor.defined() ? std::optional<Device>(tensor.device()) : std::nullopt;
 }
-inline std::optional<Device> device_of(const std::optional<Tensor> &tensor) {
+template <class T> std::optional<Device> device_of(const std::optional<T> &tensor) {
     return tensor ? device_of(*tensor) : std::nullopt;
 }
-inline std::optional<Device> device_of(TensorList tensors) {
+template <class = void> std::optional<Device> device_of(TensorList tensors) {
     return tensors.empty() ? std::nullopt : device_of(tensors[0]);
 }
 

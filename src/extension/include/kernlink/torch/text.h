@@ -29,12 +29,14 @@ struct Text {
         text += digits;
         return *this;
     }
-    template <class T, only_if<std::is_convertible_v<const T &, std::string_view>> = 0>
+    Text &operator<<(const char *more) {
+        text += more ? more : "(null)";
+        return *this;
+    }
+    template <class T,
+              only_if<std::is_same_v<T, std::string> || std::is_same_v<T, std::string_view>> = 0>
     Text &operator<<(const T &more) {
-        if constexpr (std::is_pointer_v<T>)
-            text += more ? more : "(null)";
-        else
-            text += std::string_view(more);
+        text.append(more.data(), more.size());
         return *this;
     }
 };
@@ -45,6 +47,7 @@ constexpr bool
     prints_as_text<T, std::void_t<decltype(std::declval<Text &>() << std::declval<const T &>())>> =
         true;
 
+template <size_t N> constexpr bool prints_as_text<char[N]> = true;
 template <class T> constexpr bool prints_as_text<std::optional<T>> = prints_as_text<T>;
 template <class T> constexpr bool prints_as_text<std::vector<T>> = prints_as_text<T>;
 
