@@ -210,8 +210,11 @@ typedef struct kl_module kl_module;
 typedef struct kl_kernel kl_kernel;
 typedef struct kl_variable kl_variable;
 
+/* With neither, KERNLINK_CHECK chooses, and by default the cpu device checks bounds
+ * (docs/finding-bugs.md). */
 enum {
-    KL_COMPILE_CHECK = 1, /* check memory accesses; needs the cpu device */
+    KL_COMPILE_CHECK = 1,     /* find races and other bugs too; needs the cpu device */
+    KL_COMPILE_UNCHECKED = 2, /* check nothing inside kernels */
 };
 
 /* Each list ends with NULL, and may itself be NULL. */
@@ -458,10 +461,12 @@ KL_API kl_error *kl_variable_read_records(kl_variable *variable, const kl_record
 typedef struct kl_library kl_library;
 typedef struct kl_host_function kl_host_function;
 
-/* Both write to standard error. */
+/* The first two write to standard error. */
 enum {
-    KL_BUILD_PROGRESS = 1, /* show progress, if that is a terminal */
-    KL_BUILD_VERBOSE = 2,  /* print each command, and keep the files that it needs */
+    KL_BUILD_PROGRESS = 1,  /* show progress, if that is a terminal */
+    KL_BUILD_VERBOSE = 2,   /* print each command, and keep the files that it needs */
+    KL_BUILD_CHECK = 4,     /* as KL_COMPILE_CHECK */
+    KL_BUILD_UNCHECKED = 8, /* as KL_COMPILE_UNCHECKED */
 };
 
 /* Each list ends with NULL, and may itself be NULL. */

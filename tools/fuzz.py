@@ -27,6 +27,7 @@ import kernlink as kl  # noqa: E402
 
 TARGETS = ["elf", "cubin", "ptx", "fatbin", "zip", "names", "source", "stored", "ld_cache"]
 TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log", "printf", "extension"]
+TARGETS += ["ir"]
 SHORT_RUNS = 10000
 
 KERNELS = """
@@ -63,6 +64,12 @@ Shape::~Shape() {}
 int Shape::area() const { return ++count; }
 namespace a { template <class T> T twice(T x, const char *) { return x + x; } }
 template std::string a::twice(std::string, const char *);"""
+ACCESSES = """
+struct Big { int v[9]; }; thread_local Big s[2]; int take(Big);
+int k(Big *p, volatile int *v, int i) {
+    int a[4]; a[i * 2] = *v; s[1] = p[i << 1];
+    return take(p[a[0]]) + __atomic_fetch_add(&s[i].v[1], 1, 0);
+}"""
 
 
 def make_seeds(work: Path) -> dict[str, list[bytes]]:
@@ -86,6 +93,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     (work / "b.cpp").write_text(HOST)
     (work / "c.c").write_text("int n; int add(int a, const float *b) { return n += a; }")
     (work / "d.cu").write_text(STRUCTS)
+    (work / "e.cpp").write_text(ACCESSES)
     (work / "map").write_text("V1 { global: *; };")
     ours = [find_command(), "compile", work / "a.cu", "--arch", "sm_90", "--name", "ns::k<int>"]
     small = ["-shared", "-fPIC", "-Wl,-z,noseparate-code,-z,max-page-size=16"]
@@ -120,6 +128,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "zip": [(work / "a.whl").read_bytes()],
         "names": [f"{a}\n{b}".encode() for a, b in zip(symbols, names, strict=True)]
         + [b"k<half, 4u>\nns::k<__half, (int)4>", b"const float2 *__restrict__ x, int (*f)(int)"],
+        "ir": [built("e.ll", "clang++", "-S", "-emit-llvm", "-g1", "-w", work / "e.cpp")],
         "source": [path.read_bytes() for path in ROOT.glob("examples/*.cu")]
         + [f'# 1 "a.cu"\n{KERNELS}{HOST}'.encode(), KERNELS.encode("utf-16")],
         "stored": entries + [each.__reduce__()[1][0][47:-32] for each in saved],

@@ -27,6 +27,7 @@ def build(
     library_dirs: Iterable[StrPath] = (),
     libraries: Iterable[str] = (),
     run_paths: Iterable[StrPath] = (),
+    check: bool | None = None,
     progress: bool = True,
     verbose: bool = False,
 ) -> Library:
@@ -36,7 +37,7 @@ def build(
     device: as for `compile`, but "cuda" builds without a GPU too, for several architectures.
     arch: a GPU such as "sm_90", or a list. By default this GPU's.
     options: flags as nvcc spells them, such as "-O3" or "--extended-lambda".
-    include_dirs, defines: as for `compile`.
+    include_dirs, defines, check: as for `compile`.
     names: templates to instantiate now, so that the file holds them.
     library_dirs, libraries: as -L and -l. The folders become run paths too.
     run_paths: folders to search first when the library loads, such as "$ORIGIN".
@@ -62,7 +63,7 @@ def build(
         _encode_each("run_paths", run_paths),
         [] if device is None else [_encode("device", device)],
     )
-    return build_library(lists, progress, verbose, _package_dirs())
+    return build_library(lists, progress, verbose, check, _package_dirs())
 
 
 def open(path: StrPath) -> Library:

@@ -26,7 +26,7 @@ def compile(
     names: Iterable[str] = (),
     arch: str | None = None,
     device: str | None = None,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Module:
     """Compile CUDA C++ text, or take it from the cache.
 
@@ -37,7 +37,7 @@ def compile(
     names: template kernels to instantiate now, in one compile.
     arch: such as "sm_90". With it, no GPU or driver is needed until a launch.
     device: "cuda", "cuda:N" or "cpu". By default, a GPU if there is one.
-    check: check memory accesses. It needs the cpu device.
+    check: on the cpu device, True finds races and other bugs, and False does not check bounds.
     """
     if not isinstance(source, str):
         raise ArgumentError(
@@ -62,7 +62,7 @@ def load(
     names: Iterable[str] = (),
     arch: str | None = None,
     device: str | None = None,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Module:
     """Open CUDA C++ source, PTX, a cubin, a fatbin, or an object or library from nvcc.
 
@@ -95,7 +95,7 @@ def _open(
     names: Iterable[str],
     arch: str | None,
     device: str | None,
-    check: bool,
+    check: bool | None,
 ) -> Module:
     return open_module(
         inputs,

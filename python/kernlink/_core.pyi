@@ -202,7 +202,7 @@ def make_operation(
     device: str | None,
     options: list[bytes],
     include_dirs: list[bytes],
-    check: bool,
+    check: bool | None,
     /,
 ) -> Operation: ...
 def set_package_dirs(package_dirs: list[bytes], /) -> None: ...
@@ -218,12 +218,17 @@ def open_module(
     include_dirs: list[bytes],
     defines: list[bytes],
     names: list[bytes],
-    check: bool,
+    check: bool | None,
     package_dirs: list[bytes],
     /,
 ) -> Module: ...
 def build_library(
-    lists: tuple[list[bytes], ...], progress: bool, verbose: bool, package_dirs: list[bytes], /
+    lists: tuple[list[bytes], ...],
+    progress: bool,
+    verbose: bool,
+    check: bool | None,
+    package_dirs: list[bytes],
+    /,
 ) -> Library: ...
 def build_extension(
     lists: tuple[list[bytes], ...],

@@ -24,7 +24,7 @@ def _make(
     options: Iterable[str] = (),
     include_dirs: Iterable[StrPath] = (),
     device: str | None = None,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Operation:
     _core.set_package_dirs(_package_dirs())
     return _core.make_operation(
@@ -39,7 +39,7 @@ def _make(
     )
 
 
-def builtin(name: str, device: str | None = None, check: bool = False) -> Operation:
+def builtin(name: str, device: str | None = None, check: bool | None = None) -> Operation:
     return _make({"name": name}, device=device, check=check)
 
 
@@ -53,7 +53,7 @@ def elementwise(
     options: Iterable[str] = (),
     include_dirs: Iterable[StrPath] = (),
     device: str | None = None,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Operation:
     """A fused kernel over broadcast arrays. Call it with the inputs, and optionally out=.
 
@@ -83,7 +83,7 @@ def reduction(
     options: Iterable[str] = (),
     include_dirs: Iterable[StrPath] = (),
     device: str | None = None,
-    check: bool = False,
+    check: bool | None = None,
 ) -> Operation:
     """A fused reduction. Call it with the inputs, and optionally axis=, keepdims= and out=.
 

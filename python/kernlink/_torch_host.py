@@ -36,6 +36,7 @@ choices = tuple(
     tuple(vars(torch).get(name) for name in names.split())
     for names in (_DTYPES, _LAYOUTS, _FORMATS)
 )
+item_sizes = bytes(dtype.itemsize if dtype else 0 for dtype in choices[0])
 
 _HELPERS = ("_torch_host", "_torch_tensors", "_torch_library", "_torch_bindings")
 _NAMESPACES = ("_VariableFunctions", "_nn", "_linalg", "_special", "_fft")

@@ -22,6 +22,8 @@ static const char help[] =
     "  -L DIR           look for libraries in DIR, now and when the library loads\n"
     "  -l NAME          link a library, such as cublas\n"
     "  --rpath DIR      look in DIR first when it loads, as in --rpath '$ORIGIN'\n"
+    "  --check          on the cpu device, find races and other bugs in kernels\n"
+    "  --no-check       on the cpu device, do not even check bounds\n"
     "  --verbose        print each command, and keep the files that it needs\n"
     "  --               pass the rest on, as nvcc spells it: -- -O3 --extended-lambda\n";
 
@@ -37,7 +39,8 @@ static int run(kl_cli_args *args) {
                           .library_dirs = kl_strings_argv(&lists[KL_CLI_LIBRARY_DIRS]),
                           .libraries = kl_strings_argv(&lists[KL_CLI_LIBRARIES]),
                           .run_paths = kl_strings_argv(&lists[KL_CLI_RUN_PATHS]),
-                          .flags = args->is_verbose ? KL_BUILD_VERBOSE : KL_BUILD_PROGRESS,
+                          .flags = args->check |
+                                   (args->is_verbose ? KL_BUILD_VERBOSE : KL_BUILD_PROGRESS),
                           .device = kl_cli_last(args, KL_CLI_DEVICE)};
     kl_library *library = NULL;
     kl_error *err = kl_library_build(kl_strings_argv(&lists[KL_CLI_SOURCES]), &opts, &library);

@@ -50,6 +50,7 @@ typedef enum kl_cli_list {
 typedef struct kl_cli_args {
     kl_strings lists[KL_CLI_LIST_COUNT];
     bool is_verbose;
+    uint64_t check; /* a KL_BUILD_ flag, or 0 */
 } kl_cli_args;
 
 /* Reads the arguments of "build" or "compile", and calls run if they have a source and an output.
@@ -58,5 +59,7 @@ int kl_cli_run_compiler(const char *command, const char *help, char **argv,
                         int (*run)(kl_cli_args *args));
 /* Returns the last value in the list, or NULL. */
 const char *kl_cli_last(const kl_cli_args *args, kl_cli_list list);
+/* Returns the KL_BUILD_ flag that --check or --no-check stands for, or 0. */
+uint64_t kl_cli_check_flag(const char *argument);
 
 #endif

@@ -38,6 +38,12 @@ static int take_flag(const char *command, char ***argument, kl_cli_args *out) {
     return kl_cli_misuse(command, "unknown option '%s'; the compiler's own go after --", text);
 }
 
+uint64_t kl_cli_check_flag(const char *argument) {
+    return kl_equal(argument, "--check")      ? KL_BUILD_CHECK
+           : kl_equal(argument, "--no-check") ? KL_BUILD_UNCHECKED
+                                              : 0;
+}
+
 const char *kl_cli_last(const kl_cli_args *args, kl_cli_list list) {
     const kl_strings *values = &args->lists[list];
     return values->count ? values->items[values->count - 1] : NULL;
@@ -55,6 +61,8 @@ int kl_cli_run_compiler(const char *command, const char *help, char **argv,
             wants_help = true;
         else if (kl_equal(*argv, "--verbose"))
             args.is_verbose = true;
+        else if (kl_equal(command, "build") && kl_cli_check_flag(*argv))
+            args.check = kl_cli_check_flag(*argv);
         else
             status = take_flag(command, &argv, &args);
     }

@@ -21,6 +21,8 @@ static const char help[] =
     "is compiled again. The standard streams and the exit status are the program's.\n"
     "\n"
     "  --device DEVICE  cpu, cuda or cuda:N; the default is KERNLINK_DEVICE\n"
+    "  --check          on the cpu device, find races and other bugs in kernels\n"
+    "  --no-check       on the cpu device, do not even check bounds\n"
     "  --verbose        print each command, and keep the files that it needs\n"
     "  OPTIONS          as nvcc spells them: -O3 -I include -DN=64 -arch=sm_80\n"
     "  --               pass the rest to the program\n";
@@ -29,6 +31,7 @@ typedef struct run_args {
     kl_strings sources, options;
     const char *device;
     bool is_verbose, wants_help;
+    uint64_t check; /* a KL_BUILD_ flag, or 0 */
     char **arguments;
 } run_args;
 
@@ -58,6 +61,8 @@ static int read_arguments(char **argv, run_args *out) {
             out->wants_help = true;
         else if (kl_equal(*argv, "--verbose"))
             out->is_verbose = true;
+        else if (kl_cli_check_flag(*argv))
+            out->check = kl_cli_check_flag(*argv);
         else if (!kl_cli_is_option("--device", &argv, &out->device))
             status = take_option(&argv, out);
         else if (!out->device)
@@ -104,7 +109,8 @@ static kl_error *execute(const kl_built *built, const run_args *args) {
 static kl_error *build_and_run(const run_args *args) {
     kl_build_opts opts = {.size = sizeof opts,
                           .options = kl_strings_argv(&args->options),
-                          .flags = args->is_verbose ? KL_BUILD_VERBOSE : KL_BUILD_PROGRESS,
+                          .flags = args->check |
+                                   (args->is_verbose ? KL_BUILD_VERBOSE : KL_BUILD_PROGRESS),
                           .device = args->device};
     kl_recipe recipe = {.is_program = true};
     kl_built built = {0};

@@ -15,6 +15,9 @@ typedef enum kl_compiler { KL_COMPILER_AUTO, KL_COMPILER_NVRTC, KL_COMPILER_NVCC
 /* KL_OUTPUT_TEXT is for one source, and gives only code: the text that live_text.h describes. */
 typedef enum kl_output { KL_OUTPUT_CUBIN, KL_OUTPUT_PTX, KL_OUTPUT_LTO, KL_OUTPUT_TEXT } kl_output;
 
+/* What is checked inside kernels. Only the cpu device checks anything. */
+typedef enum kl_check_level { KL_CHECK_BOUNDS, KL_CHECK_ALL, KL_CHECK_NOTHING } kl_check_level;
+
 /* One of the files that are linked into a program. */
 typedef struct kl_piece {
     const char *path;
@@ -38,7 +41,7 @@ typedef struct kl_request {
     kl_strings include_dirs; /* absolute */
     kl_strings defines;      /* "NAME" or "NAME=VALUE" */
     kl_strings names;        /* expressions that each name one kernel, on one line */
-    bool check;
+    kl_check_level check;
     bool imports; /* for the cpu device: the code will use the variables of earlier code */
     /* For the cpu device: a host pass compiles the same sources, so no host code may be left out.
      */

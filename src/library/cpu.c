@@ -56,9 +56,14 @@ static kl_error *run(kl_device *device, kl_function *function, const kl_launch *
     (void)device;
     const library_kernel *k = function->handle;
     kl_error *err = kl_cpu_check_launch(function, launch);
-    if (!err)
-        k->calls->launch(k->kernel, launch->grid, launch->block, launch->shared,
-                         launch->cooperative, launch->params, report, &err);
+    if (err)
+        return err;
+    kl_cpu_loans_begin(&(kl_cpu_loans){0});
+    for (size_t i = 0; launch->extents && i < launch->param_count; i++)
+        kl_cpu_lend(launch->extents[i]);
+    k->calls->launch(k->kernel, launch->grid, launch->block, launch->shared, launch->cooperative,
+                     launch->params, report, &err);
+    kl_cpu_loans_end();
     return err;
 }
 

@@ -155,6 +155,8 @@ typedef struct kl_kernels {
 
 /* Fills in the options, folders, defines, flags and names. The caller checks kl_alloc_failures. */
 kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names);
+/* For a GPU, which checks nothing: refuses check=True, and makes the other two levels one. */
+kl_error *kl_request_leave_unchecked(kl_request *request);
 /* Puts an option into the request's folders, macros, flags or options, or refuses it. */
 kl_error *kl_request_add_option(kl_request *request, const kl_option *option);
 kl_error *kl_request_add_define(kl_request *request, const char *define);

@@ -79,10 +79,6 @@ kl_error *kl_placement_choose(kl_arena *arena, const kl_compile_opts *opts, bool
     out->arch = kl_arena_strdup(arena, opts->arch);
     if (!err && !out->is_cpu && !out->arch_is_fixed)
         err = look_for_gpu(arena, !device, is_built, out);
-    if (!err && !out->is_cpu && opts->flags & KL_COMPILE_CHECK)
-        err = kl_error_new(KL_ERROR_ARGUMENT,
-                           "memory accesses are checked only on the cpu device\n  fix: add "
-                           "device=\"cpu\", or run under compute-sanitizer on a GPU");
     if (out->is_cpu)
         out->arch = KL_ARCH_CPU;
     out->name = out->is_cpu                      ? "cpu"

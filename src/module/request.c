@@ -62,8 +62,28 @@ kl_error *kl_request_add_option(kl_request *request, const kl_option *option) {
     return NULL;
 }
 
+static kl_error *choose_check(uint64_t flags, kl_check_level *out) {
+    if (flags & KL_COMPILE_CHECK && flags & KL_COMPILE_UNCHECKED)
+        return kl_error_new(KL_ERROR_ARGUMENT, "the flags ask for both all checks and none");
+    const char *setting = flags ? (flags & KL_COMPILE_CHECK ? "1" : "0") : kl_env("KERNLINK_CHECK");
+    if (setting && !kl_equal(setting, "0") && !kl_equal(setting, "1"))
+        return kl_error_new(KL_ERROR_ARGUMENT, "KERNLINK_CHECK is '%s'; expected 1 or 0", setting);
+    *out = !setting ? KL_CHECK_BOUNDS : *setting == '1' ? KL_CHECK_ALL : KL_CHECK_NOTHING;
+    return NULL;
+}
+
+kl_error *kl_request_leave_unchecked(kl_request *request) {
+    if (request->check == KL_CHECK_ALL)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "check=True, --check and KERNLINK_CHECK=1 work only on the cpu device\n"
+                            "  fix: add device=\"cpu\" or set KERNLINK_DEVICE=cpu, or run under "
+                            "compute-sanitizer on a GPU");
+    request->check = KL_CHECK_BOUNDS;
+    return NULL;
+}
+
 kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names) {
-    if (opts->flags & ~(uint64_t)KL_COMPILE_CHECK)
+    if (opts->flags & ~(uint64_t)(KL_COMPILE_CHECK | KL_COMPILE_UNCHECKED))
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_compile_opts.flags has an unknown flag");
     static const char *const compilers[] = {
         [KL_COMPILER_AUTO] = "auto", [KL_COMPILER_NVRTC] = "nvrtc", [KL_COMPILER_NVCC] = "nvcc"};
@@ -73,9 +93,8 @@ kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_s
                 KL_ERROR_ARGUMENT,
                 "cannot compile with '%s'; expected the compiler \"auto\", \"nvrtc\" or \"nvcc\"",
                 opts->compiler);
-    request->check = opts->flags & KL_COMPILE_CHECK;
     request->any_driver = opts->arch != NULL;
-    kl_error *err = NULL;
+    kl_error *err = choose_check(opts->flags, &request->check);
     for (const char *const *dir = opts->include_dirs; dir && *dir; dir++)
         add_include_dir(request, *dir);
     for (const char *const *define = opts->defines; !err && define && *define; define++)

@@ -65,7 +65,9 @@ static void read_request(job *j) {
     module->has_source = flags & KL_SAVED_HAS_SOURCE;
     request->relocatable = flags & KL_SAVED_RELOCATABLE;
     request->lto = flags & KL_SAVED_LTO;
-    request->check = flags & KL_SAVED_CHECK;
+    request->check = flags & KL_SAVED_CHECK       ? KL_CHECK_ALL
+                     : flags & KL_SAVED_UNCHECKED ? KL_CHECK_NOTHING
+                                                  : KL_CHECK_BOUNDS;
     request->any_driver = flags & KL_SAVED_ANY_DRIVER;
     request->compiler = (kl_compiler)number_up_to(j, KL_COMPILER_NVCC);
     read_list(j, &request->options);

@@ -31,7 +31,8 @@ static void add_request(kl_buf *out, const kl_module *module) {
     kl_buf_add_u64(out, (module->has_source ? KL_SAVED_HAS_SOURCE : 0) |
                             (request->relocatable ? KL_SAVED_RELOCATABLE : 0) |
                             (request->lto ? KL_SAVED_LTO : 0) |
-                            (request->check ? KL_SAVED_CHECK : 0) |
+                            (request->check == KL_CHECK_ALL ? KL_SAVED_CHECK : 0) |
+                            (request->check == KL_CHECK_NOTHING ? KL_SAVED_UNCHECKED : 0) |
                             (request->any_driver ? KL_SAVED_ANY_DRIVER : 0));
     kl_buf_add_u64(out, request->compiler);
     kl_buf_add_list(out, &request->options);

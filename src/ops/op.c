@@ -37,7 +37,7 @@ static kl_error *take_opts(kl_op *op, const char *name, const kl_op_opts *given)
                             opts.name);
     if (opts.finish && op->kind != &kl_reduction_kind)
         return kl_error_new(KL_ERROR_ARGUMENT, "finish is only for a reduction");
-    if (opts.flags & ~(uint64_t)KL_COMPILE_CHECK)
+    if (opts.flags & ~(uint64_t)(KL_COMPILE_CHECK | KL_COMPILE_UNCHECKED))
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_op_opts.flags has an unknown flag");
     op->name = kl_arena_strdup(&op->arena, opts.name ? opts.name : name);
     op->preamble = kl_arena_strdup(&op->arena, opts.preamble ? opts.preamble : "");

@@ -193,7 +193,7 @@ static KL_RARE kl_error *add_variant(const kl_op_recipe *recipe, const kl_job *j
                             .device = job->site.device->name,
                             .options = kl_strings_argv(&op->options),
                             .include_dirs = kl_strings_argv(&op->include_dirs),
-                            .flags = op->flags};
+                            .flags = op->builtin && !op->flags ? KL_COMPILE_UNCHECKED : op->flags};
     kl_buf source = {0};
     write_source(op, recipe, &source);
     char *name = kl_format("kernlink_%s", op->name);

@@ -74,6 +74,8 @@ int kl_py_take_package_dirs(PyObject *list, void *out);
 
 /* module.c. A handle is a capsule that closes its kl_module once nothing refers to it. */
 extern PyTypeObject kl_py_module_type;
+/* Converts check= to KL_COMPILE_ flags in a uint64_t, for "O&". */
+int kl_py_read_check(PyObject *check, void *flags);
 PyObject *kl_py_open_module(PyObject *self, PyObject *args);
 PyObject *kl_py_restore_module(PyObject *self, PyObject *args);
 /* Returns the one Module object of a module that the handle keeps. With no handle it takes the

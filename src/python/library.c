@@ -46,9 +46,11 @@ PyObject *kl_py_build_library(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *sources, *output, *archs, *options, *dirs, *defines, *names;
     PyObject *library_dirs, *libraries, *run_paths, *device, *result = NULL;
     int progress, verbose;
-    if (!PyArg_ParseTuple(args, "(OOOOOOOOOOO)ppO&", &sources, &output, &archs, &options, &dirs,
+    uint64_t check;
+    if (!PyArg_ParseTuple(args, "(OOOOOOOOOOO)ppO&O&", &sources, &output, &archs, &options, &dirs,
                           &defines, &names, &library_dirs, &libraries, &run_paths, &device,
-                          &progress, &verbose, kl_py_take_package_dirs, NULL))
+                          &progress, &verbose, kl_py_read_check, &check, kl_py_take_package_dirs,
+                          NULL))
         return NULL;
     kl_arena arena = {0};
     const char *const *files = kl_py_argv(&arena, sources);
@@ -62,8 +64,11 @@ PyObject *kl_py_build_library(PyObject *Py_UNUSED(self), PyObject *args) {
                           .library_dirs = kl_py_argv(&arena, library_dirs),
                           .libraries = kl_py_argv(&arena, libraries),
                           .run_paths = kl_py_argv(&arena, run_paths),
-                          .flags =
-                              (progress ? KL_BUILD_PROGRESS : 0) | (verbose ? KL_BUILD_VERBOSE : 0),
+                          .flags = (progress ? KL_BUILD_PROGRESS : 0) |
+                                   (verbose ? KL_BUILD_VERBOSE : 0) |
+                                   (check == KL_COMPILE_CHECK ? KL_BUILD_CHECK
+                                    : check                   ? KL_BUILD_UNCHECKED
+                                                              : 0),
                           .device = *kl_py_argv(&arena, device)};
     if (!PyErr_Occurred()) {
         kl_library *library = NULL;

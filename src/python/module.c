@@ -134,13 +134,18 @@ static kl_input *read_inputs(kl_arena *arena, PyObject *list) {
     return inputs ? inputs : (kl_input *)PyErr_NoMemory();
 }
 
+int kl_py_read_check(PyObject *check, void *flags) {
+    int is_true = check == Py_None ? 0 : PyObject_IsTrue(check);
+    *(uint64_t *)flags = check == Py_None ? 0 : is_true ? KL_COMPILE_CHECK : KL_COMPILE_UNCHECKED;
+    return is_true >= 0;
+}
+
 PyObject *kl_py_open_module(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *list, *options, *dirs, *defines, *names, *result = NULL;
-    int check;
     kl_compile_opts opts = {.size = sizeof opts};
-    if (!PyArg_ParseTuple(args, "O!zzzOOOOpO&", &PyList_Type, &list, &opts.compiler, &opts.arch,
-                          &opts.device, &options, &dirs, &defines, &names, &check,
-                          kl_py_take_package_dirs, NULL))
+    if (!PyArg_ParseTuple(args, "O!zzzOOOOO&O&", &PyList_Type, &list, &opts.compiler, &opts.arch,
+                          &opts.device, &options, &dirs, &defines, &names, kl_py_read_check,
+                          &opts.flags, kl_py_take_package_dirs, NULL))
         return NULL;
     kl_arena arena = {0};
     const kl_input *inputs = read_inputs(&arena, list);
@@ -149,7 +154,6 @@ PyObject *kl_py_open_module(PyObject *Py_UNUSED(self), PyObject *args) {
     opts.include_dirs = kl_py_argv(&arena, dirs);
     opts.defines = kl_py_argv(&arena, defines);
     opts.names = kl_py_argv(&arena, names);
-    opts.flags = check ? KL_COMPILE_CHECK : 0;
     if (!PyErr_Occurred()) {
         kl_module *module = NULL;
         kl_error *err;

@@ -29,16 +29,14 @@ static PyObject *wrap(kl_op *op) {
 static PyObject *make_operation(PyObject *Py_UNUSED(self), PyObject *args) {
     kl_op_opts opts = {.size = sizeof opts};
     PyObject *list, *finish, *options, *dirs, *result = NULL;
-    int check;
-    if (!PyArg_ParseTuple(args, "OzyOzOOp", &list, &opts.name, &opts.preamble, &finish,
-                          &opts.device, &options, &dirs, &check))
+    if (!PyArg_ParseTuple(args, "OzyOzOOO&", &list, &opts.name, &opts.preamble, &finish,
+                          &opts.device, &options, &dirs, kl_py_read_check, &opts.flags))
         return NULL;
     kl_arena arena = {0};
     const char *const *texts = kl_py_argv(&arena, list);
     opts.finish = finish == Py_None ? NULL : PyBytes_AsString(finish);
     opts.options = kl_py_argv(&arena, options);
     opts.include_dirs = kl_py_argv(&arena, dirs);
-    opts.flags = check ? KL_COMPILE_CHECK : 0;
     if (!PyErr_Occurred()) {
         kl_op *op = NULL;
         kl_error *err = make(texts, &opts, &op);

@@ -1,13 +1,31 @@
 /* The table through which a built extension reaches the running torch. */
 #include "python/torch_table.h"
 
+#include "cpu/run/host.h"
+
 #include <dlfcn.h>
 
 /* torch's stable C functions, by kl_torch_field and then the index of the device. Each takes the
  * address of a pointer to a TensorImpl, and returns 0 on success. */
 enum { DEVICE_INDEX = KL_TORCH_PLACE + 1 };
 static int32_t (*getters[DEVICE_INDEX + 1])(const void *own, void *out);
-static size_t impl_offset; /* of that pointer, in a Python tensor */
+static size_t impl_offset;     /* of that pointer, in a Python tensor */
+static uint8_t item_sizes[64]; /* by c10's numbers; 0 for a dtype that this torch lacks */
+
+/* Tells the cpu device how far a tensor reaches, since a kernel may be about to get its address. */
+static void lend(const void *own, uintptr_t data) {
+    int64_t dim = 0, count = 0, span = 1;
+    const int64_t *sizes, *strides;
+    int32_t type;
+    if (getters[KL_TORCH_DIM](own, &dim) || getters[KL_TORCH_NUMEL](own, &count) || !count ||
+        getters[KL_TORCH_SIZES](own, &sizes) || getters[KL_TORCH_STRIDES](own, &strides) ||
+        getters[KL_TORCH_SCALAR_TYPE](own, &type) || (size_t)type >= KL_COUNT(item_sizes) ||
+        !item_sizes[type])
+        return;
+    for (int64_t axis = 0; axis < dim; axis++)
+        span += (sizes[axis] - 1) * strides[axis];
+    kl_cpu_lend((kl_extent){data, (size_t)span * item_sizes[type]});
+}
 
 static int describe(const kl_torch_extension *extension, const kl_torch_ref *tensor,
                     kl_torch_field field, void *out) {
@@ -21,8 +39,10 @@ static int describe(const kl_torch_extension *extension, const kl_torch_ref *ten
     else if (field == KL_TORCH_PLACE)
         return getters[DEVICE_INDEX](own, &place->index) == 0;
     int32_t type = KL_TORCH_CPU;
-    if (field == KL_TORCH_DATA && extension->device_code)
+    if (field == KL_TORCH_DATA && extension->device_code) {
         getters[KL_TORCH_PLACE](own, &type);
+        lend(own, (uintptr_t) * (void **)out);
+    }
     return type != KL_TORCH_CUDA;
 }
 
@@ -181,12 +201,23 @@ static bool find_impl_offset(PyObject *module) {
     return impl_offset != 0;
 }
 
+static bool find_item_sizes(PyObject *module) {
+    PyObject *sizes = PyObject_GetAttrString(module, "item_sizes");
+    const char *bytes = sizes ? PyBytes_AsString(sizes) : NULL;
+    for (size_t i = 0; bytes && i < KL_COUNT(item_sizes) && i < (size_t)PyBytes_GET_SIZE(sizes);
+         i++)
+        item_sizes[i] = (uint8_t)bytes[i];
+    Py_XDECREF(sizes);
+    return bytes != NULL;
+}
+
 static bool meet_torch(void) {
     static const char *const names[] = {
         "Tensor",    "Parameter",    "device",      "choices",     "resolve",
         "has_modes", "call_plainly", "make_device", "read_device", "set_eval_frame"};
     PyObject *module = PyImport_ImportModule("kernlink._torch_host"), *found[KL_COUNT(names)];
-    bool ok = module && find_getters() && find_impl_offset(module) && kl_py_torch_watch_process();
+    bool ok = module && find_getters() && find_impl_offset(module) && find_item_sizes(module) &&
+              kl_py_torch_watch_process();
     for (size_t i = 0; ok && i < KL_COUNT(names); i++)
         ok = (found[i] = PyObject_GetAttrString(module, names[i])) != NULL;
     _Static_assert(sizeof found == sizeof kl_py_host, "each field has a name");

@@ -16,7 +16,7 @@ static void add_code(kl_buf *out, const kl_module *module) {
     const kl_request *request = &module->request;
     kl_buf_add_list(out, &request->options);
     kl_buf_add_list(out, &request->defines);
-    const uint64_t numbers[] = {request->relocatable, request->lto, request->check,
+    const uint64_t numbers[] = {request->relocatable, request->lto, request->check == KL_CHECK_ALL,
                                 request->piece_count};
     kl_buf_add(out, numbers, sizeof numbers);
     for (size_t i = 0; i < request->piece_count; i++)

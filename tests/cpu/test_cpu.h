@@ -44,7 +44,7 @@ static inline module module_from(const kl_request *request) {
 
 static inline module module_of(const char *source, bool check) {
     kl_request request = request_for(source);
-    request.check = check;
+    request.check = check ? KL_CHECK_ALL : KL_CHECK_BOUNDS;
     return module_from(&request);
 }
 

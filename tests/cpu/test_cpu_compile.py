@@ -113,7 +113,7 @@ def test_what_no_gpu_would_take_is_refused(source, message):
         kl.compile(source, device="cpu")
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", [None, True])
 @pytest.mark.parametrize(
     "declaration",
     [
@@ -219,7 +219,7 @@ def test_host_code_that_needs_a_cuda_library_is_left_out():
     assert "cublas" not in str(caught.value)
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", [None, True])
 def test_forms_of_shared_memory(check):
     source = """
     extern __shared__ int outer[];
@@ -265,7 +265,7 @@ __global__ void k(int *o) {
 }"""
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", [None, True])
 def test_less_common_idioms(check):
     assert run(IDIOMS, 2, check=check)[:4] == [4, 6, 531, 2**23 + 256]
 
@@ -427,7 +427,7 @@ def test_a_compile_leaves_no_files(tmp_path, monkeypatch, cache):
 
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", [None, True])
 def test_clang(check, monkeypatch):
     monkeypatch.setenv("CXX", "clang++")
     test_forms_of_shared_memory(check)

@@ -151,16 +151,16 @@ static void test_bounds(const module *m) {
     int x[10], other[4];
     CHECK_OK(launch(m, "store", SHAPE(1, 1), ARGUMENTS(ARRAY(x), VALUE(long, 9))));
     CHECK_ERROR(launch(m, "store", SHAPE(1, 1), ARGUMENTS(ARRAY(x), VALUE(long, 10))),
-                KL_ERROR_DEVICE, "write of 4 bytes at offset 40 is outside argument 1");
+                KL_ERROR_DEVICE, "write of 4 bytes at index 10 is outside argument 1");
     CHECK_ERROR(launch(m, "store", SHAPE(1, 1), ARGUMENTS(ARRAY(x), VALUE(long, -1))),
-                KL_ERROR_DEVICE, "at offset -4 is outside argument 1");
+                KL_ERROR_DEVICE, "at index -1 is outside argument 1");
     CHECK_OK(launch(m, "store_shared", SHAPE(1, 1), ARGUMENTS(ARRAY(x), VALUE(int, 7))));
     CHECK_ERROR(launch(m, "store_shared", SHAPE(1, 1), ARGUMENTS(ARRAY(x), VALUE(int, 8))),
-                KL_ERROR_DEVICE, "outside the shared memory variable s, which has 32 bytes");
+                KL_ERROR_DEVICE, "outside the shared memory variable s, which has 8 elements");
     kl_launch shape = SHAPE(1, 10);
     shape.shared = 36;
     CHECK_ERROR(launch(m, "reverse", shape, ARGUMENTS(ARRAY(x))), KL_ERROR_DEVICE,
-                "thread (9, 0, 0): write of 4 bytes at offset 36 is outside the dynamic shared");
+                "thread (9, 0, 0): write of 4 bytes at index 9 is outside the dynamic shared");
     typedef struct view {
         int *data, count;
     } view;

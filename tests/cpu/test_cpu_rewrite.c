@@ -78,7 +78,7 @@ int main(void) {
         CHECK(!kl_host_lacks_headers(&tokens) && !kl_host_uses_volatile(&tokens));
         size_t name = kl_host_find_bad_shared(&tokens);
         CHECK(!name || kl_tokens_at(&tokens, name).kind == KL_TOKEN_WORD);
-        kl_host_rewrite(&tokens, &(kl_rewrite_options){.check = round % 2});
+        kl_host_rewrite(&tokens, &(kl_rewrite_options){.is_linked = round % 2});
         if (round % 3 == 0)
             kl_host_prune(&tokens);
         kl_tokens_write(&tokens, &rewritten);

@@ -1,4 +1,4 @@
-"""How the cpu device runs threads, and the bugs that it catches."""
+"""How the cpu device runs threads, and the faults that it survives."""
 
 import functools
 import os
@@ -78,22 +78,6 @@ __global__ void __launch_bounds__(128) bounded() { __shared__ int s[1000]; s[t] 
 __global__ void copy(const float *from, float *to, long long read_at, long long write_at) {
     to[write_at + t] = from[read_at + t];
 }
-__global__ void vector(const float4 *x, float *o) { float4 v = x[t]; *o = v.x + v.w; }
-__global__ void atomic(int *o) { atomicAdd(o + t, 1); atomicMax(o - t, 1); }
-__global__ void clears(int *o, int bytes) { memset(o, 0, bytes); }
-__global__ void misaligned(char *o) { *(int *)(o + 2) = 1; }
-__global__ void tile(int *o, int row) { __shared__ int a[4][4], b[4]; a[row][t] = b[t] = 1;
-                                        *o = a[0][0] + b[0]; }
-__global__ void dynamic(int *o) { extern __shared__ int d[]; d[t] = 1; *o = d[0]; }
-namespace ns { __device__ int table[3]; }
-__global__ void variable() { ns::table[t] = 1; }
-__global__ void indirect(int **rows) { int *row = rows[t]; __syncthreads(); row[999] = t; }
-__global__ void long_rows(long long **rows, long long *o) {
-    const long long *row = rows[t];
-    for (int i = 0; i < 50000; i++) o[t] += row[i];
-}
-__global__ void heap(int *o) { int *p = (int *)malloc(400); p[o[t] + 99] = t; __syncthreads();
-                               o[t] = p[99]; free(p); }
 __global__ void bad_report() { __assert_fail("false", (const char *)8, 1, ""); }
 __global__ void split_barrier(int *o) {
     auto grid = cooperative_groups::this_grid();
@@ -101,22 +85,6 @@ __global__ void split_barrier(int *o) {
     auto token = grid.barrier_arrive();
     grid.barrier_wait(static_cast<decltype(token) &&>(token));
     o[1 + grid.thread_rank()] = *o;
-}
-__shared__ float outer;
-__device__ float &inner() { __shared__ float s[3]; return s[2]; }
-__global__ void never_zeroed(float *o) {
-    __shared__ float own;
-    __shared__ double wide;
-    extern __shared__ float rest[];
-    if (t == 0) own += 1, wide += 1, outer += 1, inner() += 1, rest[2] += 1;
-    __syncthreads();
-    if (t == 1) {
-        o += 10 * blockIdx.x;
-        o[0] = own, o[1] = wide, o[2] = outer, o[3] = inner(), o[4] = rest[2];
-        own = wide = outer = inner() = rest[2] = 7;
-    }
-    __syncthreads();
-    if (t == 1) o[5] = own, o[6] = wide, o[7] = outer, o[8] = inner(), o[9] = rest[2];
 }
 __global__ void barriers(long long *o) { for (int i = 0; i < 100; i++) __syncthreads();
                                          long long local; o[t] = (long long)&local; }
@@ -157,7 +125,7 @@ __global__ void deep(int *o, int bytes) { alignas(64) int kept[16]; kept[o[t]] =
 
 
 @functools.cache
-def load(check=False):
+def load(check=None):
     return kl.compile(SOURCE, device="cpu", check=check)
 
 
@@ -165,9 +133,9 @@ def ints(count):
     return np.zeros(count, np.int32)
 
 
-def still_works(check=False):
+def still_works():
     out = ints(640)
-    load(check)["iota"][10, 64](out)
+    load()["iota"][10, 64](out)
     return out.tolist() == list(range(64)) * 10
 
 
@@ -221,7 +189,7 @@ def test_faults_name_the_block_and_thread(kernel, parts, call):
 
 def test_a_crash_is_an_error():
     with pytest.raises(kl.DeviceError, match="(?s)invalid memory access.*check=True"):
-        load()["iota"][8, 32](None)
+        load(check=False)["iota"][8, 32](None)
     assert still_works()
 
 
@@ -388,67 +356,3 @@ ctypes.string_at(8)
 
 def floats(count):
     return np.zeros(count, np.float32)
-
-
-@pytest.mark.parametrize(
-    "kernel, threads, arguments, thread, message",
-    [
-        ("copy", 11, [floats(10), floats(99), 0, 0], 10, "read of 4 bytes at offset 40 is outside "
-         "argument 1, which has 40 bytes"),
-        ("copy", 11, [floats(99), floats(7), 0, 0], 7, "write of 4 bytes at offset 28 is outside "
-         "argument 2, which has 28 bytes"),
-        ("copy", 1, [floats(1), floats(9), 0, -1], 0, "at offset -4 is outside argument 2"),
-        ("copy", 1, [floats(1), floats(9), 2**40, 0], 0, "far outside every argument"),
-        ("copy", 1, [floats(1), None, 0, 3], 0, "at address 0xc, through a null pointer"),
-        ("copy", 1, [floats(1), floats(0), 0, 0], 0, "outside argument 2, which has 0 bytes"),
-        ("vector", 3, [floats(8), floats(1)], 2, "outside argument 1, which has 32 bytes"),
-        ("atomic", 2, [ints(1)], 1, "write of 4 bytes at offset 4 is outside argument 1"),
-        ("atomic", 2, [ints(2)], 1, "write of 4 bytes at offset -4 is outside argument 1"),
-        ("clears", 1, [ints(4), 17], 0, "write of 17 bytes at offset 0 is outside argument 1"),
-        ("misaligned", 1, [np.zeros(8, np.int8)], 0, "offset 2 is misaligned in argument 1"),
-        ("tile", 4, [ints(1), 4], 0, "offset 64 is outside the shared memory variable a,"),
-        ("tile", 4, [ints(1), -1], 0, "offset -16 is outside the shared memory variable a,"),
-        ("tile", 5, [ints(1), 0], 4, "outside the shared memory variable b, which has 16 bytes"),
-        ("dynamic", 5, [ints(1)], 4, "outside the dynamic shared memory, which has 16 bytes"),
-        ("variable", 4, [], 3, "offset 12 is outside the variable ns::table, which has 12 bytes"),
-    ],
-)  # fmt: skip
-def test_check_names_the_memory_and_the_thread(kernel, threads, arguments, thread, message):
-    with pytest.raises(kl.DeviceError) as caught:
-        load(check=True)[kernel][1, threads, 16](*arguments)
-    assert f"in block (0, 0, 0), thread ({thread}, 0, 0): " in str(caught.value)
-    assert message in str(caught.value)
-    assert still_works(check=True)
-
-
-def test_check_stops_the_write_before_it_happens():
-    whole = floats(20)
-    with pytest.raises(kl.DeviceError, match="argument 2"):
-        load(check=True)["copy"][1, 20](floats(20) + 1, whole[:10], 0, 0)
-    assert whole.tolist() == [1] * 10 + [0] * 10
-
-
-def test_check_starts_each_blocks_shared_memory_as_garbage():
-    for blocks in (1, 50):
-        out = floats((blocks, 2, 5))
-        load(check=True)["never_zeroed"][blocks, 2, 12](out)
-        assert np.isnan(out[:, 0]).all() and (out[:, 1] == 7).all()
-
-
-def test_check_trusts_memory_of_unknown_size():
-    module, rows = load(check=True), [ints(1000) for _ in range(200)]
-    table = np.array([row.ctypes.data for row in rows], np.uint64)
-    module["indirect"][1, 200](kl.pointer(table.ctypes.data))
-    assert [row[999] for row in rows] == list(range(200))
-    source, out = floats(5000) + 1, floats(32)
-    module["copy"][1, 32](kl.pointer(source.ctypes.data), out, 4000, 0)
-    assert out.all()
-    with pytest.raises(kl.DeviceError, match="argument 2"):
-        module["copy"][1, 33](kl.pointer(source.ctypes.data), out, 0, 0)
-    rows, sums = np.arange(10**6, 10**6 + 100000).reshape(2, -1), np.zeros(2, np.int64)
-    table = np.array([row.ctypes.data for row in rows], np.uint64)
-    module["long_rows"][1, 2](kl.pointer(table.ctypes.data), sums)
-    assert sums.tolist() == rows.sum(1).tolist()
-    numbers = ints(50)
-    module["heap"][1, 50](numbers)
-    assert numbers.tolist() == list(range(50))

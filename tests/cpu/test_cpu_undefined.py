@@ -83,7 +83,7 @@ def load(compiler, check):
     return kl.compile(SOURCE, device="cpu", check=check, options=["-w"])
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", [False, None, True])
 @pytest.mark.parametrize(
     "kernel, what, line, thread, written",
     [
@@ -103,7 +103,7 @@ def test_running_off_the_end_is_an_error(compiler, check, kernel, what, line, th
     assert out.tolist() == written + [0] * 6
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", [False, None, True])
 @pytest.mark.parametrize(
     "kernel, threads, expected",
     [

@@ -31,7 +31,7 @@ TEMPLATES = {
 
 
 @functools.cache
-def load_module(name, device, check=False):
+def load_module(name, device, check=None):
     return kl.load(KERNELS / f"{name}.cu", names=TEMPLATES[name], device=device, check=check)
 
 

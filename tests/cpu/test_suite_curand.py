@@ -37,7 +37,7 @@ FIRST = {
 
 
 @functools.cache
-def load(device, check=False):
+def load(device, check=None):
     kernels = ["integers"] if check else ["integers", "distributions"]
     names = [f"{kernel}<{state}>" for kernel in kernels for state in STATES]
     path = Path(__file__).parent / "kernels/random.cu"

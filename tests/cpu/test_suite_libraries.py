@@ -15,7 +15,7 @@ TEMPLATES = {"complex": ["operations<float>", "operations<double>"]}
 
 
 @functools.cache
-def load(name, device, check=False):
+def load(name, device, check=None):
     return kl.load(
         KERNELS / f"{name}.cu", names=TEMPLATES.get(name, []), device=device, check=check
     )
@@ -150,14 +150,14 @@ def test_threads_wait_for_each_other_on_atomics(device):
     assert sorted(places) == list(range(0, 128, 2))
 
 
-@pytest.mark.parametrize("verb", ["read", "write"])
+@pytest.mark.parametrize("verb", ["read", "update"])
 def test_check_sees_an_atomic_access(verb):
     touch = load("libcudacxx", "cpu", check=True)["touch"]
-    touch[1, 1](np.zeros(4, np.int32), 3, verb == "write")
+    touch[1, 1](np.zeros(4, np.int32), 3, verb == "update")
     with pytest.raises(
-        kl.DeviceError, match=f"{verb} of 4 bytes at offset 16 is outside argument 1"
+        kl.DeviceError, match=f"atomic {verb} of 4 bytes at index 4 is outside argument 1"
     ):
-        touch[1, 1](np.zeros(4, np.int32), 4, verb == "write")
+        touch[1, 1](np.zeros(4, np.int32), 4, verb == "update")
 
 
 def test_span(device):

@@ -128,11 +128,15 @@ def test_the_page_on_operations(given, here, tmp_path):
 
 @runs("cpu", "python")
 def test_the_page_on_the_cpu(given):
-    out_of_bounds, for_a_gpu = blocks("cpu", "python")
-    with pytest.raises(kl.DeviceError) as caught:
-        run_block(out_of_bounds, given)
-    assert f"kernlink.DeviceError: {caught.value}" == shown("cpu", "DeviceError")
-    run_block(for_a_gpu, given)
+    assert (run_page("cpu", given)["x"] == 2).all()
+
+
+@runs("finding-bugs", "python")
+def test_the_page_on_finding_bugs(given):
+    for block, kernel in zip(blocks("finding-bugs", "python"), ["twice", "count"], strict=True):
+        with pytest.raises(kl.DeviceError) as caught:
+            run_block(block, given)
+        assert f"kernlink.DeviceError: {caught.value}" == shown("finding-bugs", f"kernel {kernel}")
 
 
 @runs("doctor", "python")

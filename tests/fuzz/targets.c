@@ -11,6 +11,7 @@
 #include "compile/note.h"
 #include "compile/options.h"
 #include "compile/stored.h"
+#include "cpu/compile/instrument.h"
 #include "cpu/compile/log.h"
 #include "cpu/compile/rewrite.h"
 #include "cpu/compile/saturate.h"
@@ -423,7 +424,7 @@ static void fuzz_source(const char *data, size_t size) {
     kl_definitions_read(text.data, "/cuda", &definitions);
     kl_definitions_free(&definitions);
     kl_tokens tokens;
-    kl_rewrite_options options = {.check = size % 2};
+    kl_rewrite_options options = {.is_linked = size % 2};
     kl_declarations_read(text.data, "/own", &tokens);
     kl_host_read_version(&tokens, &options);
     kl_host_find_bad_shared(&tokens);
@@ -435,6 +436,16 @@ static void fuzz_source(const char *data, size_t size) {
     saturate(text.data);
     kl_buf_free(&out);
     kl_buf_free(&text);
+}
+
+static void fuzz_ir(const char *data, size_t size) {
+    char *text = kl_strndup(data, size);
+    for (kl_hooks hooks = KL_HOOKS_VOLATILE; text && hooks <= KL_HOOKS_GUARD; hooks++) {
+        kl_buf out = {0};
+        kl_instrument_ir(text, hooks, &out);
+        kl_buf_free(&out);
+    }
+    kl_free(text);
 }
 
 static void print_as_kernel(const char *format, ...) {
@@ -467,6 +478,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"zip", fuzz_zip},
                    {"names", fuzz_names},
                    {"source", fuzz_source},
+                   {"ir", fuzz_ir},
                    {"stored", fuzz_stored},
                    {"ld_cache", fuzz_ld_cache},
                    {"dwarf", fuzz_dwarf},

@@ -64,14 +64,19 @@ static kl_error *run_preprocessor(kl_host_job *j) {
     kl_strings_add(&command, j->options.standard);
     if (j->options.is_quiet)
         kl_strings_add(&command, "-w");
-    if (j->instrumented)
+    if (has_hooks(j))
         kl_strings_add(&command, "-D__KL_INSTRUMENTED");
+    if (j->has_volatile)
+        kl_strings_add(&command, "-D__KL_HAS_VOLATILE");
+    if (j->has_math_outputs)
+        kl_strings_add(&command, "-D__KL_HAS_MATH_OUTPUTS");
     if (j->like_nvcc)
         kl_strings_add(&command, "-D__KL_LIKE_NVCC");
     if (j->request.has_host_pass)
         kl_strings_add(&command, "-D__KL_HAS_HOST_PASS");
-    if (j->request.check)
-        kl_strings_add(&command, "-D__KL_CHECK");
+    if (j->request.check != KL_CHECK_NOTHING)
+        kl_strings_add(&command,
+                       j->request.check == KL_CHECK_ALL ? "-D__KL_CHECK" : "-D__KL_GUARD");
     if (j->request.relocatable)
         kl_strings_add(&command, "-D__KL_LINKED");
     if (j->rewrite.first_number)
@@ -110,14 +115,18 @@ static kl_error *preprocess(kl_host_job *j) {
             kl_declarations_read(j->preprocessed.out.data, j->dir, &j->tokens);
         err = kl_host_headers_update(j->include_dir, &j->tokens, kl_buf_text(&j->preprocessed.err),
                                      &again);
-        if (!j->instrumented && kl_host_uses_volatile(&j->tokens))
-            again = j->instrumented = true;
+        kl_host_read_version(&j->tokens, &j->rewrite);
+        if (!j->has_volatile && j->rewrite.gcc && j->request.check != KL_CHECK_ALL &&
+            kl_host_uses_volatile(&j->tokens))
+            again = j->has_volatile = true;
+        if (!j->has_math_outputs && j->request.check != KL_CHECK_NOTHING &&
+            kl_host_uses_math_outputs(&j->tokens))
+            again = j->has_math_outputs = true;
         if (!j->like_nvcc && !j->preprocessed.status && !again && kl_host_lacks_headers(&j->tokens))
             again = j->like_nvcc = true;
     }
     const char *printed = kl_deps_add_search_path(NULL, kl_buf_text(&j->preprocessed.err), j->dir);
     kl_host_log_add(&j->request, j->dir, printed, &j->log);
-    kl_host_read_version(&j->tokens, &j->rewrite);
     if (!err && j->tokens.arena.failed)
         err = kl_error_no_memory();
     if (!err && j->preprocessed.status)
@@ -152,7 +161,6 @@ static kl_error *compile(kl_host_job *j) {
     size_t bad = kl_host_find_bad_shared(&j->tokens);
     if (bad)
         return kl_host_explain_bad_shared(&j->request, &j->tokens, bad);
-    j->rewrite.check = j->request.check;
     j->rewrite.is_linked = j->request.relocatable;
     kl_host_rewrite(&j->tokens, &j->rewrite);
     kl_error *err = kl_host_compile_tokens(j, &ok);
@@ -177,9 +185,21 @@ static void name_kernels_in_roots(kl_objfile *o) {
     }
 }
 
+/* Leaves a gap after each variable that starts as zeros, as __shared__ ones do, so that an overrun
+ * does not land in the next. */
+static void pad_variables(kl_objfile *o, size_t gap) {
+    kl_elf_section section;
+    for (size_t i = 0; kl_elf_section_at(&o->elf, i, &section); i++) {
+        if (section.header.sh_type != SHT_NOBITS || !section.header.sh_size)
+            continue;
+        section.header.sh_size += gap;
+        kl_elf_set_section(&o->elf, i, &section.header);
+    }
+}
+
 /* The constructors of the host's variables must not run, nor keep host code in the module. Each
  * source may have its own main. */
-static kl_error *disable_host_code(kl_host_job *j) {
+static kl_error *edit_object(kl_host_job *j) {
     const char *path = path_of(j, "unit.o");
     kl_buf bytes = {0};
     kl_objfile object = {.bytes = &bytes};
@@ -191,6 +211,8 @@ static kl_error *disable_host_code(kl_host_job *j) {
     }
     if (!err)
         name_kernels_in_roots(&object);
+    if (!err && j->request.check != KL_CHECK_NOTHING)
+        pad_variables(&object, j->request.check == KL_CHECK_ALL ? 32768 : 1024);
     for (size_t i = 0; i < object.symbol_count; i++)
         if (kl_equal(kl_objfile_name(&object, i), "main") && (object.is_edited = true))
             object.symbols[i].st_info = ELF64_ST_INFO(STB_WEAK, STT_FUNC);
@@ -202,7 +224,6 @@ static kl_error *disable_host_code(kl_host_job *j) {
 
 /* Leaves unit.o in the job's folder. Free the job whatever the outcome. */
 static kl_error *make_object(kl_host_job *j, kl_deps *deps) {
-    j->instrumented = j->request.check;
     j->like_nvcc = j->had_initializers = j->request.has_host_pass;
     j->rewrite.has_host_pass = j->options.takes_machine_flags = j->request.has_host_pass;
     kl_error *err = kl_host_options_read(&j->request.options, &j->options);
@@ -224,7 +245,7 @@ static kl_error *make_object(kl_host_job *j, kl_deps *deps) {
     if (j->request.output == KL_OUTPUT_TEXT)
         return NULL;
     err = compile(j);
-    return err ? err : disable_host_code(j);
+    return err ? err : edit_object(j);
 }
 
 static void job_free(kl_host_job *j) {
@@ -259,14 +280,21 @@ static kl_error *link_module(const build *b) {
         add_words(&command, kl_import_link_flags);
     for (size_t i = 0; i < b->count; i++) {
         kl_strings_add(&command, path_of(&b->jobs[i], "unit.o"));
-        j->instrumented |= b->jobs[i].instrumented;
+        j->has_volatile |= b->jobs[i].has_volatile;
+        j->has_math_outputs |= b->jobs[i].has_math_outputs;
         j->had_initializers |= b->jobs[i].had_initializers;
         if (i)
             kl_buf_puts(&j->log, kl_buf_text(&b->jobs[i].log));
     }
-    if (j->instrumented)
-        kl_strings_add(&command, "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=malloc,"
-                                 "--wrap=_Znwm,--wrap=_Znam");
+    if (has_hooks(j) && j->rewrite.gcc)
+        kl_strings_add(&command, "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset");
+    /* The lines of functions that the link drops stay, at addresses from 0 on. */
+    if (j->request.check != KL_CHECK_NOTHING)
+        add_words(&command, "-Wl,--section-start=.text=0x400000 "
+                            "-Wl,--wrap=malloc,--wrap=_Znwm,--wrap=_Znam");
+    if (j->has_math_outputs)
+        add_words(&command, "-Wl,--wrap=frexp,--wrap=frexpf,--wrap=modf,--wrap=modff "
+                            "-Wl,--wrap=remquo,--wrap=remquof,--wrap=sincos,--wrap=sincosf");
     if (j->options.has_debug_info)
         kl_strings_add(&command, "-Wl,--compress-debug-sections=none");
     kl_strings_add(&command, "-Xlinker");
@@ -278,15 +306,30 @@ static kl_error *link_module(const build *b) {
     return err || ok ? err : kl_host_explain_link(b->request, &j->tokens, kl_buf_text(&j->log));
 }
 
+/* Reports quote the source. A library may be given to others, so it holds that only if asked to. */
+static void add_sources(const build *b, kl_buf *code) {
+    size_t start = code->size;
+    for (size_t i = 0; i < b->count; i++) {
+        const kl_request *request = &b->jobs[i].request;
+        if (request->has_host_pass && request->check != KL_CHECK_ALL)
+            continue;
+        kl_buf_add_string(code, request->path);
+        kl_buf_add_string(code, request->source);
+    }
+    kl_buf_add_u64(code, start);
+}
+
 static kl_error *read_module(const build *b, kl_program *out) {
     kl_host_job *j = b->jobs;
     kl_buf code = {0};
     kl_error *err = kl_file_read(path_of(j, "unit.so"), &code);
+    add_sources(b, &code);
     out->code = kl_arena_copy(&out->arena, kl_buf_text(&code), code.size);
     out->code_size = code.size;
     out->log = kl_arena_strdup(&out->arena, kl_buf_text(&j->log));
+    bool is_whole = !code.failed;
     kl_buf_free(&code);
-    if (err || out->arena.failed || j->log.failed)
+    if (err || out->arena.failed || j->log.failed || !is_whole)
         return err ? err : kl_error_no_memory();
     kl_cpu_image image;
     err = kl_cpu_image_open(out->code, out->code_size, &image);

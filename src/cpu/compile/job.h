@@ -17,16 +17,21 @@ typedef struct kl_host_job {
     kl_arena arena;
     char *dir;
     const char *include_dir;
-    bool instrumented;   /* compiled with the runtime's hooks */
-    bool like_nvcc;      /* compiled with the C library's headers */
-    bool folds_null;     /* the compiler may take it that an address is not null */
-    bool hides_rounding; /* the compiler is not told what floor and its kind do */
+    bool has_volatile;     /* GCC needs the runtime's hooks for that */
+    bool has_math_outputs; /* those get hooks too */
+    bool like_nvcc;        /* compiled with the C library's headers */
+    bool folds_null;       /* the compiler may take it that an address is not null */
+    bool hides_rounding;   /* the compiler is not told what floor and its kind do */
     bool had_initializers;
     kl_process_result preprocessed;
     kl_tokens tokens;
     kl_rewrite_options rewrite;
     kl_buf log;
 } kl_host_job;
+
+static inline bool has_hooks(const kl_host_job *j) {
+    return j->has_volatile || j->request.check != KL_CHECK_NOTHING;
+}
 
 static inline const char *path_of(kl_host_job *j, const char *name) {
     return kl_arena_printf(&j->arena, "%s/%s", j->dir, name);

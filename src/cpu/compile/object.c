@@ -2,8 +2,10 @@
  * code behave as a GPU's. */
 #include "base/file.h"
 #include "base/text.h"
+#include "cpu/compile/instrument.h"
 #include "cpu/compile/job.h"
 #include "cpu/compile/saturate.h"
+#include "cpu/run/image.h"
 #include "image/import.h"
 
 #include <errno.h>
@@ -69,6 +71,43 @@ static void add_no_builtins(kl_strings *command, const char *names) {
     }
 }
 
+/* Only this sanitizer of GCC's tells of volatile accesses, and of those to a fixed address. */
+static bool needs_thread_hooks(const kl_host_job *j) {
+    return j->has_volatile || j->request.check == KL_CHECK_ALL;
+}
+
+static void add_gcc_hooks(const kl_host_job *j, kl_strings *command) {
+    add_words(command, "-fno-builtin-memcpy -fno-builtin-memset");
+    add_words(command,
+              needs_thread_hooks(j)
+                  ? "-fsanitize=thread"
+                  : "-fsanitize=kernel-address --param=asan-stack=0 --param=asan-globals=0 "
+                    "--param=asan-instrumentation-with-call-threshold=0");
+    if (needs_thread_hooks(j) && j->rewrite.gcc >= 11)
+        add_words(command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
+                           "--param=tsan-instrument-func-entry-exit=0");
+    /* An access that the source does not make, or makes only sometimes, would look like a race. */
+    if (j->request.check == KL_CHECK_ALL)
+        add_words(command, "-fsanitize=alignment,object-size -fno-tree-loop-im -fno-tree-cselim "
+                           "-fno-hoist-adjacent-loads");
+}
+
+/* A report names the thread and the line. So threads do not share vector instructions, and each
+ * call of a hook stays apart, with a frame to walk back from. lines.c knows our headers by their
+ * folder. */
+static void add_for_reports(const kl_host_job *j, kl_strings *command) {
+    add_words(command, "-fno-omit-frame-pointer -fno-optimize-sibling-calls");
+    add_words(command, j->rewrite.clang
+                           ? "-fno-vectorize -fno-slp-vectorize -fno-discard-value-names"
+                           : "-fno-tree-vectorize -fno-crossjumping -fno-tree-tail-merge "
+                             "-fno-ipa-icf");
+    if (j->rewrite.clang >= 12) /* a loop that became one copy would have no index */
+        add_words(command, "-mllvm -disable-loop-idiom-all");
+    if (!j->options.has_debug_info)
+        add_words(command, j->rewrite.clang ? "-gdwarf-4 -gline-tables-only" : "-gdwarf-4 -g1");
+    kl_strings_addf(command, "-fdebug-prefix-map=%s=" KL_CPU_OWN_FOLDER, j->dir);
+}
+
 static kl_strings begin_compile(kl_host_job *j, const char *input, const char *output) {
     kl_strings command = begin_command(j);
     kl_strings_add(&command, j->options.standard);
@@ -78,7 +117,7 @@ static kl_strings begin_compile(kl_host_job *j, const char *input, const char *o
     limit_optimizer(j, &command);
     if (j->rewrite.gcc) /* it would reach one variable by its distance from another */
         kl_strings_add(&command, "-fno-section-anchors");
-    if (j->rewrite.gcc && !j->instrumented)
+    if (j->rewrite.gcc && !needs_thread_hooks(j))
         tune_gcc(&command);
     if (j->request.imports)
         add_words(&command, kl_import_compile_flags);
@@ -96,22 +135,30 @@ static kl_strings begin_compile(kl_host_job *j, const char *input, const char *o
     if (j->hides_rounding)
         add_no_builtins(&command, "floor ceil round rint nearbyint");
     limit_diagnostics(j, &command);
-    if (j->instrumented && j->rewrite.clang >= 12) /* x[i] *= 2 is first a read */
-        add_words(&command, "-mllvm -tsan-instrument-read-before-write");
-    if (j->instrumented) {
-        add_words(&command, "-fsanitize=thread -fno-builtin-memcpy -fno-builtin-memset");
-        if (j->rewrite.clang)
-            add_words(&command,
-                      "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
-                      "-mllvm -tsan-instrument-func-entry-exit=0");
-        else if (j->rewrite.gcc >= 11)
-            add_words(&command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
-                                "--param=tsan-instrument-func-entry-exit=0");
-    }
+    if (j->rewrite.gcc && has_hooks(j))
+        add_gcc_hooks(j, &command);
+    if (j->request.check != KL_CHECK_NOTHING)
+        add_for_reports(j, &command);
     kl_strings_add(&command, path_of(j, input));
     kl_strings_add(&command, "-o");
     kl_strings_add(&command, path_of(j, output));
     return command;
+}
+
+/* Writes unit.ll. */
+static kl_error *edit_ir(kl_host_job *j, const char *input, kl_hooks hooks) {
+    kl_buf given = {0}, saturated = {0}, edited = {0};
+    kl_error *err = kl_file_read(path_of(j, input), &given);
+    if (hooks != KL_HOOKS_GUARD)
+        kl_saturate_ir(kl_buf_text(&given), &saturated);
+    kl_instrument_ir(kl_buf_text(hooks == KL_HOOKS_GUARD ? &given : &saturated), hooks, &edited);
+    edited.failed |= saturated.failed;
+    if (!err)
+        err = write_text(j->dir, "unit.ll", &edited);
+    kl_buf_free(&given);
+    kl_buf_free(&saturated);
+    kl_buf_free(&edited);
+    return err;
 }
 
 static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
@@ -125,14 +172,16 @@ static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
         return err;
     if (j->options.is_quiet) /* -w would hide the errors of wide shifts too */
         kl_buf_truncate(&j->log, log_start);
-    kl_buf plain = {0}, edited = {0};
-    err = kl_file_read(path_of(j, "plain.ll"), &plain);
-    if (!err) {
-        kl_saturate_ir(kl_buf_text(&plain), &edited);
-        err = write_text(j->dir, "unit.ll", &edited);
+    kl_check_level check = j->request.check;
+    err = edit_ir(j, "plain.ll", check == KL_CHECK_ALL ? KL_HOOKS_CHECK : KL_HOOKS_VOLATILE);
+    if (!err && check == KL_CHECK_BOUNDS) {
+        command = begin_compile(j, "unit.ll", "optimised.ll");
+        add_words(&command, "-S -emit-llvm");
+        err = run_step(j, &command, ok);
+        if (*ok)
+            err = edit_ir(j, "optimised.ll", KL_HOOKS_GUARD);
     }
-    kl_buf_free(&plain);
-    if (err)
+    if (err || !*ok)
         return err;
     command = begin_compile(j, "unit.ll", "unit.o");
     return run_step(j, &command, ok);

@@ -39,6 +39,24 @@ static void add_parameters(const kl_tokens *t, size_t open, kl_buf *out) {
     }
 }
 
+/* Appends kl_cpu_kernel.param_names. After a pack, the places of the names are not known. */
+static void add_parameter_names(const kl_tokens *t, size_t open, kl_buf *out) {
+    kl_buf_putc(out, '"');
+    for (size_t close = t->items[open].partner, i = open + 1; i < close;) {
+        kl_span param = kl_next_parameter(t, close, &i);
+        if (kl_tokens_find(t, param, " . "))
+            break;
+        while (kl_tokens_is(t, param.last, "]") && t->items[param.last].partner > param.first)
+            param.last = t->items[param.last].partner - 1;
+        if (kl_tokens_is(t, param.last, ")") && kl_tokens_is(t, param.last - 2, "*"))
+            param.last--; /* float (*rows)[4] */
+        if (kl_parameter_ends_with_name(t, param))
+            kl_buf_add(out, t->items[param.last].token.text, t->items[param.last].token.length);
+        kl_buf_putc(out, ',');
+    }
+    kl_buf_puts(out, "\", ");
+}
+
 /* The bounds may be on the kernel's prototype alone. A template's prototype does not count, since
  * it may give the template's parameters other names. */
 static void add_launch_bounds(const kl_tokens *t, const kl_declaration *kernel, kl_buf *out) {
@@ -73,8 +91,11 @@ static void rewrite_kernel(kl_tokens *t, const kl_declaration *kernel,
         kl_buf_puts(&text, ", &");
         kl_probe_add_variable(&text, 0, part, "(__kl_type *)nullptr");
     }
-    kl_buf_puts(&text, ", ::__kl::signature<__kl_type>::sizes, ");
+    kl_buf_puts(&text,
+                ", ::__kl::signature<__kl_type>::sizes, ::__kl::signature<__kl_type>::pointees, ");
+    add_parameter_names(t, kernel->parameters, &text);
     add_launch_bounds(t, kernel, &text);
+    kl_buf_puts(&text, ", ::__kl::finds_races");
     /* A section attribute would do for a plain function, but is ignored in a template. */
     kl_buf_puts(&text, "}; __asm__ volatile(\".pushsection " KL_ROOTS_SECTION ", \\\"aw\\\"\\n"
                        ".balign 8\\n.quad 7f\\n.popsection\\n7:\" :: \"r\"(&__kl_kernel));");
@@ -198,7 +219,7 @@ static void rewrite_token(kl_tokens *t, size_t i, size_t device_body,
     if (item->replacement && !kl_tokens_is(t, i, "__shared__"))
         return;
     if (kl_tokens_is(t, i, "__shared__"))
-        kl_host_rewrite_shared(t, i, options->check);
+        kl_host_rewrite_shared(t, i);
     else if (kl_tokens_is_any(t, i, " __global__ __device__ __host__ __constant__ __managed__ "))
         kl_tokens_replace(t, i, "");
     else if (kl_tokens_is(t, i, "__launch_bounds__"))
@@ -295,6 +316,14 @@ bool kl_host_uses_volatile(const kl_tokens *t) {
     for (size_t i = 1; i < t->count; i++)
         if (t->items[i].is_users && kl_tokens_is(t, i, "volatile") &&
             !kl_tokens_is_any(t, i - 1, asm_words))
+            return true;
+    return false;
+}
+
+bool kl_host_uses_math_outputs(const kl_tokens *t) {
+    for (size_t i = 1; i < t->count; i++)
+        if (t->items[i].is_users &&
+            kl_starts_with_any(t->items[i].token.text, "sincos __sincos frexp modf remquo"))
             return true;
     return false;
 }

@@ -17,7 +17,6 @@
 #define KL_REFUSED_PREFIX "_ZN4__kl7refusedILi"
 
 typedef struct kl_rewrite_options {
-    bool check;                 /* shared variables get the padding that the checker needs */
     bool has_host_pass;         /* in either pass of a source whose host code runs */
     bool is_host_pass;          /* see host_pass.h; the versions below are then both 0 */
     bool is_linked;             /* with other sources */
@@ -38,6 +37,9 @@ size_t kl_host_find_bad_shared(const kl_tokens *t);
 
 /* Whether the user's code has anything volatile, and so needs the runtime's hooks. */
 bool kl_host_uses_volatile(const kl_tokens *t);
+
+/* Whether it calls a function of the C library that gives a result through a pointer. */
+bool kl_host_uses_math_outputs(const kl_tokens *t);
 
 /* Whether the user's code has a name such as M_PI or int64_t that nothing declares. nvcc has those
  * without an #include. NVRTC does not, so other sources declare them for themselves. */

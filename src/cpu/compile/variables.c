@@ -110,8 +110,8 @@ kl_span kl_statement_around(const kl_tokens *t, size_t index) {
 /* The tag keeps the reference itself from counting as shared memory. */
 #define REFERENCE "__attribute__((abi_tag(\"__kl_\"))) static thread_local auto &"
 
-/* Declares only each variable's type, and makes its name a reference to memory elsewhere. */
-static void redirect_shared(kl_tokens *t, kl_span span, bool is_dynamic) {
+/* Declares only each variable's type, and makes its name a reference to the dynamic memory. */
+static void redirect_shared(kl_tokens *t, kl_span span) {
     kl_buf text = {0};
     for (size_t i = span.first; i < span.last; i = kl_tokens_skip(t, i))
         if (kl_tokens_skip_attribute(t, i) != i)
@@ -119,15 +119,7 @@ static void redirect_shared(kl_tokens *t, kl_span span, bool is_dynamic) {
     for (size_t i = span.first, at; (at = kl_next_variable(t, span, &i));) {
         const char *name = spelling(t, at);
         kl_tokens_replace(t, at, kl_arena_printf(&t->arena, "__kl_type_%zu", at));
-        if (is_dynamic)
-            kl_buf_printf(&text, REFERENCE "%s = ::__kl::dynamic_shared<__kl_type_%zu>();", name,
-                          at);
-        else
-            kl_buf_printf(&text,
-                          "static thread_local ::__kl::padded<__kl_type_%zu> __kl_padded_%zu;"
-                          "static thread_local kl_cpu_shared __kl_entry_%zu;" REFERENCE "%s = "
-                          "__kl_padded_%zu.enrol(__kl_entry_%zu, \"%s\");",
-                          at, at, at, name, at, at, name);
+        kl_buf_printf(&text, REFERENCE "%s = ::__kl::dynamic_shared<__kl_type_%zu>();", name, at);
     }
     kl_tokens_prepend(t, span.first, "typedef");
     append_buf(t, span.last, &text);
@@ -143,7 +135,7 @@ static bool is_repeated(const kl_tokens *t, kl_span span) {
     return false;
 }
 
-void kl_host_rewrite_shared(kl_tokens *t, size_t keyword, bool check) {
+void kl_host_rewrite_shared(kl_tokens *t, size_t keyword) {
     static const char storage[] = " __shared__ __device__ static extern ";
     kl_span span = kl_statement_around(t, keyword);
     if (!span.last || kl_tokens_is(t, span.first, "template")) {
@@ -160,8 +152,8 @@ void kl_host_rewrite_shared(kl_tokens *t, size_t keyword, bool check) {
     for (size_t i = span.first; i < span.last; i = kl_tokens_skip(t, i))
         if (kl_tokens_is_any(t, i, storage))
             kl_tokens_replace(t, i, "");
-    if (linkage || check) {
-        redirect_shared(t, span, linkage);
+    if (linkage) {
+        redirect_shared(t, span);
         return;
     }
     /* Code that reads an array as float4 assumes 16 bytes. */

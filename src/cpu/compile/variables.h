@@ -9,7 +9,7 @@
 /* Edits a declaration at namespace scope that has one of those words. */
 void kl_host_rewrite_variables(kl_tokens *t, kl_span span, const kl_rewrite_options *options);
 /* Edits the declaration that has this __shared__ keyword. */
-void kl_host_rewrite_shared(kl_tokens *t, size_t keyword, bool check);
+void kl_host_rewrite_shared(kl_tokens *t, size_t keyword);
 
 /* Returns the statement that a token is in. Its end is 0 if no ; follows. */
 kl_span kl_statement_around(const kl_tokens *t, size_t index);

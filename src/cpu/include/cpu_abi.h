@@ -13,10 +13,12 @@
 #define KL_CPU_ABI_H
 
 enum {
-    KL_CPU_ABI = 3, /* raise it with any change here: a saved module of another is compiled again */
+    KL_CPU_ABI = 4, /* raise it with any change here: a saved module of another is compiled again */
     KL_CPU_WARP = 32,
     KL_CPU_MAX_THREADS = 1024,
-    KL_CPU_SHARED_PADDING = 32768, /* on each side of a __shared__ variable, under check=True */
+    KL_CPU_WINDOWS = 256,
+    KL_CPU_POINTERS = 4096,
+    KL_CPU_LOWEST_ADDRESS = 65536,
     /* The distance between the stacks of two threads. Its odd numbers of pages and of cache lines
      * spread their frames over the processor's caches. */
     KL_CPU_STACK_STRIDE = (3 << 20) + 4096 + 5 * 64,
@@ -56,14 +58,6 @@ typedef struct kl_cpu_reply {
     unsigned votes;   /* those among them whose value is not zero, in the same form */
 } kl_cpu_reply;
 
-/* A __shared__ variable, under check=True. */
-typedef struct kl_cpu_shared {
-    const struct kl_cpu_shared *next;
-    const char *name;
-    const volatile void *start;
-    unsigned long size;
-} kl_cpu_shared;
-
 typedef enum kl_cpu_rounding {
     KL_CPU_TO_NEAREST,
     KL_CPU_TO_ZERO,
@@ -71,7 +65,44 @@ typedef enum kl_cpu_rounding {
     KL_CPU_DOWNWARD,
 } kl_cpu_rounding;
 
-enum { KL_CPU_WRITE = 1, KL_CPU_ALIGNED = 2 };
+/* The flags of an access. */
+enum {
+    KL_CPU_WRITE = 1,
+    KL_CPU_VOLATILE = 2,
+    /* An atomic access has one of these three. */
+    KL_CPU_SUM = 4,     /* each update counts, as for atomicAdd */
+    KL_CPU_EXTREME = 8, /* a repeated update changes nothing, as for atomicMax */
+    KL_CPU_SWAP = 16,   /* it can take or release a lock, as atomicCAS and cuda::atomic can */
+    KL_CPU_ATOMIC = KL_CPU_SUM | KL_CPU_EXTREME | KL_CPU_SWAP,
+    KL_CPU_OVERWRITE = 32,   /* an atomic write that needs no earlier value */
+    KL_CPU_NOTE = 64,        /* what it reads may be pointers */
+    KL_CPU_PAST_LOCAL = 128, /* it is outside a local variable, and the address counts from that */
+    KL_CPU_SUSPECT = 256,    /* GCC has found it misaligned, or else outside some variable */
+    KL_CPU_ALIGN = 512,      /* is multiplied by the alignment that it needs */
+};
+
+typedef struct kl_cpu_access {
+    unsigned long address, size;
+    unsigned long origin; /* the pointer that the address was computed from, or 0 */
+    unsigned flags, thread;
+    const void *frame; /* of the module's function that asks */
+} kl_cpu_access;
+
+/* Memory in which the accesses of one place in the code need no further check. */
+typedef struct kl_cpu_window {
+    unsigned long low, high;
+    unsigned long is_users; /* and not the stack, whose pointers may be computed ones */
+} kl_cpu_window;
+
+/* What a module tells the device under check=True, and the values that go with each. */
+typedef enum kl_cpu_event {
+    KL_CPU_FENCE,
+    KL_CPU_ALLOCATED,  /* the address and the size */
+    KL_CPU_LOCAL,      /* the address, size and name of a local array; the size is 0 at its end */
+    KL_CPU_ADDED,      /* the two 32-bit operands */
+    KL_CPU_SUBTRACTED, /* the same */
+    KL_CPU_MULTIPLIED, /* the same */
+} kl_cpu_event;
 
 /* With a null `self` it runs a block, and returns if no thread waited. Otherwise it is that thread
  * in one block after another, and never returns. */
@@ -83,7 +114,6 @@ typedef struct kl_cpu_context {
     unsigned cooperative;
     unsigned running;     /* set while `run` runs */
     void *dynamic_shared; /* never moves */
-    const kl_cpu_shared *shared_variables;
     kl_cpu_request request;
     /* `arrive` sets this. The threads before it need not call it if they make the same request. */
     const kl_cpu_thread *batch_last;
@@ -98,12 +128,17 @@ typedef struct kl_cpu_context {
     void (*note_assertion)(struct kl_cpu_context *context, unsigned thread, const char *condition,
                            const char *file, unsigned line, const char *function);
     void (*set_rounding)(kl_cpu_rounding rounding);
-    /* Under check=True: whether an access is in bounds, and news of memory that the kernel owns. */
-    int (*allows)(struct kl_cpu_context *context, const volatile void *address, unsigned long size,
-                  unsigned flags);
-    void (*allocated)(struct kl_cpu_context *context, const void *address);
-    /* Under check=True: fills a variable with garbage, or all shared memory if that is null. */
-    void (*spoil_shared)(struct kl_cpu_context *context, const kl_cpu_shared *variable);
+    /* Returns whether an access may happen. If so it fills the window. */
+    int (*allows)(struct kl_cpu_context *context, const kl_cpu_access *access,
+                  kl_cpu_window *window);
+    void (*tell)(struct kl_cpu_context *context, unsigned thread, kl_cpu_event event,
+                 unsigned long first, unsigned long second, unsigned long third);
+    const char *local_name; /* these two go with KL_CPU_PAST_LOCAL */
+    unsigned long local_size;
+    unsigned has_huge_arrays; /* so that a 32-bit index may not reach all of one */
+    /* The latest values that the kernel read or allocated and that may be addresses. */
+    unsigned long pointer_count, pointers[KL_CPU_POINTERS];
+    kl_cpu_window windows[KL_CPU_WINDOWS]; /* the odd ones are for writes */
 
     /* A thread leaves its value here before it waits, and its vote in its warp's mask. */
     unsigned long long offers[KL_CPU_MAX_THREADS];
@@ -120,7 +155,11 @@ typedef struct kl_cpu_kernel {
     void (*invoke)(kl_cpu_context *context, void (*function)(void), void *const *params);
     const char *types, *facts; /* the probe's variables */
     const unsigned long *param_sizes;
+    /* For each parameter, twice the size of what it points to, plus 1 if that is const. */
+    const unsigned long *pointees;
+    const char *param_names; /* with a comma after each */
     unsigned long max_threads;
+    unsigned long finds_races; /* it was compiled with check=True */
 } kl_cpu_kernel;
 
 #endif

@@ -8,10 +8,10 @@ namespace __kl {
 /* Replaces *address by change(*address), and returns what it was. A thread whose update changes
  * nothing may be polling. */
 template <class Value, class Change>
-__KL_UNCHECKED inline Value update(Value *address, Change change) {
+__KL_CHECKS_BY_HAND Value update(Value *address, unsigned kind, Change change) {
     typedef typename choose<sizeof(Value) == 4, unsigned, unsigned long long>::type Wide;
     typedef typename choose<sizeof(Value) == 2, unsigned short, Wide>::type Word;
-    check(address, sizeof(Value), KL_CPU_WRITE | KL_CPU_ALIGNED);
+    check_by_hand(address, sizeof(Value), KL_CPU_WRITE | kind);
     Word *word = reinterpret_cast<Word *>(address);
     Word before = __atomic_load_n(word, __ATOMIC_RELAXED), after;
     do {
@@ -23,8 +23,8 @@ __KL_UNCHECKED inline Value update(Value *address, Change change) {
     return bits_as<Value>(before);
 }
 
-template <class Value> __KL_UNCHECKED inline Value fetch_add(Value *address, Value value) {
-    check(address, sizeof(Value), KL_CPU_WRITE | KL_CPU_ALIGNED);
+template <class Value> __KL_CHECKS_BY_HAND Value fetch_add(Value *address, Value value) {
+    check_by_hand(address, sizeof(Value), KL_CPU_WRITE | KL_CPU_SUM);
     if (!value)
         may_be_spinning();
     return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
@@ -47,24 +47,24 @@ template <class Value> __KL_UNCHECKED inline Value fetch_add(Value *address, Val
     }
 
 /* Templates, so that only those in use cost compile time. */
-#define __KL_UPDATE(name, expression)                                                              \
+#define __KL_UPDATE(name, kind, expression)                                                        \
     template <class Value> inline Value name(Value *address, Value value) {                        \
-        return update(address, [=](Value old) { return expression; });                             \
+        return update(address, kind, [=](Value old) { return expression; });                       \
     }
 
 namespace __kl {
-__KL_UPDATE(add_to, old + value);
-__KL_UPDATE(swap, value);
-__KL_UPDATE(keep_least, value < old ? value : old);
-__KL_UPDATE(keep_greatest, value > old ? value : old);
-__KL_UPDATE(and_into, old &value);
-__KL_UPDATE(or_into, old | value);
-__KL_UPDATE(xor_into, old ^ value);
-__KL_UPDATE(count_up, old >= value ? 0 : old + 1);
-__KL_UPDATE(count_down, old == 0 || old > value ? value : old - 1);
+__KL_UPDATE(add_to, KL_CPU_SUM, old + value);
+__KL_UPDATE(swap, KL_CPU_SWAP | KL_CPU_OVERWRITE, value);
+__KL_UPDATE(keep_least, KL_CPU_EXTREME, value < old ? value : old);
+__KL_UPDATE(keep_greatest, KL_CPU_EXTREME, value > old ? value : old);
+__KL_UPDATE(and_into, KL_CPU_EXTREME, old &value);
+__KL_UPDATE(or_into, KL_CPU_EXTREME, old | value);
+__KL_UPDATE(xor_into, KL_CPU_SUM, old ^ value);
+__KL_UPDATE(count_up, KL_CPU_SUM, old >= value ? 0 : old + 1);
+__KL_UPDATE(count_down, KL_CPU_SUM, old == 0 || old > value ? value : old - 1);
 
 template <class Value> inline Value swap_if(Value *address, Value expected, Value value) {
-    return update(address, [=](Value old) { return old == expected ? value : old; });
+    return update(address, KL_CPU_SWAP, [=](Value old) { return old == expected ? value : old; });
 }
 } // namespace __kl
 

@@ -403,8 +403,8 @@ template <> inline double from_double<double>(double x) {
 #define __KL_FLOAT16_DEVICE(Half)
 #else
 namespace __kl {
-__KL_UPDATE(add_halves, __hadd(old, value));
-__KL_UPDATE(add_pairs, __hadd2(old, value));
+__KL_UPDATE(add_halves, KL_CPU_SUM, __hadd(old, value));
+__KL_UPDATE(add_pairs, KL_CPU_SUM, __hadd2(old, value));
 } // namespace __kl
 
 #define __KL_FLOAT16_DEVICE(Half)                                                                  \

@@ -308,25 +308,34 @@ inline float __saturatef(float x) {
 
 /* Loads and stores with a cache hint. Those that bypass a cache are how threads poll. */
 
-#define __KL_LOAD(name, before)                                                                    \
+#define __KL_CACHED_LOAD(name)                                                                     \
     template <class Value> inline Value name(const Value *address) {                               \
-        before;                                                                                    \
         return *address;                                                                           \
     }
 
-#define __KL_STORE(name)                                                                           \
+#define __KL_POLLING_LOAD(name)                                                                    \
+    template <class Value> __KL_CHECKS_BY_HAND Value name(const Value *address) {                  \
+        asm volatile("" ::: "memory");                                                             \
+        __kl::may_be_spinning();                                                                   \
+        __kl::check_by_hand(address, sizeof(Value), KL_CPU_VOLATILE);                              \
+        return *address;                                                                           \
+    }
+
+#define __KL_STORE(name, flags)                                                                    \
     template <class Value>                                                                         \
-    inline void name(Value *address, typename __kl::only_if<true, Value>::type value) {            \
+    __KL_CHECKS_BY_HAND void name(Value *address,                                                  \
+                                  typename __kl::only_if<true, Value>::type value) {               \
+        __kl::check_by_hand(address, sizeof(Value), KL_CPU_WRITE | flags);                         \
         *address = value;                                                                          \
     }
 
-__KL_LOAD(__ldg, );
-__KL_LOAD(__ldca, );
-__KL_LOAD(__ldcs, );
-__KL_LOAD(__ldlu, );
-__KL_LOAD(__ldcg, __threadfence_block());
-__KL_LOAD(__ldcv, __threadfence_block());
-__KL_STORE(__stwb);
-__KL_STORE(__stcg);
-__KL_STORE(__stcs);
-__KL_STORE(__stwt);
+__KL_CACHED_LOAD(__ldg);
+__KL_CACHED_LOAD(__ldca);
+__KL_CACHED_LOAD(__ldcs);
+__KL_CACHED_LOAD(__ldlu);
+__KL_POLLING_LOAD(__ldcg);
+__KL_POLLING_LOAD(__ldcv);
+__KL_STORE(__stwb, 0);
+__KL_STORE(__stcs, 0);
+__KL_STORE(__stcg, KL_CPU_VOLATILE);
+__KL_STORE(__stwt, KL_CPU_VOLATILE);

@@ -79,9 +79,19 @@ struct closure<Body, indices<Index...>, Param...> : numbered<Index, Param>... {
     }
 };
 
+/* An item of kl_cpu_kernel.pointees. What is incomplete counts as bytes. */
+template <class Target, class = size_t> constexpr size_t size_if_known = 1;
+template <class Target>
+constexpr size_t size_if_known<Target, decltype(sizeof(Target))> = sizeof(Target);
+template <class Param> constexpr size_t pointee = 0;
+template <class Target>
+constexpr size_t pointee<Target *> = 2 * size_if_known<Target> + is_same<Target, const Target>;
+template <class Item, size_t Count> constexpr size_t pointee<Item (*)[Count]> = pointee<Item *>;
+
 template <class Function> struct signature;
 template <class... Param> struct signature<void(Param...)> {
     static constexpr unsigned long sizes[] = {sizeof(typename holder<Param>::type)..., 0};
+    static constexpr unsigned long pointees[] = {pointee<Param>..., 0};
 
     template <class Body>
     using closure_of = closure<Body, typename count_to<sizeof...(Param)>::type, Param...>;

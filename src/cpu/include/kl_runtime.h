@@ -94,6 +94,6 @@ extern "C" void kl_runtime_launch_stub(void **params);
 extern "C" void kl_runtime_end_launch();
 #endif
 
-#ifdef __KL_INSTRUMENTED
+#if defined(__KL_INSTRUMENTED) || (defined(__clang__) && !defined(__KL_HOST))
 #include "kl_hooks.h"
 #endif

@@ -17,7 +17,8 @@ template <class Object = __kl_texture> struct sampler {
 
     sampler(unsigned long long handle, site at) : t(*checked((const Object *)handle, at)) {}
 
-    static const Object *checked(const Object *object, site at) {
+    /* A destroyed object gets this message, and not that of freed memory. */
+    __KL_CALLED static const Object *checked(const Object *object, site at) {
         if (!object || !object->data)
             fail("a texture or surface object was never created, or has been destroyed", at);
         return object;

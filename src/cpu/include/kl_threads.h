@@ -4,12 +4,18 @@
 
 #include "kl_switch.h"
 
-#define __KL_UNCHECKED __attribute__((no_sanitize_thread))
+/* The compiler adds no checks to such a function. Under Clang, instrument.c knows it by its lack of
+ * debug information. */
+#ifdef __clang__
+#define __KL_UNCHECKED __attribute__((nodebug))
+#else
+#define __KL_UNCHECKED __attribute__((no_sanitize_thread, no_sanitize_address))
+#endif
 
 #define __KL_INLINED __attribute__((always_inline)) inline
 
 /* Waiting is fastest inside the kernel's own function, but there the hooks would watch it. */
-#ifdef __KL_INSTRUMENTED
+#if defined(__KL_CHECK) || (defined(__KL_INSTRUMENTED) && !defined(__clang__))
 #define __KL_WAITS __KL_UNCHECKED __attribute__((noinline)) inline
 #else
 #define __KL_WAITS __KL_INLINED
@@ -183,14 +189,6 @@ __KL_UNCHECKED inline void may_be_spinning() {
         yield();
 }
 
-/* Under check=True, ends the launch unless the access is in bounds. */
-__KL_UNCHECKED inline void check(const volatile void *address, size_t size, unsigned flags) {
-#ifdef __KL_CHECK
-    if (context && context->running && !context->allows(context, address, size, flags))
-        fail(nullptr, {});
-#endif
-}
-
 /* The compiler adds its hooks after it has worked out what each function can change. */
 inline void allow_for_hooks() {
 #ifdef __KL_INSTRUMENTED
@@ -234,18 +232,14 @@ template <class Body> void run_threads(const void *closure, kl_cpu_thread *self)
         threadIdx = {0, 0, 0};
         fibers.current = nullptr;
         fibers.last = nullptr;
-#ifdef __KL_CHECK
-        context->spoil_shared(context, nullptr);
-#endif
     }
     while (!run_in_order<Body>(closure))
         suspend(KL_CPU_RETURN, nullptr, {});
 }
 
-__KL_STATE thread_local const kl_cpu_shared *shared_variables;
-
 } // namespace __kl
 
+#include "kl_access.h"
 #include "kl_parameters.h"
 
 namespace __kl {
@@ -264,7 +258,6 @@ template <class Function, class Body> inline void run(Body) {
     const unsigned *size = device->block, *grid = device->grid;
     blockDim.x = size[0], blockDim.y = size[1], blockDim.z = size[2];
     gridDim.x = grid[0], gridDim.y = grid[1], gridDim.z = grid[2];
-    device->shared_variables = shared_variables;
     device->run(device, run_threads<Closure>, closure, sizeof closure);
 }
 
@@ -275,6 +268,12 @@ __KL_UNCHECKED inline void invoke(kl_cpu_context *device, void (*function)(), vo
     function();
 }
 
+#ifdef __KL_CHECK
+constexpr bool finds_races = true;
+#else
+constexpr bool finds_races = false;
+#endif
+
 /* __launch_bounds__ */
 constexpr unsigned long bound(unsigned long threads = 0, long = 0, long = 0) {
     return threads;
@@ -284,18 +283,6 @@ constexpr unsigned long bound(unsigned long threads = 0, long = 0, long = 0) {
 template <class Array> inline Array &dynamic_shared() {
     return *reinterpret_cast<Array *>(context->dynamic_shared);
 }
-
-/* Under check=True any other __shared__ variable is a reference into one of these. */
-template <class Type> struct padded {
-    alignas(1024) char bytes[2 * KL_CPU_SHARED_PADDING + sizeof(Type)];
-
-    __KL_UNCHECKED Type &enrol(kl_cpu_shared &entry, const char *name) {
-        entry = {shared_variables, name, bytes + KL_CPU_SHARED_PADDING, sizeof(Type)};
-        context->shared_variables = shared_variables = &entry;
-        context->spoil_shared(context, &entry);
-        return *reinterpret_cast<Type *>(bytes + KL_CPU_SHARED_PADDING);
-    }
-};
 
 /* Code that the device cannot run becomes a store to one of these. If it is still there after the
  * link, a kernel can reach that code. */
@@ -341,6 +328,7 @@ inline int __syncthreads_or(int predicate, __kl::site at = __kl::here()) {
 
 __KL_UNCHECKED inline void __threadfence() {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    __kl::tell(KL_CPU_FENCE);
     __kl::may_be_spinning();
 }
 
@@ -350,6 +338,7 @@ inline void __threadfence_system() {
 
 inline void __threadfence_block() {
     asm volatile("" ::: "memory");
+    __kl::tell(KL_CPU_FENCE);
     __kl::may_be_spinning();
 }
 

@@ -21,6 +21,11 @@ __KL_WAITS unsigned long long read_word(const char *what, site at, unsigned mask
     suspend(KL_CPU_EXCHANGE, what, at, mask);
     unsigned rank = fibers.current->rank;
     bool takes_part = context->replies[rank].members >> source & 1;
+    if (finds_races && !takes_part && mask >> source & 1 &&
+        (rank & -KL_CPU_WARP) + source < block_size())
+        fail("a shuffle reads from a lane that has left", at,
+             "its mask names that lane, and the value is undefined\n  fix: let spare lanes stay "
+             "and offer a neutral value, such as 0 for a sum, in place of returning early");
     return takes_part ? context->values[(rank & -KL_CPU_WARP) + source] : 0;
 }
 

@@ -49,6 +49,8 @@ struct warp : collective<lane_state> {
                                      "32\n  fix: have all 32 lanes call it");
                             work();
                         });
+        if (finds_races) /* one lane has made the accesses of all */
+            __syncwarp(0xffffffff, at);
     }
 };
 

@@ -7,10 +7,12 @@
 #include "cpu/run/block.h"
 
 #include "base/text.h"
+#include "cpu/check/lines.h"
 
 enum {
     TURNS_PER_WARP = 64, /* before the next warp runs, in case this one is waiting for it */
     MAX_CONVERGE_WAIT = 256,
+    POLLS_PER_TURN = 64, /* rounds in which a thread has yielded */
 };
 
 #define FOR_EACH_LANE(lane, mask)                                                                  \
@@ -63,6 +65,11 @@ static void add_place(kl_cpu_block *block, const kl_cpu_request *request) {
         kl_buf_printf(&block->fault, " at %s:%u", request->file, request->line);
 }
 
+static void add_source(kl_cpu_block *block, const kl_cpu_request *request) {
+    if (request->line)
+        kl_lines_add_text(block->image, request->file, request->line, &block->fault);
+}
+
 static void add_wait(kl_cpu_block *block, const kl_cpu_request *request) {
     kl_buf_puts(&block->fault, "\n  ");
     add_thread(block, request->thread);
@@ -70,27 +77,41 @@ static void add_wait(kl_cpu_block *block, const kl_cpu_request *request) {
     if (request->kind == KL_CPU_EXCHANGE)
         kl_buf_printf(&block->fault, " with mask 0x%08x", request->group);
     add_place(block, request);
+    add_source(block, request);
 }
 
+/* The checks describe an access that they have refused. */
 static bool report_fault(kl_cpu_block *block, const kl_cpu_request *request) {
-    kl_buf_puts(&block->fault, request->what ? request->what : "invalid memory access");
+    if (!request->what)
+        return false;
+    kl_buf_puts(&block->fault, request->what);
     add_place(block, request);
     add_culprit(block, request->thread);
-    const char *detail = request->what ? block->context.fault_detail : kl_buf_text(&block->access);
-    if (detail)
-        kl_buf_printf(&block->fault, ": %s", detail);
+    const char *detail = block->context.fault_detail;
+    if (!detail)
+        return false;
+    int length = (int)strcspn(detail, "\n");
+    kl_buf_printf(&block->fault, ": %.*s", length, detail);
+    if (detail[length])
+        add_source(block, request);
+    kl_buf_puts(&block->fault, detail + length);
     return false;
 }
 
-static bool report_stuck(kl_cpu_block *block, const kl_cpu_request *one,
+static bool report_waits(kl_cpu_block *block, const char *problem, const kl_cpu_request *one,
                          const kl_cpu_request *other, const char *fix) {
-    kl_buf_puts(&block->fault, "a barrier can never complete");
+    kl_buf_puts(&block->fault, problem);
     add_culprit(block, one->thread);
     add_wait(block, one);
     if (other)
         add_wait(block, other);
     kl_buf_printf(&block->fault, "\n  fix: %s", fix);
     return false;
+}
+
+static bool report_stuck(kl_cpu_block *block, const kl_cpu_request *one,
+                         const kl_cpu_request *other, const char *fix) {
+    return report_waits(block, "a barrier can never complete", one, other, fix);
 }
 
 /* Running threads */
@@ -107,6 +128,7 @@ static bool record_lanes(kl_cpu_block *block, kl_cpu_warp *warp, uint32_t lanes,
     }
     if (request->kind == KL_CPU_YIELD) {
         warp->yielded |= lanes;
+        block->has_yielded = true;
         return true;
     }
     unsigned leader = (unsigned)__builtin_ctz(lanes);
@@ -199,6 +221,8 @@ static void reply_to_barrier(kl_cpu_block *block, unsigned first, unsigned end, 
     kl_cpu_context *context = &block->context;
     kl_cpu_reply reply = {members, 0};
     block->meetings++;
+    if (block->order)
+        kl_order_join_warps(block->order, first, end);
     for (unsigned w = first; w < end; w++)
         if (context->votes[w])
             reply.votes += (unsigned)__builtin_popcount(context->votes[w]);
@@ -277,6 +301,9 @@ static void complete_exchanges(kl_cpu_block *block, kl_cpu_warp *warp) {
         uint32_t arrived = partners(warp, request);
         if (arrived == (request->group & warp->live)) {
             release_lanes(block, warp, arrived);
+            if (block->order)
+                kl_order_join_lanes(block->order, first_rank(block, warp) / KL_CPU_WARP,
+                                    arrived == warp->live ? ~0u : arrived);
             block->meetings++;
         }
         left &= ~arrived;
@@ -364,6 +391,22 @@ static bool check_same_barrier(kl_cpu_block *block, const kl_cpu_warp *warp) {
     return true;
 }
 
+/* Warps that meet at different calls work on today's GPUs, but CUDA leaves that undefined. */
+static bool check_warps_agree(kl_cpu_block *block) {
+    const kl_cpu_request *first = NULL;
+    for (const kl_cpu_warp *warp = block->warps; warp < block->warps + warp_count(block); warp++) {
+        const kl_cpu_request *request = warp->live ? first_request(warp, warp->live) : NULL;
+        if (!request || request->kind != KL_CPU_SYNC_BLOCK)
+            continue;
+        if (first && !same_place(first, request))
+            return report_waits(block, "warps wait at different barriers", first, request,
+                                "all the threads of a block must reach the same __syncthreads; "
+                                "move it out of the branch or loop where they differ");
+        first = request;
+    }
+    return true;
+}
+
 static bool pass_barrier(kl_cpu_block *block, const kl_cpu_request *request) {
     unsigned members = 0, first, end = barrier_span(block, request, &first);
     for (unsigned w = first; w < end; w++) {
@@ -371,6 +414,8 @@ static bool pass_barrier(kl_cpu_block *block, const kl_cpu_request *request) {
             return false;
         members += (unsigned)__builtin_popcount(block->warps[w].live);
     }
+    if (block->order && request->kind == KL_CPU_SYNC_BLOCK && !check_warps_agree(block))
+        return false;
     if (request->kind == KL_CPU_SYNC_GRID && !block->sync_grid(block))
         return !block->cancelled(block) &&
                report_stuck(block, request, NULL,
@@ -442,7 +487,8 @@ static bool begin_interleaving(kl_cpu_block *block, unsigned waiting) {
 }
 
 static bool run_rounds(kl_cpu_block *block) {
-    while (block->live) {
+    for (unsigned polls = 0; block->live;) {
+        block->has_yielded = false;
         bool spinning = false, can_move = false;
         for (unsigned w = 0; w < warp_count(block); w++) {
             if (!run_warp(block, &block->warps[w]))
@@ -455,9 +501,11 @@ static bool run_rounds(kl_cpu_block *block) {
             can_move |= (block->warps[w].ready & ~block->warps[w].yielded) != 0;
         if (block->live && !can_move && !spinning)
             return report_deadlock(block);
-        if ((spinning || block->context.cooperative) && block->cancelled(block))
+        /* A block that has the turn may also be waiting for another in a loop with barriers. */
+        bool is_polling = block->order && block->has_yielded && ++polls % POLLS_PER_TURN == 0;
+        if ((spinning || is_polling || block->context.cooperative) && block->cancelled(block))
             return false;
-        if (spinning && !can_move)
+        if ((spinning && !can_move) || is_polling)
             block->stalled(block);
     }
     return true;
@@ -492,5 +540,4 @@ void kl_cpu_block_init(kl_cpu_block *block, char *stack) {
 void kl_cpu_block_free(kl_cpu_block *block) {
     kl_fibers_free(&block->fibers);
     kl_buf_free(&block->fault);
-    kl_buf_free(&block->access);
 }

@@ -3,7 +3,9 @@
 #define KL_CPU_RUN_BLOCK_H
 
 #include "base/buf.h"
+#include "cpu/check/order.h"
 #include "cpu/run/fiber.h"
+#include "cpu/run/image.h"
 
 /* Consecutive lanes of a warp that wait for the same thing. The request is the first lane's. */
 typedef struct kl_cpu_wait {
@@ -32,10 +34,12 @@ typedef struct kl_cpu_block {
     void (*stalled)(struct kl_cpu_block *block);
     unsigned meetings; /* counts the barriers and exchanges that complete, for print_order.c */
     kl_buf fault;      /* what went wrong */
-    kl_buf access;     /* why `allows` refused */
+    const kl_cpu_image *image;
+    kl_order *order; /* NULL but under check=True */
 
     bool has_fibers;     /* for this launch; they are made when a thread first waits */
     bool is_interleaved; /* a thread of this block has waited */
+    bool has_yielded;    /* a thread has, in this round */
     unsigned size, live;
     unsigned batch_first, batch_end; /* ranks */
     kl_cpu_request batch_request;
@@ -50,7 +54,8 @@ void kl_cpu_block_init(kl_cpu_block *block, char *stack);
  * launch's sizes. */
 void kl_cpu_block_set_kernel(kl_cpu_block *block, kl_cpu_threads *function, const void *closure);
 
-/* Runs the block that the context names. On false, `fault` says why, unless it was cancelled. */
+/* Runs the block that the context names. On false, `fault` says why, unless it was cancelled
+ * or `allows` refused. */
 bool kl_cpu_block_run(kl_cpu_block *block);
 void kl_cpu_block_free(kl_cpu_block *block);
 

@@ -172,7 +172,7 @@ static kl_error *run(kl_device *device, kl_function *function, const kl_launch *
     kl_buf printed = {0};
     kl_error *err = kl_cpu_check_launch(function, launch);
     if (!err)
-        err = kl_cpu_grid_run(function->handle, function->name, launch, &printed);
+        err = kl_cpu_grid_run(function->handle, function->name, launch, NULL, &printed);
     kl_cpu_print_flush(&printed);
     return err;
 }

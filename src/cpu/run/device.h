@@ -7,15 +7,15 @@
  *   block.c       runs one block: its threads, barriers and warp operations
  *   fiber.c       sets a thread aside in mid-kernel, and resumes it
  *   stacks.c      maps a stack for each thread of a block
- *   check.c       judges memory accesses, for check=True
  *   signal.c      turns a kernel's crash into an error
  *   stop.c        stops kernels at Ctrl-C
  *   format.c      makes the text of one printf
  *   print_order.c orders a block's calls of printf
  *   print.c       orders the blocks' output, and writes it
- *   host.c        holds what a language binding does for the device
+ *   host.c        holds what a language binding does for the device, and the arrays of a call
  *
- * cpu/include/cpu_abi.h has what these share with the code inside a module. */
+ * cpu/check judges what the kernels do. cpu/include/cpu_abi.h has what these share with the code
+ * inside a module. */
 #ifndef KL_CPU_RUN_DEVICE_H
 #define KL_CPU_RUN_DEVICE_H
 

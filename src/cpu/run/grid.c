@@ -2,7 +2,9 @@
  * fault the earlier blocks still finish, and the first fault in the grid is the one reported.
  *
  * In a cooperative launch every block has a thread of the operating system to itself. Any other
- * launch gains threads while its blocks spin, since a small grid would run all at once on a GPU. */
+ * launch gains threads while its blocks spin, since a small grid would run all at once on a GPU.
+ *
+ * Under check=True a launch starts with one thread, and all that it gains take turns. */
 #include "cpu/run/grid.h"
 
 #include "base/interrupt.h"
@@ -35,6 +37,8 @@ typedef struct kl_cpu_grid {
     const kl_cpu_entry *entry;
     const kl_launch *launch;
     const char *name;
+    kl_launch_memory memory;
+    kl_races *races; /* NULL but under check=True */
     uint64_t blocks, run_length;
     _Atomic uint64_t next, first_failed;
     kl_cpu_output output;
@@ -48,10 +52,11 @@ typedef struct kl_cpu_grid {
     size_t thread_count;
 } kl_cpu_grid;
 
-/* Records a block's fault, and takes over error. */
+/* Records a block's fault, and takes over error. That may be NULL until the block has described it.
+ */
 static void fail(kl_cpu_grid *grid, uint64_t block, kl_error *error) {
     pthread_mutex_lock(&grid->lock);
-    if (block < grid->first_failed) {
+    if (block < grid->first_failed || (block == grid->first_failed && !grid->error)) {
         kl_error *later = grid->error;
         grid->error = error;
         grid->first_failed = block;
@@ -72,8 +77,20 @@ static void collect_output(kl_cpu_worker *worker) {
         return;
     kl_buf text = {0};
     kl_cpu_prints_take(&worker->prints, &text);
-    kl_cpu_output_add(&worker->grid->output, worker->block_number, &text);
+    kl_cpu_output_add(&worker->grid->output, worker->check.block, &text);
     kl_buf_free(&text);
+}
+
+static void end_turn(kl_cpu_block *block) {
+    if (!block->order)
+        return;
+    kl_cpu_check_settle(&((kl_cpu_worker *)block)->check);
+    kl_order_end_turn(block->order);
+}
+
+static void take_turn(kl_cpu_block *block) {
+    if (block->order)
+        kl_order_take_turn(block->order);
 }
 
 static bool sync_grid(kl_cpu_block *block) {
@@ -83,14 +100,18 @@ static bool sync_grid(kl_cpu_block *block) {
     uint64_t before = grid->barriers_passed;
     if (++grid->arrived == grid->blocks) {
         kl_cpu_output_sort(&grid->output);
+        if (block->order)
+            kl_order_join_grid(block->order);
         grid->arrived = 0;
         grid->barriers_passed++;
         pthread_cond_broadcast(&grid->changed);
     }
+    end_turn(block);
     while (grid->barriers_passed == before && !grid->returned && !cancelled(block))
         pthread_cond_wait(&grid->changed, &grid->lock);
     bool passed = grid->barriers_passed != before;
     pthread_mutex_unlock(&grid->lock);
+    take_turn(block);
     return passed;
 }
 
@@ -123,17 +144,19 @@ static void stalled(kl_cpu_block *block) {
         }
         pthread_mutex_unlock(&grid->lock);
     }
+    end_turn(block);
     sched_yield();
+    take_turn(block);
 }
 
 static bool run_block(kl_cpu_worker *worker, uint64_t number) {
     kl_cpu_context *context = &worker->block.context;
     uint64_t row = number / context->grid[0];
-    worker->block_number = number;
+    kl_cpu_check_begin_block(&worker->check, number, worker->block.size);
     context->block_index[0] = (unsigned)(number % context->grid[0]);
     context->block_index[1] = (unsigned)(row % context->grid[1]);
     context->block_index[2] = (unsigned)(row / context->grid[1]);
-    bool has_finished = kl_cpu_block_run(&worker->block);
+    bool has_finished = kl_cpu_block_run(&worker->block) && kl_cpu_check_settle(&worker->check);
     if (worker->prints.count)
         collect_output(worker);
     return has_finished;
@@ -145,10 +168,10 @@ static void run_blocks(kl_cpu_context *context, kl_cpu_threads *threads, const v
     kl_cpu_worker *worker = (kl_cpu_worker *)context;
     kl_cpu_grid *grid = worker->grid;
     kl_cpu_block_set_kernel(&worker->block, threads, closure);
-    worker->check.own[KL_OWN_CLOSURE] = (kl_extent){(uintptr_t)closure, closure_size};
+    worker->check.regions.closure = (kl_extent){(uintptr_t)closure, closure_size};
     void *thread_locals = NULL;
     dlinfo(grid->entry->library, RTLD_DI_TLS_DATA, &thread_locals);
-    worker->check.thread_locals =
+    worker->check.regions.thread_locals =
         (kl_extent){(uintptr_t)thread_locals, grid->entry->image->tls_size};
     context->running = true;
     bool more = true;
@@ -195,12 +218,15 @@ static void note_assertion(kl_cpu_context *context, unsigned thread, const char 
 static kl_reason reason_for(const kl_cpu_worker *worker, int signal_number) {
     if (signal_number == SIGSEGV || signal_number == SIGBUS)
         return KL_REASON_BAD_ADDRESS;
-    if (worker->check.refusal)
-        return worker->check.refusal;
+    kl_bug bug = worker->check.finding.bug;
+    if (bug == KL_BUG_STRAY || bug == KL_BUG_OVERFLOW)
+        return KL_REASON_BAD_ADDRESS;
+    if (bug == KL_BUG_MISALIGNED)
+        return KL_REASON_MISALIGNED;
     return worker->assertion.size ? KL_REASON_ASSERTION : KL_REASON_TRAP;
 }
 
-static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
+static bool prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     const kl_launch *launch = grid->launch;
     kl_cpu_context *context = &worker->block.context;
     for (int axis = 0; axis < 3; axis++) {
@@ -213,30 +239,35 @@ static void prepare(kl_cpu_worker *worker, kl_cpu_grid *grid) {
     context->print = print;
     context->note_assertion = note_assertion;
     worker->grid = grid;
-    worker->block_number = 0;
+    worker->check.block = 0;
+    worker->block.image = grid->entry->image;
     worker->block.sync_grid = sync_grid;
     worker->block.cancelled = cancelled;
     worker->block.stalled = stalled;
-    worker->check.launch = launch;
-    worker->check.param_sizes = grid->entry->descriptor->param_sizes;
-    worker->check.own[KL_OWN_MODULE] =
-        (kl_extent){grid->entry->base, grid->entry->image->memory_size};
-    worker->check.image = grid->entry->image;
-    worker->check.is_active = false;
-    worker->check.refusal = KL_REASON_NONE;
-    worker->check.pointer_count = 0;
-    worker->check.trusted_count = 0;
-    worker->check.follows_pointers = false;
+    bool is_ready = kl_cpu_check_begin(&worker->check, &grid->memory, grid->races);
+    worker->block.order = kl_cpu_check_order(&worker->check);
+    return is_ready;
+}
+
+/* That takes a while, so the other blocks are stopped first, and only the earliest does it. */
+static void describe_finding(kl_cpu_worker *worker) {
+    kl_cpu_grid *grid = worker->grid;
+    kl_buf *fault = &worker->block.fault;
+    kl_buf_truncate(fault, 0);
+    fail(grid, worker->check.block, NULL);
+    if (worker->check.finding.bug == KL_BUG_NO_MEMORY)
+        fault->failed = true;
+    else if (grid->first_failed == worker->check.block)
+        kl_kernel_finding_describe(&worker->check.finding, &grid->memory, fault);
 }
 
 static void work(void *argument) {
     kl_cpu_grid *grid = argument;
     kl_cpu_worker *worker = kl_cpu_worker_get();
-    if (!worker) {
+    if (!worker || !prepare(worker, grid)) {
         fail(grid, 0, kl_error_no_memory());
         return;
     }
-    prepare(worker, grid);
     /* The caller may flush tiny numbers to zero or round another way. A kernel does neither. */
     fenv_t callers;
     fegetenv(&callers);
@@ -244,21 +275,24 @@ static void work(void *argument) {
     uintptr_t address;
     int number = kl_signals_guard(invoke, worker, &address);
     fesetenv(&callers);
-    if (number)
-        kl_cpu_worker_report_signal(worker, number, address);
     kl_buf *fault = &worker->block.fault;
+    if (worker->check.finding.bug)
+        describe_finding(worker);
+    else if (number)
+        kl_cpu_worker_report_signal(worker, number, address);
     collect_output(worker);
     if (!number && worker->assertion.size)
         kl_buf_puts(fault, worker->assertion.data);
     if (fault->failed || worker->assertion.failed)
-        fail(grid, worker->block_number, kl_error_no_memory());
+        fail(grid, worker->check.block, kl_error_no_memory());
     else if (fault->size)
-        fail(grid, worker->block_number,
+        fail(grid, worker->check.block,
              kl_error_because(
                  reason_for(worker, number),
                  kl_error_new(KL_ERROR_DEVICE, "kernel %s failed: %s", grid->name, fault->data)));
     kl_buf_free(fault);
     kl_buf_free(&worker->assertion);
+    kl_cpu_check_end(&worker->check);
 }
 
 static void *work_alone(void *argument) {
@@ -289,7 +323,7 @@ static void run_in_order(kl_cpu_grid *grid) {
     uint64_t share = grid->blocks / (kl_pool_cores() * RUNS_PER_CORE);
     if (share && grid->blocks > MAX_BLOCKS_AT_ONCE)
         grid->run_length = share < LONGEST_RUN ? share : LONGEST_RUN;
-    kl_pool_run(work, grid, grid->blocks - 1);
+    kl_pool_run(work, grid, grid->races ? 0 : grid->blocks - 1);
 }
 
 /* A thread may add another before it ends. */
@@ -319,10 +353,6 @@ static void run_grid(void *argument) {
 /* Ctrl-C is the cause of any fault that comes with it, but may come too late to stop anything. */
 static void run_unless_stopped(kl_cpu_grid *grid) {
     const kl_cpu_host *host = kl_cpu_host_get();
-    if (!host) {
-        run_grid(grid);
-        return;
-    }
     bool is_stopped = host->run_stoppably((const void *)grid->entry->base, run_grid, grid);
     if (is_stopped && (grid->error || !grid->next)) {
         kl_error_free(grid->error);
@@ -331,10 +361,11 @@ static void run_unless_stopped(kl_cpu_grid *grid) {
 }
 
 kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch,
-                          kl_buf *printed) {
+                          kl_cpu_heap *heap, kl_buf *printed) {
     kl_cpu_grid grid = {.entry = entry,
                         .launch = launch,
                         .name = name,
+                        .memory = {entry, launch, kl_cpu_host_get()->loans(), heap},
                         .output = {.lock = PTHREAD_MUTEX_INITIALIZER, .printed = printed},
                         .blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
                         .run_length = 1,
@@ -346,7 +377,13 @@ kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_
                             "cannot launch %s: a cooperative launch on the cpu device may have %d "
                             "blocks, and this has %" PRIu64 "\n  fix: use a smaller grid",
                             name, MAX_BLOCKS_AT_ONCE, grid.blocks);
+    if (entry->descriptor->finds_races) {
+        if (!(grid.races = kl_calloc(1, sizeof *grid.races)))
+            return kl_error_no_memory();
+        pthread_mutex_init(&grid.races->timeline.lock, NULL);
+    }
     run_unless_stopped(&grid);
+    kl_races_free(grid.races);
     kl_cpu_output_sort(&grid.output);
     if (grid.output.failed && !grid.error)
         grid.error = kl_error_no_memory();

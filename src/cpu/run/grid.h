@@ -15,8 +15,12 @@ typedef struct kl_cpu_entry {
     const kl_cpu_image *image;
 } kl_cpu_entry;
 
+/* Returns whether an address lies in device memory that host code allocates. If so *block is the
+ * allocation that holds it, and has no size if there is none. */
+typedef bool kl_cpu_heap(uintptr_t address, kl_extent *block);
+
 /* Returns when every block has finished, or one has failed. name is for the error, whose kl_reason
- * gives the kind of a kernel's fault. The launch's `extents` may be NULL.
+ * gives the kind of a kernel's fault. The launch's `extents` may be NULL, and so may heap.
  *
  * What the kernel prints is appended to `printed`, also after a fault, and the caller passes that
  * to kl_cpu_print_flush when it is due. The launch does so itself if the buffer grows large.
@@ -24,6 +28,6 @@ typedef struct kl_cpu_entry {
  * Under a language binding, Ctrl-C ends the launch with KL_REASON_INTERRUPTED. host.h says how a
  * built library's copy of this code gets that, and the binding's standard output. */
 kl_error *kl_cpu_grid_run(const kl_cpu_entry *entry, const char *name, const kl_launch *launch,
-                          kl_buf *printed);
+                          kl_cpu_heap *heap, kl_buf *printed);
 
 #endif

@@ -6,7 +6,6 @@
 #include "cpu/run/image.h"
 
 #include "base/text.h"
-#include "cpu/include/cpu_abi.h"
 
 #include <stdlib.h>
 
@@ -47,6 +46,13 @@ kl_cpu_symbol *kl_cpu_image_find_nth(const kl_cpu_image *image, const char *name
     return exists ? &image->symbols[index] : NULL;
 }
 
+bool kl_cpu_name_is_runtimes(const char *name) {
+    name += kl_starts_with(name, "_ZL") ? strlen("_ZL") + strspn(name + 3, "0123456789") : 0;
+    return kl_is_one_of(name, strcspn(name, "."),
+                        "threadIdx blockIdx blockDim gridDim __tls_guard") ||
+           kl_starts_with_any(name, "_ZN4__kl _ZZN4__kl _ZZNK4__kl _ZGV") || strstr(name, "__kl_");
+}
+
 bool kl_cpu_symbol_is_variable(const kl_cpu_symbol *symbol) {
     /* These prefixes mark guards, virtual tables, and symbols of the standard library, the
      * start-up files and the runtime. */
@@ -63,9 +69,7 @@ static uint64_t static_shared(const kl_cpu_image *image, const char *encoding, s
         if (symbol->type != STT_TLS || !kl_starts_with(symbol->name, "_ZZZ") ||
             strncmp(symbol->name + 4, encoding, length) != 0 || symbol->name[4 + length] != 'E')
             continue;
-        if (strstr(symbol->name, "__kl_padded_"))
-            total += symbol->size - 2 * (uint64_t)KL_CPU_SHARED_PADDING;
-        else if (!strstr(symbol->name, "__kl_"))
+        if (!strstr(symbol->name, "__kl_"))
             total += symbol->size;
     }
     return total;
@@ -101,6 +105,9 @@ static void measure_segments(kl_cpu_image *image) {
             image->tls_size = segment.p_memsz;
         if (segment.p_type == PT_LOAD && segment.p_vaddr + segment.p_memsz > image->memory_size)
             image->memory_size = segment.p_vaddr + segment.p_memsz;
+        if (segment.p_type == PT_LOAD && segment.p_filesz &&
+            segment.p_vaddr + segment.p_filesz > image->filled_size)
+            image->filled_size = segment.p_vaddr + segment.p_filesz;
     }
 }
 
@@ -122,12 +129,14 @@ kl_error *kl_cpu_image_open(const void *code, size_t size, kl_cpu_image *out) {
         unsigned type = ELF64_ST_TYPE(entry.st_info);
         if (entry.st_shndx != SHN_UNDEF &&
             (type == STT_FUNC || type == STT_OBJECT || type == STT_TLS))
-            out->symbols[out->count++] = (kl_cpu_symbol){.name = name,
-                                                         .address = entry.st_value,
-                                                         .size = entry.st_size,
-                                                         .type = type,
-                                                         .section = entry.st_shndx,
-                                                         .index = i};
+            out->symbols[out->count++] =
+                (kl_cpu_symbol){.name = name,
+                                .address = entry.st_value,
+                                .size = entry.st_size,
+                                .type = type,
+                                .section = entry.st_shndx,
+                                .index = i,
+                                .is_runtimes = kl_cpu_name_is_runtimes(name)};
     }
     qsort(out->symbols, out->count, sizeof *out->symbols, compare_symbols);
     if (!kl_cpu_image_find(out, "__kl_module"))
@@ -144,6 +153,13 @@ kl_error *kl_cpu_image_open(const void *code, size_t size, kl_cpu_image *out) {
 void kl_cpu_image_close(kl_cpu_image *image) {
     kl_free(image->symbols);
     *image = (kl_cpu_image){0};
+}
+
+kl_reader kl_cpu_image_sources(const kl_cpu_image *image) {
+    const kl_reader *file = &image->elf.file;
+    kl_reader tail = kl_reader_slice(file, file->size - 8, 8);
+    uint64_t start = kl_read_uint(&tail, 8);
+    return kl_reader_slice(file, start, file->size - 8 - start);
 }
 
 static const kl_cpu_symbol *symbol_at(const kl_cpu_image *image, uint64_t address) {

@@ -18,10 +18,9 @@ static void write_to_stdout(const kl_buf *printed) {
 }
 
 void kl_cpu_print_flush(kl_buf *printed) {
-    const kl_cpu_host *host = kl_cpu_host_get();
     if (printed->size) {
         fflush(stdout); /* what host code has printed comes first */
-        if (!host || !host->write(printed->data, printed->size))
+        if (!kl_cpu_host_get()->write(printed->data, printed->size))
             write_to_stdout(printed);
     }
     kl_buf_free(printed);
@@ -35,7 +34,7 @@ static void *flush_alone(void *printed) {
 /* The caller may be on a kernel's stack, where an interpreter cannot run. */
 static void flush_elsewhere(kl_buf *printed) {
     pthread_t thread;
-    if (kl_cpu_host_get() && kl_pool_start_thread(flush_alone, printed, &thread) == 0)
+    if (kl_pool_start_thread(flush_alone, printed, &thread) == 0)
         pthread_join(thread, NULL);
     else
         write_to_stdout(printed);

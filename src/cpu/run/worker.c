@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/mman.h>
 
 /* A worker's mapping. The gaps are inaccessible, and only the pages in use take memory.
@@ -29,42 +28,14 @@ static void set_rounding(kl_cpu_rounding rounding) {
     fesetround(modes[rounding]);
 }
 
-static int allows(kl_cpu_context *context, const volatile void *address, unsigned long size,
-                  unsigned flags) {
-    kl_cpu_worker *worker = (kl_cpu_worker *)context;
-    worker->check.is_active = true;
-    /* A thread may use only the stack that it is on. */
-    const void *frame = __builtin_frame_address(0);
-    kl_extent *stack = &worker->check.own[KL_OWN_STACK];
-    if ((uintptr_t)frame - stack->start >= stack->size)
-        *stack = (kl_extent){(uintptr_t)kl_fibers_stack_around(&worker->block.fibers, frame),
-                             STACK_SIZE};
-    return kl_cpu_check_access(&worker->check, (uintptr_t)address, size, flags,
-                               &worker->block.access);
+static int allows(kl_cpu_context *context, const kl_cpu_access *access, kl_cpu_window *window) {
+    return kl_cpu_check_access(&((kl_cpu_worker *)context)->check, access, window);
 }
 
-static void allocated(kl_cpu_context *context, const void *address) {
-    kl_cpu_check_note_pointer(&((kl_cpu_worker *)context)->check, (uintptr_t)address);
-}
-
-/* Fills memory with bits that are a NaN in every floating type, and a large number in every integer
- * type but char. */
-static void poison(const volatile void *start, size_t size) {
-    const uint64_t garbage = 0x7ffa7ffa7ffa7ffa;
-    char *bytes = (char *)start;
-    for (; size >= sizeof garbage; size -= sizeof garbage, bytes += sizeof garbage)
-        memcpy(bytes, &garbage, sizeof garbage);
-    memcpy(bytes, &garbage, size);
-}
-
-static void spoil_shared(kl_cpu_context *context, const kl_cpu_shared *variable) {
-    if (variable) {
-        poison(variable->start, variable->size);
-        return;
-    }
-    for (const kl_cpu_shared *v = context->shared_variables; v; v = v->next)
-        poison(v->start, v->size);
-    poison(context->dynamic_shared, ((kl_cpu_worker *)context)->check.launch->shared);
+static void tell(kl_cpu_context *context, unsigned thread, kl_cpu_event event, unsigned long first,
+                 unsigned long second, unsigned long third) {
+    kl_cpu_check_tell(&((kl_cpu_worker *)context)->check, thread, event,
+                      (const unsigned long[]){first, second, third});
 }
 
 static void destroy(void *argument) {
@@ -103,10 +74,9 @@ static kl_cpu_worker *create(void) {
     context->dynamic_shared = base + SHARED_AT;
     context->set_rounding = set_rounding;
     context->allows = allows;
-    context->allocated = allocated;
-    context->spoil_shared = spoil_shared;
+    context->tell = tell;
     worker->check.context = context;
-    worker->check.own[KL_OWN_CONTEXT] = (kl_extent){(uintptr_t)context, sizeof *context};
+    worker->check.fibers = &worker->block.fibers;
     return worker;
 }
 
@@ -138,9 +108,9 @@ void kl_cpu_worker_report_signal(kl_cpu_worker *worker, int number, uintptr_t ad
                   index[0], index[1], index[2]);
     if (overflow)
         kl_buf_printf(fault, ": a thread may use %d MiB", STACK_SIZE >> 20);
-    else if (memory && !worker->check.is_active)
+    else if (memory && !worker->check.thorough)
         kl_buf_printf(fault,
                       ", at address %#" PRIxPTR "\n  fix: compile with check=True to learn the "
-                      "argument and the thread",
+                      "line and the thread",
                       address);
 }

@@ -3,8 +3,8 @@
 #ifndef KL_CPU_RUN_WORKER_H
 #define KL_CPU_RUN_WORKER_H
 
+#include "cpu/check/check.h"
 #include "cpu/run/block.h"
-#include "cpu/run/check.h"
 #include "cpu/run/print_order.h"
 
 enum { KL_CPU_MAX_SHARED = 227 * 1024 };
@@ -13,9 +13,8 @@ typedef struct kl_cpu_worker {
     kl_cpu_block block; /* first, so that the context's address is the worker's */
     kl_cpu_check check;
     struct kl_cpu_grid *grid; /* the launch that it is working on */
-    uint64_t block_number;
-    kl_cpu_prints prints; /* of its block; empty between launches */
-    kl_buf assertion;     /* describes one that failed; empty between launches */
+    kl_cpu_prints prints;     /* of its block; empty between launches */
+    kl_buf assertion;         /* describes one that failed; empty between launches */
     char *mapping;
 } kl_cpu_worker;
 

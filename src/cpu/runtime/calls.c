@@ -3,6 +3,7 @@
 #include "cpu/run/host.h"
 #include "cpu/run/print.h"
 #include "cpu/runtime/code.h"
+#include "cpu/runtime/heap.h"
 #include "cpu/runtime/runtime.h"
 
 #include <stdio.h>
@@ -60,7 +61,8 @@ static void launch(void *kernel, const unsigned grid[3], const unsigned block[3]
                          .params = params,
                          .param_count = k->param_count};
     kl_buf printed = {0};
-    kl_error *err = kl_cpu_grid_run(k->function.handle, k->function.name, &checked, &printed);
+    kl_error *err =
+        kl_cpu_grid_run(k->function.handle, k->function.name, &checked, kl_heap_locate, &printed);
     if (printed.size)
         report(context, false, printed.data, printed.size);
     kl_buf_free(&printed);

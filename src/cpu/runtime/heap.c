@@ -4,8 +4,9 @@
  *     | guard | slack | slot 0 | slot 1 | ... | slack | guard |
  *
  * A GPU forgives an access a little outside an allocation, because its pages are 2 MiB. The slack
- * does the same here, and an access further out hits a guard. All the bookkeeping lies elsewhere,
- * so no overrun can damage it. A page costs nothing until it is touched. */
+ * does the same for unchecked code, and an access further out hits a guard. A block never fills its
+ * slot, so that the checks can tell an overrun from an access to the next. All the bookkeeping lies
+ * elsewhere, so no overrun can damage it. A page costs nothing until it is touched. */
 #include "cpu/runtime/heap.h"
 
 #include "cpu/runtime/runtime.h"
@@ -197,7 +198,7 @@ size_t kl_heap_available(void) {
 
 void *kl_heap_alloc(kl_heap_kind kind, size_t size, unsigned flags) {
     kl_runtime_lock();
-    chunk *c = size <= room_for(kind) ? chunk_with_room(kind, size) : NULL;
+    chunk *c = size <= room_for(kind) ? chunk_with_room(kind, size + 1) : NULL;
     bool is_reused = c && c->first_free < c->touched;
     char *start = c ? take_slot(c, size, flags) : NULL;
     kl_runtime_unlock();
@@ -253,6 +254,12 @@ kl_heap_block kl_heap_find(const void *address) {
     bool is_managed = kl_runtime_find_variable((void *)variable.start).size;
     return (kl_heap_block){is_managed ? KL_HEAP_MANAGED : KL_HEAP_VARIABLE, 0,
                            (char *)variable.start, variable.size};
+}
+
+bool kl_heap_locate(uintptr_t address, kl_extent *block) {
+    kl_heap_block found = kl_heap_find((const void *)address);
+    *block = (kl_extent){(uintptr_t)found.start, found.size};
+    return found.kind != KL_HEAP_UNKNOWN;
 }
 
 bool kl_heap_has(kl_heap_kind kind, const void *start) {

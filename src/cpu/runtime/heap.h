@@ -2,8 +2,7 @@
 #ifndef KL_CPU_RUNTIME_HEAP_H
 #define KL_CPU_RUNTIME_HEAP_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "device/device.h"
 
 typedef enum kl_heap_kind {
     KL_HEAP_UNKNOWN, /* the runtime has never heard of the address */
@@ -42,6 +41,8 @@ void kl_heap_free_all(void);
 
 /* Returns the block that an address lies in. Without one, only `kind` is set. */
 kl_heap_block kl_heap_find(const void *address);
+/* Is a kl_cpu_heap. */
+bool kl_heap_locate(uintptr_t address, kl_extent *block);
 /* Returns whether a block of this kind starts at the address. */
 bool kl_heap_has(kl_heap_kind kind, const void *start);
 /* Returns whether the block holds `size` bytes from an address in it. */

@@ -2,6 +2,7 @@
  * shows its output and its fault only at the next call that waits, so both are held until then.
  * From that call on the fault is sticky: every call that uses the device returns its code. */
 #include "cpu/run/print.h"
+#include "cpu/runtime/heap.h"
 #include "cpu/runtime/runtime.h"
 
 #include <pthread.h>
@@ -131,7 +132,8 @@ void kl_runtime_run(const kl_function *function, const kl_launch *launch) {
         return;
 
     kl_buf printed = {0};
-    kl_error *err = kl_cpu_grid_run(function->handle, function->name, launch, &printed);
+    kl_error *err =
+        kl_cpu_grid_run(function->handle, function->name, launch, kl_heap_locate, &printed);
     kl_runtime_lock();
     if (printed.size)
         kl_buf_add(&output, printed.data, printed.size);

@@ -42,6 +42,7 @@ kl_error *kl_device_pass_plan(kl_task *tasks, size_t count, kl_device_pass *pass
                             .include_dirs = recipe->request.include_dirs,
                             .defines = recipe->request.defines,
                             .typed_in = recipe->request.typed_in,
+                            .check = recipe->request.check,
                             .imports = recipe->earlier_count != 0,
                             .has_host_pass = true};
     pass->has_tiers = recipe->is_extension;

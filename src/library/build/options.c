@@ -99,8 +99,12 @@ static bool take_option(kl_recipe *r, const kl_option *option) {
 }
 
 kl_error *kl_recipe_take_options(kl_recipe *r, const kl_build_opts *opts) {
-    kl_compile_opts shared = {
-        .include_dirs = opts->include_dirs, .defines = opts->defines, .names = opts->names};
+    kl_compile_opts shared = {.include_dirs = opts->include_dirs,
+                              .defines = opts->defines,
+                              .names = opts->names,
+                              .flags =
+                                  (opts->flags & KL_BUILD_CHECK ? KL_COMPILE_CHECK : 0) |
+                                  (opts->flags & KL_BUILD_UNCHECKED ? KL_COMPILE_UNCHECKED : 0)};
     kl_strings split = {0}, options = {0};
     kl_error *err = kl_request_fill(&shared, &r->request, &r->names);
     if (!err)

@@ -104,7 +104,8 @@ static void keep_typed_paths(kl_recipe *r) {
 }
 
 kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, kl_recipe *out) {
-    if (opts->flags & ~(uint64_t)(KL_BUILD_PROGRESS | KL_BUILD_VERBOSE))
+    if (opts->flags &
+        ~(uint64_t)(KL_BUILD_PROGRESS | KL_BUILD_VERBOSE | KL_BUILD_CHECK | KL_BUILD_UNCHECKED))
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_build_opts.flags has an unknown flag");
     size_t failures = kl_alloc_failures();
     out->flags = opts->flags;
@@ -180,6 +181,7 @@ void kl_recipe_add_key(const kl_recipe *recipe, kl_buf *key) {
     for (size_t i = 0; i < recipe->earlier_count; i++)
         kl_buf_add_blob(key, &recipe->earlier[i].digest, sizeof(kl_digest));
     kl_buf_add_u64(key, recipe->device_link);
+    kl_buf_add_u64(key, recipe->request.check);
     kl_buf_add_u64(key, recipe->archs_are_given);
     kl_buf_add_u64(key, recipe->extension.is_portable);
     for (size_t i = 0; i < recipe->source_count; i++) {

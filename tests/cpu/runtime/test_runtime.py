@@ -71,13 +71,12 @@ def test_destroyed_handles_are_errors():
     assert "unlike_gpu.cuh:16" in done.stderr
 
 
-def test_the_heap_is_lazy_forgiving_and_safe_for_threads():
+def test_the_heap_is_lazy_and_safe_for_threads():
     assert run("cpu", "heap").stdout.splitlines() == [
         "cudaMalloc(&d, total / 4 * 3): cudaSuccess",
         "before - after == total / 4 * 3 = 1",
         "resident_megabytes() < 100 = 1",
         "cudaMalloc(&more, total / 2): cudaErrorMemoryAllocation",
-        *["cudaFree(d): cudaSuccess"] * 3,
         "wrong[0] + wrong[1] + wrong[2] = 0",
     ]
 

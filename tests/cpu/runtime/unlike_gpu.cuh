@@ -77,13 +77,6 @@ void heap() {
     CALL(cudaMalloc(&more, total / 2));
     cudaFree(d);
 
-    for (size_t size : {4, 1 << 20, 2 << 20}) {
-        cudaMalloc(&d, size);
-        fill<<<64, 256>>>(d + size / 4, -1);
-        fill<<<64, 256>>>(d - 64 * 256, -1);
-        CALL(cudaFree(d));
-    }
-
     int wrong[3];
     std::vector<std::thread> threads;
     for (int i = 0; i < 3; i++)

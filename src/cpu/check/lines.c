@@ -1,0 +1,92 @@
+#include "cpu/check/lines.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+enum { LONGEST_QUOTE = 200 };
+
+/* Returns the line of a text that has this number in this file, after any #line, or NULL. */
+static const char *find_line(const char *text, const char *path, const char *file, unsigned line) {
+    bool is_in_file = kl_equal(path, file);
+    for (unsigned long number = 1; *text; text += *text == '\n') {
+        if (kl_starts_with(text, "#line ")) {
+            char *name;
+            number = strtoul(text + strlen("#line "), &name, 10);
+            if (kl_starts_with(name, " \""))
+                is_in_file = kl_starts_with(name + 2, file) && name[2 + strlen(file)] == '"';
+        } else if (number++ == line && is_in_file) {
+            return text;
+        }
+        text += strcspn(text, "\n");
+    }
+    return NULL;
+}
+
+void kl_lines_add_text(const kl_cpu_image *image, const char *file, unsigned line, kl_buf *out) {
+    const char *found = NULL;
+    for (kl_reader sources = kl_cpu_image_sources(image); !found && kl_reader_left(&sources);) {
+        const char *path = kl_read_blob(&sources, NULL);
+        found = find_line(kl_read_blob(&sources, NULL), path, file, line);
+    }
+    kl_buf bytes = {0}, text = {0};
+    if (!found) {
+        kl_error_free(kl_file_read(file, &bytes));
+        kl_text_add_decoded(&text, kl_buf_text(&bytes), bytes.size);
+        found = find_line(kl_buf_text(&text), file, file, line);
+    }
+    if (found) {
+        found += strspn(found, " \t");
+        size_t length = kl_trimmed_length(found, strcspn(found, "\n"));
+        kl_buf_puts(out, "\n    ");
+        kl_text_add_clean(out, found, length < LONGEST_QUOTE ? length : LONGEST_QUOTE);
+        kl_buf_puts(out, length > LONGEST_QUOTE ? "..." : "");
+    }
+    kl_buf_free(&bytes);
+    kl_buf_free(&text);
+}
+
+static kl_error *run_addr2line(const kl_cpu_image *image, kl_calls calls, kl_process_result *out) {
+    char *dir = NULL;
+    kl_error *err = kl_dir_make_temporary(&dir);
+    kl_strings command = {0};
+    kl_strings_split(&command, "addr2line --inlines --exe", ' ');
+    kl_strings_addf(&command, "%s/module", err ? "" : dir);
+    for (size_t i = 0; i < KL_CALLS_DEPTH && calls.offsets[i]; i++)
+        kl_strings_addf(&command, "%#x", calls.offsets[i] - 1);
+    if (!err)
+        err = command.failed
+                  ? kl_error_no_memory()
+                  : kl_file_write(command.items[3], image->elf.file.data, image->elf.file.size);
+    if (!err)
+        err = kl_process_run(kl_strings_argv(&command), NULL, out);
+    kl_strings_free(&command);
+    kl_dir_remove(dir);
+    kl_free(dir);
+    return err;
+}
+
+/* Each line of the listing is  file:line  or  file:line (discriminator 2). */
+void kl_lines_add_calls(const kl_cpu_image *image, kl_calls calls, kl_buf *out) {
+    kl_process_result result = {0};
+    kl_error_free(run_addr2line(image, calls, &result));
+    kl_strings places = {0};
+    kl_strings_split(&places, kl_buf_text(&result.out), '\n');
+    for (size_t i = 0; i < places.count; i++) {
+        char *file = places.items[i], *colon = strrchr(file, ':');
+        unsigned line = colon ? (unsigned)strtoul(colon + 1, NULL, 10) : 0;
+        if (!line || kl_starts_with(file, KL_CPU_OWN_FOLDER) || strstr(file, "/include/c++/"))
+            continue;
+        *colon = '\0';
+        const char *name = *kl_path_base(file) == '<' ? kl_path_base(file) : file;
+        kl_buf_puts(out, " at ");
+        kl_text_add_clean(out, name, strlen(name));
+        kl_buf_printf(out, ":%u", line);
+        kl_lines_add_text(image, name, line, out);
+        break;
+    }
+    kl_strings_free(&places);
+    kl_process_result_free(&result);
+}
