@@ -184,6 +184,8 @@ static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
     if (err || !*ok)
         return err;
     command = begin_compile(j, "unit.ll", "unit.o");
+    if (check == KL_CHECK_BOUNDS) /* all but the guards is optimised already */
+        add_words(&command, "-O1 -fno-inline-functions");
     return run_step(j, &command, ok);
 }
 
