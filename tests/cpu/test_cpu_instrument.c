@@ -11,16 +11,18 @@ static const char head[] = "@s = internal thread_local global [4 x float] zeroin
 
 static const struct {
     kl_hooks hooks;
-    const char *lines, *expected; /* NULL if nothing may be added */
+    const char *lines, *expected; /* NULL if no hook may be added */
 } examples[] = {
     {KL_HOOKS_GUARD,
      "  %p = getelementptr inbounds float, float* %x, i64 %i\n"
      "  %v = load float, float* %p, align 4, !dbg !7\n",
      "ptrtoint float* %x to i64\n"
-     "  call void @__kl_guard(i64 %kl.1, i64 4, i32 0, i64 %kl.2, i32 0), !dbg !7\n"},
+     "  call void @__kl_guard(i64 %kl.1, i64 4, i32 0, i64 %kl.2, i64 %kl.device, i32 0), !dbg "
+     "!7\n"},
     {KL_HOOKS_GUARD,
      "  %p = getelementptr inbounds nuw i8, ptr %x, i64 %i\n  store i24 5, ptr %p, align 1\n",
-     "ptrtoint ptr %x to i64\n  call void @__kl_guard(i64 %kl.1, i64 3, i32 1, i64 %kl.2, i32 1)"},
+     "ptrtoint ptr %x to i64\n  call void @__kl_guard(i64 %kl.1, i64 3, i32 1, i64 %kl.2, i64 "
+     "%kl.device, i32 1)"},
     {KL_HOOKS_GUARD,
      "  store <2 x float> <float 1.0, float 2.0>, <2 x float>* bitcast (float* getelementptr "
      "inbounds ([4 x float], [4 x float]* @s, i64 0, i64 3) to <2 x float>*), align 4\n",
@@ -41,7 +43,7 @@ static const struct {
     {KL_HOOKS_GUARD,
      "  %p = getelementptr [2 x i32], ptr %kept.i, i64 0, i64 %i\n  store i32 0, ptr %p\n",
      "c\"kept\\00\""},
-    {KL_HOOKS_GUARD, "  %v = load i32, ptr @_ZL9threadIdx, align 4\n", NULL},
+    {KL_HOOKS_CHECK, "  %v = load i32, ptr @_ZL9threadIdx, align 4\n", NULL},
     {KL_HOOKS_VOLATILE, "  store volatile i32 1, ptr %x, align 4\n", "@__kl_volatile()\n  store"},
     {KL_HOOKS_VOLATILE, "  store i32 1, ptr %x, align 4\n", NULL},
     {KL_HOOKS_CHECK, "  %m = shl i32 %a, 20\n", "i32 %a, i32 1048576)\n  %m"},
@@ -74,8 +76,8 @@ int main(void) {
         CHECK(is_subsequence(exact, edited.data));
         const char *expected = examples[which].expected;
         if (round == which &&
-            (expected ? !strstr(edited.data, expected) : edited.size != given.size))
-            check_failed(__FILE__, __LINE__, expected ? expected : "no change", edited.data);
+            (expected ? !strstr(edited.data, expected) : strstr(edited.data, "@__kl_") != NULL))
+            check_failed(__FILE__, __LINE__, expected ? expected : "no hook", edited.data);
         kl_free(exact);
         kl_buf_free(&given);
         kl_buf_free(&edited);

@@ -158,6 +158,23 @@ def test_a_product_is_fused_with_a_sum_unless_that_is_forbidden(device, options,
     assert out.numpy().tolist() == [fused, 0, 0]
 
 
+@pytest.mark.parametrize("check", [None, True])
+def test_a_check_between_a_product_and_a_sum_changes_nothing(device, check):
+    source = """__global__ void k(float *out, const float *x, int i) {
+        float kept[2] = {x[2], x[2]};
+        out[0] = x[0] * x[1] + x[2];
+        out[1] = x[i] * x[i] + kept[i];
+        out[2] = x[3] * x[4] - x[5];
+    }"""
+    if check and device != "cpu":
+        pytest.skip("only the cpu device has checks")
+    x = kl.asarray(np.tile(np.float32([1 + 2**-12] * 2 + [-1 - 2**-11]), 2), device=device)
+    results = [kl.zeros(3, device=device) for _ in range(2)]
+    for out, level in zip(results, [check, False], strict=True):
+        kl.compile(source, device=device, check=level)["k"][1, 1](out, x, 1)
+    assert results[0].numpy().tolist() == results[1].numpy().tolist()
+
+
 def test_asarray_converts_as_a_gpu_does(device):
     values = np.array([-2.5, 300, 1e20, -np.inf, np.nan], np.float32)
     assert kl.asarray(values, "uint8", device).numpy().tolist() == [0, 44, 255, 0, 0]

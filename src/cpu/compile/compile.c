@@ -70,6 +70,8 @@ static kl_error *run_preprocessor(kl_host_job *j) {
         kl_strings_add(&command, "-D__KL_HAS_VOLATILE");
     if (j->has_math_outputs)
         kl_strings_add(&command, "-D__KL_HAS_MATH_OUTPUTS");
+    if (j->request.imports)
+        kl_strings_add(&command, "-D__KL_IMPORTS");
     if (j->like_nvcc)
         kl_strings_add(&command, "-D__KL_LIKE_NVCC");
     if (j->request.has_host_pass)

@@ -21,6 +21,8 @@ typedef struct job {
     kl_map globals, values; /* from a name to what follows its = */
     bool is_checked;        /* the present function is */
     bool is_ours;           /* it belongs to the runtime */
+    bool is_at_start;       /* it has had no instruction yet */
+    const char *block;      /* where the present basic block starts */
     kl_ir_text place;       /* the present line's  , !dbg !7 */
     size_t count, windows;
 } job;
@@ -174,7 +176,7 @@ static void add_check(job *j, const access *a, const origin *o) {
     else if (o->kind == VARIABLE)
         ADD_CALL(j, "variable(%s, i64 %s)", common, size_of(j, o->type));
     else
-        ADD_CALL(j, "guard(%s, i32 %zu)", common,
+        ADD_CALL(j, "guard(%s, i64 %%kl.device, i32 %zu)", common,
                  (2 * j->windows++ + (a->flags & KL_CPU_WRITE)) % KL_CPU_WINDOWS);
 }
 
@@ -296,6 +298,9 @@ static void read_arithmetic(job *j, kl_ir_text operation, const char *at) {
 }
 
 static void read_instruction(job *j, const char *at) {
+    if (j->is_at_start && j->is_checked && j->hooks == KL_HOOKS_GUARD)
+        kl_buf_puts(j->out, "  %kl.device = call i64 @__kl_device()\n");
+    j->is_at_start = false;
     const char *place = kl_ir_find(at, ", !dbg !");
     size_t before = strlen(", !dbg !");
     j->place = place ? (kl_ir_text){place - before, (int)(before + strspn(place, "0123456789"))}
@@ -319,6 +324,7 @@ static void begin_function(job *j, const char *line) {
     j->out->failed |= j->function_arena.failed;
     kl_arena_free(&j->function_arena);
     j->values = (kl_map){0};
+    j->is_at_start = true;
     const char *name = kl_ir_find(line, " @");
     j->is_ours = name && kl_starts_with_any(name, "_ZN4__kl _ZNK4__kl");
     j->is_checked = j->hooks != KL_HOOKS_VOLATILE && kl_ir_find(line, " !dbg !");
@@ -342,6 +348,31 @@ static void add_line(job *j, const char *line, const char *next) {
     kl_buf_add(j->out, line, (size_t)(next - line));
 }
 
+/* A product is fused with a sum only within a basic block, and each guard ends one. So the sum gets
+ * a copy of the product just before it. Appends the start of the line, and returns the rest. */
+static const char *repeat_products(job *j, const char *line) {
+    const char *at = kl_ir_find(line, " = fadd contract ");
+    if (!at && !(at = kl_ir_find(line, " = fsub contract ")))
+        return line;
+    kl_ir_type(&at);
+    kl_buf start = {0};
+    for (int operand = 0; operand < 2; operand++) {
+        kl_ir_text value = kl_ir_token(&at);
+        kl_ir_accept(&at, ",");
+        const char *product = kl_map_get(&j->values, value.start, (size_t)value.length);
+        if (!product || product < j->block || !kl_starts_with(product, "fmul contract "))
+            continue;
+        kl_buf_printf(j->out, "  %%kl.%zu = %.*s\n", ++j->count, (int)strcspn(product, "\n"),
+                      product);
+        kl_buf_printf(&start, "%.*s%%kl.%zu", (int)(value.start - line), line, j->count);
+        line = value.start + value.length;
+    }
+    kl_buf_add(j->out, start.data, start.size);
+    j->out->failed |= start.failed;
+    kl_buf_free(&start);
+    return line;
+}
+
 void kl_instrument_ir(const char *ir, kl_hooks hooks, kl_buf *out) {
     job j = {hooks, .out = out};
     for (const char *line = ir; *line; line = next_line(line))
@@ -353,6 +384,9 @@ void kl_instrument_ir(const char *ir, kl_hooks hooks, kl_buf *out) {
             begin_function(&j, line);
         else if (*line == ' ')
             read_instruction(&j, line);
+        j.block = *line == ' ' ? j.block : line;
+        if (hooks == KL_HOOKS_GUARD && j.is_checked)
+            line = repeat_products(&j, line);
         add_line(&j, line, next);
     }
     kl_buf_add(out, j.names.data, j.names.size);

@@ -83,6 +83,10 @@ static void add_gcc_hooks(const kl_host_job *j, kl_strings *command) {
                   ? "-fsanitize=thread"
                   : "-fsanitize=kernel-address --param=asan-stack=0 --param=asan-globals=0 "
                     "--param=asan-instrumentation-with-call-threshold=0");
+#ifdef __x86_64__
+    if (j->request.check == KL_CHECK_BOUNDS) /* see kl_pinned.h */
+        add_words(command, "-ffixed-r15 -fplt");
+#endif
     if (needs_thread_hooks(j) && j->rewrite.gcc >= 11)
         add_words(command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
                            "--param=tsan-instrument-func-entry-exit=0");

@@ -110,6 +110,7 @@ typedef void kl_cpu_threads(const void *closure, kl_cpu_thread *self);
 
 /* One for each thread of the operating system. */
 typedef struct kl_cpu_context {
+    kl_cpu_window windows[KL_CPU_WINDOWS]; /* the odd ones are for writes */
     unsigned grid[3], block[3], block_index[3];
     unsigned cooperative;
     unsigned running;     /* set while `run` runs */
@@ -138,7 +139,6 @@ typedef struct kl_cpu_context {
     unsigned has_huge_arrays; /* so that a 32-bit index may not reach all of one */
     /* The latest values that the kernel read or allocated and that may be addresses. */
     unsigned long pointer_count, pointers[KL_CPU_POINTERS];
-    kl_cpu_window windows[KL_CPU_WINDOWS]; /* the odd ones are for writes */
 
     /* A thread leaves its value here before it waits, and its vote in its warp's mask. */
     unsigned long long offers[KL_CPU_MAX_THREADS];

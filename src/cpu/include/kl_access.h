@@ -32,9 +32,15 @@ namespace __kl {
 
 typedef unsigned long word;
 
+#ifdef __KL_CHECK
+constexpr bool finds_races = true;
+#else
+constexpr bool finds_races = false;
+#endif
+
 /* The device needs the pointers that a kernel loads, to tell where they lead from an overrun. */
 __KL_PART_OF_HOOK void note_pointer(word value) {
-    kl_cpu_context *device = context;
+    kl_cpu_context *device = pinned_context();
     if (value >= KL_CPU_LOWEST_ADDRESS && !(value >> 56) &&
         device->pointers[(device->pointer_count - 1) % KL_CPU_POINTERS] != value)
         device->pointers[device->pointer_count++ % KL_CPU_POINTERS] = value;
@@ -53,8 +59,8 @@ __KL_CALLED __KL_RARELY inline void ask(word address, word size, unsigned flags,
     kl_cpu_context *device = context;
     if (!device->running) /* the kernel's own function is storing its parameters */
         return;
-    unsigned rank = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-    const kl_cpu_access access = {address, size, origin, flags, rank, __builtin_frame_address(0)};
+    const kl_cpu_access access = {
+        address, size, origin, flags, rank_for_checks(), __builtin_frame_address(0)};
     kl_cpu_window spare;
     window = window ? window : &spare;
     if (!device->allows(device, &access, window))
@@ -67,8 +73,9 @@ __KL_PART_OF_HOOK bool is_inside(const kl_cpu_window &window, word address, word
     return __builtin_expect(address >= window.low && address + size <= window.high, 1);
 }
 
-/* Checks an access of unknown origin. The hook's caller stands for the place in the code. */
-__KL_PART_OF_HOOK void check(const volatile void *pointer, word size, unsigned flags) {
+/* Checks an access of unknown origin. With no window, the hook's caller chooses one. */
+__KL_PART_OF_HOOK void check(const volatile void *pointer, word size, unsigned flags,
+                             kl_cpu_window *window = nullptr) {
     word address = word(pointer);
     if (size >= 8 && (!(flags & KL_CPU_WRITE) || flags & KL_CPU_SWAP))
         flags |= KL_CPU_NOTE;
@@ -76,7 +83,7 @@ __KL_PART_OF_HOOK void check(const volatile void *pointer, word size, unsigned f
     ask(address, size, flags);
 #elif defined(__KL_GUARD)
     word place = word(__builtin_return_address(0)) / 2 % KL_CPU_WINDOWS;
-    kl_cpu_window *window = &context->windows[(place & -2) | (flags & KL_CPU_WRITE)];
+    window = window ? window : &pinned_context()->windows[(place & -2) | (flags & KL_CPU_WRITE)];
     if (size >> 32 || !is_inside(*window, address, size))
         ask(address, size, flags, 0, window);
     else if (flags & KL_CPU_NOTE && window->is_users)
@@ -94,9 +101,8 @@ inline void check_by_hand(const volatile void *, word, unsigned) {}
 
 __KL_PART_OF_HOOK void tell(kl_cpu_event event, word first = 0, word second = 0, word third = 0) {
 #ifdef __KL_CHECK
-    unsigned rank = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
     if (context->running)
-        context->tell(context, rank, event, first, second, third);
+        context->tell(context, rank_for_checks(), event, first, second, third);
 #endif
 }
 

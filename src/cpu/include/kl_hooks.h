@@ -36,17 +36,20 @@ __KL_INLINED_HOOK(ask, word address, word size, unsigned flags, word origin) {
 }
 
 /* It takes no address, which would keep the variable out of registers. */
-__KL_CALLED __attribute__((cold)) inline void leave_local(word offset, word size, unsigned flags,
-                                                          word bytes, word name) {
+__KL_CALLED __KL_RARELY inline void check_local(word offset, word size, unsigned flags, word bytes,
+                                                word name) {
+    if (!size || (size <= bytes && offset <= bytes - size))
+        return;
     context->local_name = (const char *)name;
     context->local_size = bytes;
     ask(offset, size, flags | KL_CPU_PAST_LOCAL);
 }
 
+/* Under check=True it leaves no branch, which would keep a product from being fused with a sum. */
 __KL_INLINED_HOOK(local, word address, word size, unsigned flags, word origin, word bytes,
                   word name) {
-    if (__builtin_expect(size && (size > bytes || address - origin > bytes - size), 0))
-        leave_local(address - origin, size, flags, bytes, name);
+    if (finds_races || __builtin_expect(size > bytes || address - origin > bytes - size, 0))
+        check_local(address - origin, size, flags, bytes, name);
 }
 #endif
 
@@ -58,8 +61,15 @@ __KL_INLINED_HOOK(variable, word address, word size, unsigned flags, word origin
         note_pointers(address, size);
 }
 
-__KL_INLINED_HOOK(guard, word address, word size, unsigned flags, word origin, unsigned place) {
-    kl_cpu_window *window = &context->windows[place];
+/* Each function asks once. `invoke` sets the context, and has no checks. */
+static word __kl_device() asm("__kl_device");
+__KL_UNCHECKED __attribute__((always_inline, used)) static word __kl_device() {
+    return word(context);
+}
+
+__KL_INLINED_HOOK(guard, word address, word size, unsigned flags, word origin, word device,
+                  unsigned place) {
+    kl_cpu_window *window = &((kl_cpu_context *)device)->windows[place];
     if (!is_inside(*window, address, size))
         ask(address, size, flags, origin, window);
     else if (flags & KL_CPU_NOTE && window->is_users)
@@ -106,10 +116,17 @@ __KL_HOOK void __tsan_func_entry(void *) {}
 __KL_HOOK void __tsan_func_exit(void *) {}
 __KL_HOOK void __tsan_vptr_update(void *, void *) {}
 #else
+#if defined(__KL_PINS_CONTEXT) && !defined(__KL_IMPORTS) /* then GCC calls through a register */
+#define __KL_ACCESS_HOOKS(verb, other_verb, size, flags)                                           \
+    __KL_HOOK void __kl_##other_verb##size(void *address, kl_cpu_window *window) {                 \
+        __kl::check(address, size, flags, window);                                                 \
+    }
+#else
 #define __KL_ACCESS_HOOKS(verb, other_verb, size, flags)                                           \
     __KL_HOOK void __asan_##other_verb##size##_noabort(void *address) {                            \
         __kl::check(address, size, flags);                                                         \
     }
+#endif
 #define __KL_RANGE_HOOK(verb, other_verb) __asan_##other_verb##N_noabort
 
 __KL_HOOK void __asan_handle_no_return() {}

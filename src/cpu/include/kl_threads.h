@@ -15,7 +15,7 @@
 #define __KL_INLINED __attribute__((always_inline)) inline
 
 /* Waiting is fastest inside the kernel's own function, but there the hooks would watch it. */
-#if defined(__KL_CHECK) || (defined(__KL_INSTRUMENTED) && !defined(__clang__))
+#if defined(__KL_CHECK) || defined(__KL_HAS_VOLATILE)
 #define __KL_WAITS __KL_UNCHECKED __attribute__((noinline)) inline
 #else
 #define __KL_WAITS __KL_INLINED
@@ -77,6 +77,12 @@ __attribute__((always_inline)) constexpr int first_row() {
 
 __KL_STATE thread_local kl_cpu_context *context;
 
+} // namespace __kl
+
+#include "kl_pinned.h"
+
+namespace __kl {
+
 /* The alignment keeps a module out of the C library's small reserve of static thread-local storage,
  * without which some libraries cannot be loaded. */
 __KL_STATE thread_local struct alignas(256) fiber_state {
@@ -109,9 +115,35 @@ inline unsigned lane() {
     return thread_rank() % KL_CPU_WARP;
 }
 
+/* The checks are added after the optimiser has decided when to store threadIdx. So guarded code
+ * also stores the rank, which costs less than holding the optimiser back. GCC's hooks for volatile
+ * accesses would take that store for the user's. */
+#if defined(__KL_GUARD) && !defined(__KL_HAS_VOLATILE)
+__KL_STATE thread_local volatile unsigned running_rank;
+
+__KL_INLINED void note_rank(unsigned rank) {
+    running_rank = rank;
+}
+__KL_UNCHECKED __KL_INLINED unsigned rank_for_checks() {
+    return running_rank;
+}
+inline void allow_for_hooks() {}
+#else
+inline void note_rank(unsigned) {}
+__KL_UNCHECKED __KL_INLINED unsigned rank_for_checks() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+inline void allow_for_hooks() {
+#ifdef __KL_INSTRUMENTED
+    asm volatile("" ::: "memory");
+#endif
+}
+#endif
+
 /* Makes a thread that has just started or been resumed the one that is running. */
 __KL_INLINED void become(kl_cpu_thread *self) {
     fibers.current = self;
+    note_rank(self->rank);
     threadIdx = {unsigned(self->xy), unsigned(self->xy >> 32), self->z};
 }
 
@@ -151,7 +183,9 @@ __KL_WAITS void suspend(kl_cpu_request_kind kind, const char *what, site at, uns
         from = next.from;
         to = next.to;
     }
-    become(__kl_switch(from, to));
+    to = __kl_switch(from, to);
+    pin(context);
+    become(to);
 }
 
 /* Waits like suspend, and has a say in the result: the value is a vote, and in an exchange the
@@ -189,13 +223,6 @@ __KL_UNCHECKED inline void may_be_spinning() {
         yield();
 }
 
-/* The compiler adds its hooks after it has worked out what each function can change. */
-inline void allow_for_hooks() {
-#ifdef __KL_INSTRUMENTED
-    asm volatile("" ::: "memory");
-#endif
-}
-
 /* Runs the block's threads from the running one on. Returns false as soon as one that is a fiber
  * has finished, since each of the rest is then a fiber too. */
 template <class Body> __KL_INLINED bool run_in_order(const void *closure) {
@@ -208,6 +235,7 @@ template <class Body> __KL_INLINED bool run_in_order(const void *closure) {
         do {
             do { /* For a kernel that cannot wait, this compiles to a counted loop. */
                 threadIdx = {x, y, z};
+                note_rank(thread_rank());
                 Body own = body; /* a thread may change its parameters */
                 allow_for_hooks();
                 own();
@@ -224,6 +252,7 @@ template <class Body> __KL_INLINED bool run_in_order(const void *closure) {
 
 /* Implements kl_cpu_threads. */
 template <class Body> void run_threads(const void *closure, kl_cpu_thread *self) {
+    void *callers = pin(context);
     if (self) {
         become(self);
     } else {
@@ -235,6 +264,7 @@ template <class Body> void run_threads(const void *closure, kl_cpu_thread *self)
     }
     while (!run_in_order<Body>(closure))
         suspend(KL_CPU_RETURN, nullptr, {});
+    pin(callers);
 }
 
 } // namespace __kl
@@ -265,14 +295,10 @@ template <class Function, class Body> inline void run(Body) {
 __KL_UNCHECKED inline void invoke(kl_cpu_context *device, void (*function)(), void *const *params) {
     context = device;
     launch_params = params;
+    void *callers = pin(device);
     function();
+    pin(callers);
 }
-
-#ifdef __KL_CHECK
-constexpr bool finds_races = true;
-#else
-constexpr bool finds_races = false;
-#endif
 
 /* __launch_bounds__ */
 constexpr unsigned long bound(unsigned long threads = 0, long = 0, long = 0) {
