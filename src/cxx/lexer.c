@@ -78,9 +78,14 @@ static const char *skip_directive(const char *c, const char *end) {
     return c;
 }
 
+/* GCC's preprocessor spells a letter such as ß as \U000000df. */
+static bool is_in_word(const char *c, const char *end) {
+    return kl_is_word(*c) || at(c, end, "\\U0") || at(c, end, "\\u");
+}
+
 static const char *skip_word(const char *c, const char *end) {
     bool number = kl_is_digit(*c);
-    while (c < end && (kl_is_word(*c) ||
+    while (c < end && (is_in_word(c, end) ||
                        (number && (*c == '.' || (*c == '\'' && c + 1 < end && kl_is_word(c[1]))))))
         c++;
     return c;
@@ -104,7 +109,7 @@ kl_token kl_lexer_next(kl_lexer *lexer) {
     } else if (*c == '"' || *c == '\'') {
         token.kind = KL_TOKEN_LITERAL;
         c = skip_literal(c, end);
-    } else if (kl_is_word(*c)) {
+    } else if (is_in_word(c, end)) {
         c = skip_word(c, end);
         token = (kl_token){KL_TOKEN_WORD, token.text, (size_t)(c - token.text)};
         if (c < end && *c == '"' && kl_token_is_any(token, " R LR uR UR u8R ")) {

@@ -96,13 +96,21 @@ void kl_source_add_values(const kl_op *op, const kl_op_recipe *recipe, size_t co
         kl_buf_printf(out, "%sconst long long i", count ? ", " : "");
 }
 
+/* A report of an overrun takes the name of a pointer from its parameter's. */
+static void add_param_name(const kl_op *op, size_t k, kl_buf *out) {
+    kl_buf_printf(out, "kl_%zu", k);
+    if (!op->builtin && op->params[k].role == KL_ROLE_POINTER)
+        kl_buf_printf(out, "_%s", op->params[k].name);
+}
+
 void kl_source_add_params(const kl_op *op, const kl_op_recipe *recipe, size_t count, kl_buf *out) {
-    for (size_t k = 0; k < count; k++)
-        kl_buf_printf(out, ", %s kl_%zu",
+    for (size_t k = 0; k < count; k++) {
+        kl_buf_printf(out, ", %s ",
                       !recipe->operands[k].is_array ? kl_stored_type(recipe->operands[k].dtype)
                       : k < op->input_count         ? "const void *"
-                                                    : "void *",
-                      k);
+                                                    : "void *");
+        add_param_name(op, k, out);
+    }
 }
 
 void kl_source_add_operands(const kl_op *op, const kl_op_recipe *recipe, size_t count,
@@ -123,7 +131,8 @@ void kl_source_add_operands(const kl_op *op, const kl_op_recipe *recipe, size_t 
                           kl_value_type(dtype), k + 1, recipe->operands[k].access, recipe->width,
                           recipe->unroll);
         }
-        kl_buf_printf(out, ">((%s%s *)kl_%zu", is_input ? "const " : "", kl_stored_type(dtype), k);
+        kl_buf_printf(out, ">((%s%s *)", is_input ? "const " : "", kl_stored_type(dtype));
+        add_param_name(op, k, out);
         if (!is_input && op->params[k].role != KL_ROLE_POINTER)
             kl_buf_printf(out, ", kl_plan.new_outputs >> %zu & 1", k);
         kl_buf_putc(out, ')');

@@ -113,15 +113,15 @@ static PyObject *call_binding(PyObject *self, PyObject *const *args, Py_ssize_t 
     kl_torch_ref *result = NULL;
     kl_torch_status status = KL_TORCH_MISMATCH;
     kl_failed_launch failed = {0}, *outer = kl_launches_record_in(&failed);
-    kl_cpu_loans loans;
+    kl_py_torch_loans loans;
     if (b->extension->device_code)
-        kl_cpu_loans_begin(&loans);
+        kl_py_torch_loans_begin(&loans);
     for (int convert = !b->overloads->next; convert <= 1; convert++)
         for (const overload *o = b->overloads; o && status == KL_TORCH_MISMATCH; o = o->next)
             if (match(o, args, (size_t)count, keywords, objects))
                 status = run(o, objects, convert, &result);
     if (b->extension->device_code)
-        kl_cpu_loans_end();
+        kl_py_torch_loans_end();
     kl_launches_record_in(outer);
     kl_error *err = take_kernel_error(b, &failed);
     PyObject *object = result ? result->object : Py_None;

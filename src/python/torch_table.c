@@ -1,8 +1,6 @@
 /* The table through which a built extension reaches the running torch. */
 #include "python/torch_table.h"
 
-#include "cpu/run/host.h"
-
 #include <dlfcn.h>
 
 /* torch's stable C functions, by kl_torch_field and then the index of the device. Each takes the
@@ -12,8 +10,7 @@ static int32_t (*getters[DEVICE_INDEX + 1])(const void *own, void *out);
 static size_t impl_offset;     /* of that pointer, in a Python tensor */
 static uint8_t item_sizes[64]; /* by c10's numbers; 0 for a dtype that this torch lacks */
 
-/* Tells the cpu device how far a tensor reaches, since a kernel may be about to get its address. */
-static void lend(const void *own, uintptr_t data) {
+static void lend(const kl_torch_ref *tensor, const void *own, uintptr_t data) {
     int64_t dim = 0, count = 0, span = 1;
     const int64_t *sizes, *strides;
     int32_t type;
@@ -24,7 +21,7 @@ static void lend(const void *own, uintptr_t data) {
         return;
     for (int64_t axis = 0; axis < dim; axis++)
         span += (sizes[axis] - 1) * strides[axis];
-    kl_cpu_lend((kl_extent){data, (size_t)span * item_sizes[type]});
+    kl_py_torch_lend((kl_torch_ref *)tensor, (kl_extent){data, (size_t)span * item_sizes[type]});
 }
 
 static int describe(const kl_torch_extension *extension, const kl_torch_ref *tensor,
@@ -41,7 +38,7 @@ static int describe(const kl_torch_extension *extension, const kl_torch_ref *ten
     int32_t type = KL_TORCH_CPU;
     if (field == KL_TORCH_DATA && extension->device_code) {
         getters[KL_TORCH_PLACE](own, &type);
-        lend(own, (uintptr_t) * (void **)out);
+        lend(tensor, own, (uintptr_t) * (void **)out);
     }
     return type != KL_TORCH_CUDA;
 }

@@ -6,6 +6,7 @@
 
 #include "python/core.h"
 
+#include "cpu/run/host.h"
 #include "extension/include/kernlink/torch/table.h"
 
 enum { KL_TORCH_CPU = 0, KL_TORCH_CUDA = 1 };
@@ -15,6 +16,20 @@ typedef struct kl_py_torch_host {
     PyObject *Tensor, *Parameter, *device, *choices, *resolve, *has_modes, *call_plainly;
     PyObject *make_device, *read_device, *set_eval_frame;
 } kl_py_torch_host;
+
+/* The tensors of one call on the cpu device. The latest stay alive until it ends, because on a GPU
+ * a kernel may still use a temporary that was freed just before its launch. */
+typedef struct kl_py_torch_loans {
+    kl_cpu_loans arrays;
+    kl_torch_ref *kept[16];
+    size_t kept_count;
+    struct kl_py_torch_loans *outer;
+} kl_py_torch_loans;
+
+/* torch_loans.c. The first two go around a call, and need the GIL. */
+void kl_py_torch_loans_begin(kl_py_torch_loans *loans);
+void kl_py_torch_loans_end(void);
+void kl_py_torch_lend(kl_torch_ref *tensor, kl_extent array);
 
 /* torch_value.c */
 extern kl_py_torch_host kl_py_host;

@@ -123,3 +123,24 @@ def test_a_host_tensor_is_not_a_gpus(m):
     with pytest.raises(RuntimeError, match="must be a contiguous CUDA tensor"):
         m.add_one(torch.ones(1))
     assert torch.ops.cuda_sample.add_one(torch.ones(1)).item() == 0
+
+
+CHECKED = """__global__ void fill(float *x, float *o) { o[threadIdx.x] = x[threadIdx.x]; }
+void copy(torch::Tensor x, torch::Tensor o, int threads) {
+    float *freed = (x + 1).data_ptr<float>();
+    torch::full_like(x, -1).data_ptr();
+    fill<<<1, threads>>>(freed, o.data_ptr<float>());
+}"""
+
+
+def test_the_cpu_device_knows_each_tensors_bounds_and_keeps_temporaries(monkeypatch):
+    from kernlink.torch import load_inline
+
+    monkeypatch.setenv("KERNLINK_DEVICE", "cpu")
+    declared = "void copy(torch::Tensor, torch::Tensor, int);"
+    copy, whole = load_inline("bounds", declared, CHECKED, functions="copy").copy, torch.zeros(8)
+    with pytest.raises(RuntimeError) as caught:
+        copy(torch.arange(6.0), whole[:4], 5)
+    assert "index 4 is outside argument 2, o, which has 4 elements" in str(caught.value)
+    assert f"at cuda_sources:1\n    {CHECKED.splitlines()[0]}" in str(caught.value)
+    assert whole.tolist() == [1, 2, 3, 4, 0, 0, 0, 0]

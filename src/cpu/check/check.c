@@ -8,6 +8,7 @@ enum { STRICTEST_ALIGNMENT = 16 };
 
 typedef struct kl_thorough_check {
     kl_race_watch watch;
+    kl_extent misaligned; /* the latest wide object at such an address; its size is its alignment */
     struct {
         kl_overflows overflows;
         kl_locals locals;
@@ -118,6 +119,11 @@ static KL_RARE bool refuse_stray(kl_cpu_check *check, const kl_cpu_access *acces
 /* A GPU may align a variable more strictly than the host's compiler has. */
 static bool check_alignment(kl_cpu_check *check, kl_cpu_access access, const kl_region *region) {
     unsigned wanted = access.flags / KL_CPU_ALIGN;
+    kl_extent wide = check->thorough->misaligned;
+    if (kl_extent_holds(wide, access.address, 1)) {
+        access.address = wide.start;
+        wanted = (unsigned)wide.size;
+    }
     wanted = wanted < STRICTEST_ALIGNMENT ? wanted : STRICTEST_ALIGNMENT;
     if (wanted <= 1 || access.address % wanted == 0 ||
         (region->name && (access.address - region->extent.start) % wanted == 0))
@@ -147,17 +153,22 @@ static kl_cpu_window window_of_stack(const kl_cpu_check *check) {
     return (kl_cpu_window){is_own ? (uintptr_t)stacks->mapping : last, last + KL_STACK_SIZE, false};
 }
 
-/* Such an access has no size. One outside any variable but a local one gets the usual check next.
+/* Such an access has no size. Unless it is to a local variable, the real one gets its check next.
  */
 static KL_RARE bool judge_suspect(kl_cpu_check *check, const kl_cpu_access *access) {
-    bool is_on_stack = kl_extent_holds(check->stack, access->address, 0);
-    if (access->flags < KL_CPU_ALIGN)
-        return !is_on_stack ||
-               refuse(check, access, KL_BUG_STRAY, (kl_region){.kind = KL_REGION_LOCAL});
-    kl_region meant;
-    const kl_region *region = is_on_stack ? NULL : kl_regions_find(&check->regions, access, &meant);
-    return !region || region->kind >= KL_REGION_CONSTANTS ||
-           check_alignment(check, *access, region);
+    unsigned alignment = access->flags / KL_CPU_ALIGN;
+    if (!kl_extent_holds(check->stack, access->address, 0)) {
+        check->thorough->misaligned = (kl_extent){access->address, alignment};
+        return true;
+    }
+    return alignment || refuse(check, access, KL_BUG_STRAY, (kl_region){.kind = KL_REGION_LOCAL});
+}
+
+/* Judges an access to a local array, or allows one if that has no kind. */
+static bool judge_local(kl_cpu_check *check, const kl_cpu_access *access, kl_region array) {
+    if (array.kind && !kl_extent_holds(array.extent, access->address, access->size))
+        return refuse(check, access, KL_BUG_STRAY, array);
+    return !array.kind || !check->thorough || check_alignment(check, *access, &array);
 }
 
 bool kl_cpu_check_access(kl_cpu_check *check, const kl_cpu_access *access, kl_cpu_window *window) {
@@ -169,25 +180,33 @@ bool kl_cpu_check_access(kl_cpu_check *check, const kl_cpu_access *access, kl_cp
     *window = (kl_cpu_window){0};
     if (KL_UNLIKELY(!access->size))
         return !(access->flags & KL_CPU_SUSPECT) || judge_suspect(check, access);
-    kl_region meant = {0};
     if (KL_UNLIKELY(access->flags & KL_CPU_PAST_LOCAL))
-        meant = (kl_region){
-            {0, check->context->local_size}, KL_REGION_LOCAL, .name = check->context->local_name};
-    else if (check->thorough && kl_extent_holds(check->stack, access->origin, 1))
-        meant = kl_locals_find_missed(&check->thorough->threads[access->thread].locals, access);
-    if (KL_UNLIKELY(meant.kind))
-        return refuse(check, access, KL_BUG_STRAY, meant);
+        return judge_local(check, access,
+                           (kl_region){{0, check->context->local_size},
+                                       KL_REGION_LOCAL,
+                                       .name = check->context->local_name});
+    if (check->thorough && kl_extent_holds(check->stack, access->origin, 1) &&
+        !judge_local(
+            check, access,
+            kl_locals_at(&check->thorough->threads[access->thread].locals, access->origin)))
+        return false;
     if (kl_extent_holds(check->stack, access->address, access->size)) {
         if (!check->thorough)
             *window = window_of_stack(check);
         return true;
     }
+    kl_region meant;
     const kl_region *region = kl_regions_find(&check->regions, access, &meant);
     if (KL_UNLIKELY(!region))
         return refuse_stray(check, access, meant);
     *window = (kl_cpu_window){region->extent.start, region->extent.start + region->extent.size,
                               region->kind != KL_REGION_RUNTIME};
     return !check->thorough || check_thoroughly(check, access, region);
+}
+
+void kl_cpu_check_conclude(kl_cpu_check *check) {
+    if (check->thorough)
+        kl_races_conclude(&check->thorough->watch, &check->finding);
 }
 
 void kl_cpu_check_tell(kl_cpu_check *check, unsigned thread, kl_cpu_event event,
@@ -201,6 +220,5 @@ void kl_cpu_check_tell(kl_cpu_check *check, unsigned thread, kl_cpu_event event,
         kl_locals_note(&t->threads[thread].locals, (kl_extent){values[0], values[1]},
                        (const char *)values[2]);
     else if (event >= KL_CPU_ADDED)
-        kl_overflows_note(&t->threads[thread].overflows, event, (uint32_t)values[0],
-                          (uint32_t)values[1]);
+        kl_overflows_note(&t->threads[thread].overflows, event, values[0], values[1]);
 }

@@ -40,6 +40,9 @@ void kl_cpu_check_begin_block(kl_cpu_check *check, uint64_t number, unsigned siz
 /* Call it when a block ends, and before it gives up the turn. Returns false if it has a bug. */
 bool kl_cpu_check_settle(kl_cpu_check *check);
 
+/* Call it when a block has ended or failed, before looking at the finding. */
+void kl_cpu_check_conclude(kl_cpu_check *check);
+
 /* These implement kl_cpu_context.allows and kl_cpu_context.tell. */
 bool kl_cpu_check_access(kl_cpu_check *check, const kl_cpu_access *access, kl_cpu_window *window);
 void kl_cpu_check_tell(kl_cpu_check *check, unsigned thread, kl_cpu_event event,

@@ -25,12 +25,25 @@ static const char *find_line(const char *text, const char *path, const char *fil
     return NULL;
 }
 
-void kl_lines_add_text(const kl_cpu_image *image, const char *file, unsigned line, kl_buf *out) {
+static const char *find_in_module(const kl_cpu_image *image, const char *file, unsigned line) {
     const char *found = NULL;
     for (kl_reader sources = kl_cpu_image_sources(image); !found && kl_reader_left(&sources);) {
         const char *path = kl_read_blob(&sources, NULL);
         found = find_line(kl_read_blob(&sources, NULL), path, file, line);
     }
+    return found;
+}
+
+/* The table of lines puts the compiler's folder before a name that is no path. */
+static const char *find_name(const kl_cpu_image *image, const char *file, unsigned line) {
+    for (const char *slash = file; (slash = strchr(slash, '/'));)
+        if (find_in_module(image, ++slash, line))
+            return slash;
+    return *kl_path_base(file) == '<' ? kl_path_base(file) : file;
+}
+
+void kl_lines_add_text(const kl_cpu_image *image, const char *file, unsigned line, kl_buf *out) {
+    const char *found = find_in_module(image, file, line);
     kl_buf bytes = {0}, text = {0};
     if (!found) {
         kl_error_free(kl_file_read(file, &bytes));
@@ -80,7 +93,7 @@ void kl_lines_add_calls(const kl_cpu_image *image, kl_calls calls, kl_buf *out) 
         if (!line || kl_starts_with(file, KL_CPU_OWN_FOLDER) || strstr(file, "/include/c++/"))
             continue;
         *colon = '\0';
-        const char *name = *kl_path_base(file) == '<' ? kl_path_base(file) : file;
+        const char *name = find_name(image, file, line);
         kl_buf_puts(out, " at ");
         kl_text_add_clean(out, name, strlen(name));
         kl_buf_printf(out, ":%u", line);

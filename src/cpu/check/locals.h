@@ -17,7 +17,9 @@ typedef struct kl_locals {
 
 /* An extent with no size ends the scope of the array that starts there. */
 void kl_locals_note(kl_locals *locals, kl_extent extent, const char *name);
-/* Returns the array that the access came from and has left, or a region of no kind. */
-kl_region kl_locals_find_missed(const kl_locals *locals, const kl_cpu_access *access);
+/* Returns the array that a pointer points into or to the end of, or a region of no kind.
+ * instrument.c leaves room after each, so no end is another's start, and `a - 1` points into none.
+ */
+kl_region kl_locals_at(const kl_locals *locals, uintptr_t address);
 
 #endif

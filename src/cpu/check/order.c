@@ -6,8 +6,8 @@ typedef struct kl_turn {
     uint64_t start, block;
 } kl_turn;
 
-/* The times up to which a block's fences have covered its own accesses, each warp's and each
- * thread's. */
+/* The times up to which a block's signalled fences have covered its own accesses, each warp's and
+ * each thread's. */
 typedef struct kl_fences {
     uint64_t block, warps[KL_CPU_WARPS], threads[];
 } kl_fences;
@@ -72,6 +72,7 @@ void kl_order_begin_block(kl_order *order, uint64_t block, unsigned size) {
     order->block = block;
     order->size = size;
     order->fences = NULL;
+    order->unsignalled = 0;
     note_turn(order);
     order->began = order->resumed;
     if (!order->news_in_block)
@@ -122,26 +123,37 @@ void kl_order_join_grid(kl_order *order) {
 /* Fences */
 
 void kl_order_fence(kl_order *order, unsigned thread) {
+    unsigned warp = thread / KL_CPU_WARP;
+    order->fenced_block = order->barrier;
+    for (unsigned other = 0; other < KL_CPU_WARPS; other++)
+        raise_to(&order->fenced_warps[other], order->warps[warp][other]);
+    for (unsigned lane = 0; lane < KL_CPU_WARP; lane++)
+        raise_to(&order->fenced[warp * KL_CPU_WARP + lane], order->lanes[thread][lane]);
+    order->fenced[thread] = ++order->timeline->now;
+    order->unsignalled |= 1u << warp;
+}
+
+void kl_order_signal(kl_order *order) {
     kl_timeline *t = order->timeline;
-    unsigned warp = thread / KL_CPU_WARP, warps = (order->size + KL_CPU_WARP - 1) / KL_CPU_WARP;
+    if (!order->unsignalled)
+        return;
     if (!order->fences) {
         void **slot = kl_map_slot(&t->fences, &t->arena, &order->block, sizeof order->block);
-        size_t size = sizeof(kl_fences) + (size_t)warps * KL_CPU_WARP * sizeof(uint64_t);
+        size_t size = sizeof(kl_fences) + (order->size + KL_CPU_WARP) * sizeof(uint64_t);
         if (!slot || !(order->fences = *slot = kl_arena_alloc(&t->arena, 1, size)))
             return;
     }
-    kl_fences *fences = order->fences;
-    fences->block = order->barrier;
-    for (unsigned other = 0; other < warps; other++)
-        raise_to(&fences->warps[other], order->warps[warp][other]);
-    for (unsigned lane = 0; lane < KL_CPU_WARP; lane++)
-        if (order->lanes[thread][lane] > order->began)
-            raise_to(&fences->threads[warp * KL_CPU_WARP + lane], order->lanes[thread][lane]);
-    fences->threads[thread] = ++t->now;
+    order->fences->block = order->fenced_block;
+    memcpy(order->fences->warps, order->fenced_warps, sizeof order->fenced_warps);
+    for (; order->unsignalled; order->unsignalled &= order->unsignalled - 1) {
+        size_t first = (size_t)__builtin_ctz(order->unsignalled) * KL_CPU_WARP;
+        memcpy(&order->fences->threads[first], &order->fenced[first],
+               KL_CPU_WARP * sizeof(uint64_t));
+    }
 }
 
 bool kl_order_has_fenced(const kl_order *order, unsigned thread) {
-    return order->fences && order->fences->threads[thread];
+    return order->fenced[thread] > order->began;
 }
 
 void kl_order_hear(kl_order *order, unsigned thread, uint64_t time, unsigned writer) {

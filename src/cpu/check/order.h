@@ -6,9 +6,9 @@
  * the thread that made an access, and a barrier is one number: all that has an earlier time is
  * ordered.
  *
- * An access is also ordered if a fence has covered it, and this thread has since read a later
- * atomic or volatile write of another's. That takes no account of which variable carried the news,
- * so it may miss a race but finds no false one. */
+ * An access is also ordered if a fence has covered it, an atomic or volatile write has followed in
+ * its block, and this thread has read such a write that is later. That takes no account of which
+ * variable carried the news, so it may miss a race but finds no false one. */
 #ifndef KL_CPU_CHECK_ORDER_H
 #define KL_CPU_CHECK_ORDER_H
 
@@ -42,7 +42,10 @@ typedef struct kl_order {
     bool has_turn;
     uint64_t block, began, resumed;
     unsigned size;
-    struct kl_fences *fences; /* NULL until this block has one */
+    struct kl_fences *fences; /* what is signalled, or NULL */
+    /* What the block's fences have covered, and the warps in which that is not signalled yet. */
+    uint64_t fenced_block, fenced_warps[KL_CPU_WARPS], fenced[KL_CPU_MAX_THREADS];
+    uint32_t unsignalled;
 
     /* Each of these is the time up to which accesses are ordered: those of the block, of one warp
      * for another, and of a lane for a thread of its warp. */
@@ -64,6 +67,8 @@ void kl_order_join_warps(kl_order *order, unsigned first, unsigned end);
 void kl_order_join_grid(kl_order *order);
 
 void kl_order_fence(kl_order *order, unsigned thread);
+/* A thread of the block makes an atomic or volatile write, which may tell of its earlier fences. */
+void kl_order_signal(kl_order *order);
 bool kl_order_has_fenced(const kl_order *order, unsigned thread);
 /* The thread has read an atomic or volatile write that `writer` made at that time. */
 void kl_order_hear(kl_order *order, unsigned thread, uint64_t time, unsigned writer);

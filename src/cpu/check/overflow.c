@@ -2,6 +2,7 @@
 
 /* An index counts elements, whose size is not known here. This covers the usual ones. */
 enum { LARGEST_ELEMENT = 16 };
+enum { LONGEST_ROW = 1 << 20 };
 
 static int64_t true_value(const kl_overflows *overflows, uint32_t value) {
     for (size_t i = 1; i <= overflows->count && i <= KL_COUNT(overflows->values); i++) {
@@ -12,24 +13,30 @@ static int64_t true_value(const kl_overflows *overflows, uint32_t value) {
     return (int32_t)value;
 }
 
-void kl_overflows_note(kl_overflows *overflows, kl_cpu_event operation, uint32_t first,
-                       uint32_t second) {
-    int64_t a = true_value(overflows, first), b = true_value(overflows, second), result;
-    bool is_lost = operation == KL_CPU_ADDED        ? __builtin_add_overflow(a, b, &result)
-                   : operation == KL_CPU_SUBTRACTED ? __builtin_sub_overflow(a, b, &result)
-                                                    : __builtin_mul_overflow(a, b, &result);
+void kl_overflows_note(kl_overflows *overflows, kl_cpu_event operation, uint64_t first,
+                       uint64_t second) {
+    int64_t a = true_value(overflows, (uint32_t)first), b = true_value(overflows, (uint32_t)second);
+    int64_t result = (int64_t)first;
+    bool is_lost = operation == KL_CPU_ADDED ? __builtin_add_overflow(a, b, &result)
+                   : operation == KL_CPU_SUBTRACTED
+                       ? __builtin_sub_overflow(a, b, &result)
+                       : operation == KL_CPU_MULTIPLIED && __builtin_mul_overflow(a, b, &result);
     if (!is_lost && result != (int32_t)result)
         overflows->values[overflows->count++ % KL_COUNT(overflows->values)] = result;
 }
 
-/* Returns by how many bytes an offset falls short, if it was computed from an index that wrapped.
- */
+/* Returns by how many bytes an offset falls short, if it was computed from an index that wrapped. A
+ * little may have been added to that since, in 64 bits. */
 static uint64_t shortfall(const kl_overflows *overflows, int64_t offset, size_t limit) {
     for (int64_t element = 1; element <= LARGEST_ELEMENT && offset % element == 0; element *= 2) {
-        int64_t index = offset / element, value = true_value(overflows, (uint32_t)index);
-        if (index >= INT32_MIN && index <= UINT32_MAX && value > index &&
-            (uint64_t)value < limit / (uint64_t)element)
-            return (uint64_t)((value - index) * element);
+        int64_t index = offset / element;
+        for (size_t i = 0; i < overflows->count && i < KL_COUNT(overflows->values); i++) {
+            int64_t value = overflows->values[i];
+            uint32_t added = (uint32_t)index - (uint32_t)value;
+            if (added < LONGEST_ROW && index >= INT32_MIN && index <= UINT32_MAX && value > index &&
+                (uint64_t)value < limit / (uint64_t)element)
+                return (uint64_t)((value + added - index) * element);
+        }
     }
     return 0;
 }

@@ -10,8 +10,8 @@ typedef struct kl_overflows {
     unsigned count;
 } kl_overflows;
 
-void kl_overflows_note(kl_overflows *overflows, kl_cpu_event operation, uint32_t first,
-                       uint32_t second);
+void kl_overflows_note(kl_overflows *overflows, kl_cpu_event operation, uint64_t first,
+                       uint64_t second);
 
 /* Returns the address in the array that the access would have had without one of those, or 0. */
 uintptr_t kl_overflows_correct(const kl_overflows *overflows, const kl_cpu_access *access,

@@ -1,5 +1,6 @@
 /* Two accesses to a cell race if one writes and order.h does not order them. A cell keeps the marks
- * of its last plain write, of its last atomic or volatile write, and of two reads.
+ * of its last plain write, of its last atomic or volatile write, of one more write that those did
+ * not supersede, and of two reads.
  *
  * These are races by the letter, but work on every GPU, and are let through:
  * - Atomic and volatile accesses with each other, unless a volatile += loses an update.
@@ -9,7 +10,7 @@
  * - A plain store that follows a fence, to a lock or a counter. */
 #include "cpu/check/races.h"
 
-enum { PLAIN_WRITE, STRONG_WRITE, READ, OTHER_READ }; /* the planes */
+enum { PLAIN_WRITE, STRONG_WRITE, OTHER_WRITE, READ, OTHER_READ }; /* the planes */
 
 typedef enum manner {
     PLAIN,
@@ -162,19 +163,25 @@ static manner manner_for(const visit *v, uint64_t signal) {
     return flags & KL_CPU_VOLATILE || releases ? VOLATILE : PLAIN;
 }
 
+/* Of two earlier accesses, the one that is harder to order stays. */
+static void keep_further(const visit *v, uint64_t *kept, uint64_t replaced) {
+    kl_distance distance = distance_to(v, replaced);
+    if (distance && distance >= distance_to(v, *kept))
+        *kept = replaced;
+}
+
 static bool read_cell(const visit *v, uintptr_t address, uint64_t marks[KL_SHADOW_PLANES]) {
     uint64_t mark = v->mark | manner_for(v, 0);
     for (unsigned plane = PLAIN_WRITE; plane <= STRONG_WRITE; plane++)
         if (conflicts(v, mark, marks[plane], true))
             return report(v, address, marks[plane], true);
+    if (manner_of(marks[OTHER_WRITE]) > VOLATILE && conflicts(v, mark, marks[OTHER_WRITE], true))
+        return report(v, address, marks[OTHER_WRITE], true);
     if (manner_of(mark) == VOLATILE && address == v->access->address) {
         v->watch->threads[v->access->thread].polled = address;
         v->watch->threads[v->access->thread].seen = marks[STRONG_WRITE];
     }
-    /* Of the two earlier reads, the one that is harder to order stays. */
-    kl_distance distance = distance_to(v, marks[READ]);
-    if (distance && distance >= distance_to(v, marks[OTHER_READ]))
-        marks[OTHER_READ] = marks[READ];
+    keep_further(v, &marks[OTHER_READ], marks[READ]);
     marks[READ] = mark;
     return true;
 }
@@ -190,17 +197,28 @@ static bool write_cell(const visit *v, uintptr_t address, size_t size,
         w->races->peeks[site_of(marks[READ])] = true;
     if (conflicts(v, mark, signal, true))
         return report(v, address, signal, true);
-    bool repeats = conflicts(v, mark, marks[PLAIN_WRITE], true);
+    uint64_t plain = marks[PLAIN_WRITE];
+    bool repeats = conflicts(v, mark, plain, true);
+    if (!repeats && manner_of(marks[OTHER_WRITE]) < VOLATILE)
+        repeats = conflicts(v, mark, plain = marks[OTHER_WRITE], true);
     if (repeats && how > VOLATILE)
-        return report(v, address, marks[PLAIN_WRITE], true);
+        return report(v, address, plain, true);
     if (repeats)
-        doubt(v, address, size, marks[PLAIN_WRITE]);
+        doubt(v, address, size, plain);
     for (unsigned plane = READ; !repeats && plane <= OTHER_READ; plane++)
         if (conflicts(v, mark, marks[plane], false))
             return report(v, address, marks[plane], false);
     if (how == VOLATILE && manner_of(signal) == VOLATILE && w->threads[thread].polled == address &&
         w->threads[thread].seen != signal && distance_to(v, signal))
         doubt(v, address, size, signal);
+    if (how == SUM || how == EXTREME)
+        keep_further(v, &marks[OTHER_WRITE], manner_of(signal) == how ? signal : 0);
+    else if (how == PLAIN && repeats)
+        keep_further(v, &marks[OTHER_WRITE], plain);
+    else
+        marks[OTHER_WRITE] = 0;
+    if (how != PLAIN)
+        kl_order_signal(&w->order);
     marks[STRONG_WRITE] = how == PLAIN ? 0 : mark;
     if (how == PLAIN)
         marks[PLAIN_WRITE] = repeats ? mark | REPEATED : mark;
@@ -222,8 +240,8 @@ static bool visit_cell(visit *v, kl_shadow_page *page, uintptr_t address) {
     unsigned flags = v->access->flags;
     if (signal && (flags & KL_CPU_ATOMIC || (flags & KL_CPU_VOLATILE && !v->is_write)))
         kl_order_hear(&v->watch->order, v->access->thread, time_of(signal), rank_of(signal));
-    unsigned first = v->is_write ? PLAIN_WRITE : READ;
-    for (unsigned plane = first; plane < first + 2; plane++)
+    for (unsigned plane = v->is_write ? 0 : READ; plane < (v->is_write ? READ : KL_SHADOW_PLANES);
+         plane++)
         kl_shadow_set(&v->watch->races->shadow, page, plane, cell, marks[plane]);
     return true;
 }
@@ -234,6 +252,19 @@ static bool needs_value(const kl_cpu_access *access) {
         return !(access->flags & KL_CPU_OVERWRITE);
     return !(access->flags & KL_CPU_WRITE) &&
            (!(access->flags & KL_CPU_VOLATILE) || access->thread % KL_CPU_WARP == 0);
+}
+
+/* The write may only be late, and then the race is the better report. So the block goes on until
+ * its next barrier, or for so many accesses, in case the garbage keeps it in a loop. */
+static void note_unset(kl_race_watch *watch, kl_kernel_finding unset) {
+    watch->unset = unset;
+    watch->unset_at = watch->races->timeline.now;
+    watch->patience = 1 << 20;
+}
+
+void kl_races_conclude(const kl_race_watch *watch, kl_kernel_finding *found) {
+    if (watch->unset.bug && found->bug != KL_BUG_RACE)
+        *found = watch->unset;
 }
 
 bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, kl_calls calls,
@@ -264,8 +295,10 @@ bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, kl_calls
     }
     if (races->shadow.arena.failed || races->timeline.arena.failed)
         found->bug = KL_BUG_NO_MEMORY;
-    else if (is_shared && !v.is_set && needs_value(access))
-        *found = describe(&v, KL_BUG_UNSET, access->address);
+    else if (watch->unset.bug && (watch->order.barrier > watch->unset_at || !--watch->patience))
+        *found = watch->unset;
+    else if (is_shared && !v.is_set && needs_value(access) && !watch->unset.bug)
+        note_unset(watch, describe(&v, KL_BUG_UNSET, access->address));
     return !found->bug;
 }
 

@@ -35,6 +35,8 @@ typedef struct kl_race_watch {
     kl_doubt *doubts; /* all about one access, which `doubtful` describes */
     size_t doubt_count, doubt_room;
     kl_kernel_finding doubtful;
+    kl_kernel_finding unset; /* a read of what nothing wrote, which is not reported yet */
+    uint64_t unset_at, patience;
 } kl_race_watch;
 
 void kl_races_begin_block(kl_race_watch *watch, uint64_t block, unsigned size);
@@ -44,6 +46,9 @@ bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, kl_calls
                      const kl_region *region, kl_kernel_finding *found);
 /* Judges the latest write, now that it has happened. Call it before another block runs. */
 bool kl_races_settle(kl_race_watch *watch, kl_kernel_finding *found);
+
+/* Call it when a block has ended, however it did. A read of garbage explains most that follows. */
+void kl_races_conclude(const kl_race_watch *watch, kl_kernel_finding *found);
 
 void kl_races_free(kl_races *races);
 

@@ -19,12 +19,9 @@ static size_t distance(kl_extent extent, uintptr_t address) {
 
 /* Parameters */
 
-static bool is_vouched_for(const kl_launch *launch, size_t index) {
-    return launch->extents && launch->extents[index].size == SIZE_MAX;
-}
-
 static bool is_array(const kl_launch *launch, size_t index) {
-    return launch->extents && launch->extents[index].start && !is_vouched_for(launch, index);
+    return launch->extents && launch->extents[index].start &&
+           launch->extents[index].size != SIZE_MAX;
 }
 
 /* Steps through the words of the parameters, any of which may be a pointer. Starts zeroed. */
@@ -43,6 +40,16 @@ static bool next_word(const kl_launch_memory *memory, parameter_word *w) {
         }
     }
     return false;
+}
+
+/* Whether the caller gave this address with no size: through kl.pointer, or in a struct. */
+static bool is_given(const kl_launch_memory *memory, uintptr_t address) {
+    bool is = false;
+    for (parameter_word w = {0}; memory->launch->extents && next_word(memory, &w);)
+        is |= w.value == address && !is_array(memory->launch, w.index);
+    for (size_t i = 0; memory->loans && i < memory->loans->count; i++)
+        is |= memory->loans->items[i].start == address && memory->loans->items[i].size == SIZE_MAX;
+    return is;
 }
 
 static bool points_to_const(const kl_launch_memory *memory, size_t index) {
@@ -115,13 +122,6 @@ static void consider(search *s, kl_region candidate) {
     }
 }
 
-static void consider_heap(search *s, const kl_launch_memory *memory, uintptr_t pointer) {
-    kl_extent block;
-    if (memory->heap && pointer && memory->heap(pointer, &block))
-        consider(s, block.size ? (kl_region){block, .kind = KL_REGION_ARRAY}
-                               : (kl_region){{pointer, 0}, .kind = KL_REGION_FREED});
-}
-
 static search search_arrays(const kl_launch_memory *memory, const kl_cpu_access *access) {
     search s = {access->address, access->origin, access->size, .gap = SIZE_MAX,
                 .high = UINTPTR_MAX};
@@ -129,16 +129,20 @@ static search search_arrays(const kl_launch_memory *memory, const kl_cpu_access 
         if (is_array(memory->launch, i))
             consider(&s, (kl_region){memory->launch->extents[i], .kind = KL_REGION_ARRAY});
     for (size_t i = 0; memory->loans && i < memory->loans->count; i++)
-        consider(&s, (kl_region){memory->loans->items[i], .kind = KL_REGION_ARRAY});
+        if (memory->loans->items[i].size != SIZE_MAX)
+            consider(&s, (kl_region){memory->loans->items[i], .kind = KL_REGION_ARRAY});
     if (!memory->heap)
         return s;
     kl_extent block;
     s.is_in_heap = memory->heap(s.address, &block);
     if (s.is_in_heap && block.size)
         consider(&s, (kl_region){block, .kind = KL_REGION_ARRAY});
-    consider_heap(&s, memory, s.origin);
+    if (s.origin && memory->heap(s.origin, &block) && block.size)
+        consider(&s, (kl_region){block, .kind = KL_REGION_ARRAY});
     for (parameter_word w = {0}; next_word(memory, &w);)
-        consider_heap(&s, memory, w.value);
+        if (memory->heap(w.value, &block))
+            consider(&s, block.size ? (kl_region){block, .kind = KL_REGION_ARRAY}
+                                    : (kl_region){{w.value, 0}, .kind = KL_REGION_FREED});
     return s;
 }
 
@@ -172,8 +176,10 @@ static void search_module(const kl_regions *r, search *s) {
                 *same[n] = variable;
     }
     kl_extent dynamic = {(uintptr_t)r->context->dynamic_shared, r->memory->launch->shared};
-    if (is_near(s, dynamic) || s->origin == dynamic.start)
-        consider(s, (kl_region){dynamic, .kind = KL_REGION_SHARED});
+    bool has_dynamic = is_near(s, dynamic) || s->origin == dynamic.start;
+    consider(s, (kl_region){dynamic, .kind = has_dynamic ? KL_REGION_SHARED : KL_REGION_RUNTIME});
+    if (!has_shared) /* so that no foreign memory seems to reach across it */
+        consider(s, (kl_region){r->thread_locals, .kind = KL_REGION_RUNTIME});
     consider(s, (kl_region){r->closure, .kind = KL_REGION_RUNTIME});
     consider(s,
              (kl_region){{(uintptr_t)r->context, sizeof *r->context}, .kind = KL_REGION_RUNTIME});
@@ -196,12 +202,16 @@ static kl_extent reach(const search *s, uintptr_t pointer) {
     return clip(s, start > s->low + CLOSE ? start : first, end);
 }
 
-/* The access comes from a pointer that is its origin, or that is nearer than any region. */
-static kl_extent follow(const search *s, uintptr_t pointer, bool is_vouched) {
-    if (pointer == s->origin && (is_vouched || (!s->around.kind && !s->source.kind)))
+/* The access comes from a pointer that is its origin, or that is nearer than any region. One that
+ * the caller gave as a plain address may also point into an argument, and beyond it. */
+static kl_extent follow(const search *s, uintptr_t pointer, bool is_plain) {
+    if (pointer == s->origin && (is_plain || (!s->around.kind && !s->source.kind)))
+        return reach(s, s->address);
+    if (is_plain && !s->origin && !distance(s->nearest.extent, pointer))
         return reach(s, s->address);
     if (s->source.kind || pointer < s->low || pointer >= s->high ||
-        (pointer > s->address && (pointer - s->address > CLOSE || pointer - s->address >= s->gap)))
+        (pointer > s->address &&
+         ((!is_plain && pointer - s->address > CLOSE) || pointer - s->address >= s->gap)))
         return (kl_extent){0};
     return reach(s, pointer);
 }
@@ -227,9 +237,14 @@ static kl_extent follow_variables(const kl_cpu_entry *entry, const search *s) {
 static kl_extent find_foreign(const kl_regions *r, const search *s) {
     const kl_cpu_context *context = r->context;
     kl_extent found = {0};
-    for (parameter_word w = {0}; !found.size && next_word(r->memory, &w);)
-        if (!is_array(r->memory->launch, w.index))
-            found = follow(s, w.value, is_vouched_for(r->memory->launch, w.index));
+    for (parameter_word w = {0}; !found.size && next_word(r->memory, &w);) {
+        const kl_launch *launch = r->memory->launch;
+        bool is_plain = launch->extents ? !is_array(launch, w.index) : is_given(r->memory, w.value);
+        /* Host code that steps through an array has gone one step too far. */
+        bool is_past_end = r->memory->entry->descriptor->pointees[w.index] && w.value == s->low;
+        if (is_plain || (!is_past_end && !launch->extents))
+            found = follow(s, w.value, is_plain);
+    }
     for (size_t i = 1; !found.size && i <= context->pointer_count && i <= KL_CPU_POINTERS; i++)
         found = follow(s, context->pointers[(context->pointer_count - i) % KL_CPU_POINTERS], false);
     if (!found.size && !s->origin)
@@ -260,18 +275,11 @@ static const kl_region *keep(kl_regions *r, kl_region region) {
     return kept;
 }
 
-static bool is_vouched_origin(const kl_launch *launch, uintptr_t origin) {
-    bool is = false;
-    for (size_t i = 0; i < launch->param_count; i++)
-        is |= is_vouched_for(launch, i) && launch->extents[i].start == origin;
-    return is;
-}
-
 static kl_region judge(kl_regions *r, const search *s, bool is_write) {
     const kl_cpu_entry *entry = r->memory->entry;
     if (s->holder.kind)
         return !s->source.kind || kl_extent_holds(s->holder.extent, s->origin, 0) ||
-                       is_vouched_origin(r->memory->launch, s->origin)
+                       is_given(r->memory, s->origin)
                    ? s->holder
                    : (kl_region){0};
     kl_extent constants = {entry->base, entry->image->filled_size};

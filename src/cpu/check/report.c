@@ -12,8 +12,9 @@ enum { NEAR = 1 << 30 };
 typedef struct wording {
     const kl_kernel_finding *finding;
     const kl_launch_memory *memory;
-    size_t parameter; /* from 1, or 0 */
-    int64_t element;  /* the size that indices count in */
+    size_t parameter;  /* from 1, or 0 */
+    int64_t element;   /* the size that indices count in */
+    bool counts_bytes; /* for want of an element's size */
     kl_buf *out;
 } wording;
 
@@ -21,7 +22,7 @@ static const char *plural(size_t count) {
     return count == 1 ? "" : "s";
 }
 
-/* Without a parameter's type, the access's own size is the best guess. */
+/* Without a parameter's type, the access's own size is the best guess. Returns 0 if that fails. */
 static int64_t element_size(const wording *w) {
     const kl_kernel_finding *f = w->finding;
     size_t declared =
@@ -30,7 +31,7 @@ static int64_t element_size(const wording *w) {
     bool is_whole =
         declared > 1 || (size && size <= 16 && f->region.extent.size % size == 0 &&
                          (int64_t)(f->address - f->region.extent.start) % (int64_t)size == 0);
-    return is_whole ? (int64_t)size : 1;
+    return is_whole ? (int64_t)size : 0;
 }
 
 static int64_t index_of(const wording *w, uintptr_t address) {
@@ -38,13 +39,20 @@ static int64_t index_of(const wording *w, uintptr_t address) {
     return offset / w->element - (offset % w->element < 0);
 }
 
+/* An operation's kernel calls the user's array w  kl_2_w, and its place among the parameters would
+ * mean nothing to them. */
 static void add_parameter(const wording *w) {
     const kl_cpu_kernel *kernel = w->memory->entry->descriptor;
-    kl_buf_printf(w->out, "%sargument %zu",
-                  kernel->pointees[w->parameter - 1] ? "" : "an array in ", w->parameter);
     const char *name = kernel->param_names;
     for (size_t i = 1; i < w->parameter && *name; i++)
         name += strcspn(name, ",") + 1;
+    const char *own = kl_starts_with(name, "kl_") ? name + 3 + strspn(name + 3, "0123456789") : "";
+    if (*own == '_') {
+        kl_buf_printf(w->out, "the array %.*s", (int)strcspn(own + 1, ","), own + 1);
+        return;
+    }
+    kl_buf_printf(w->out, "%sargument %zu",
+                  kernel->pointees[w->parameter - 1] ? "" : "an array in ", w->parameter);
     if (*name && *name != ',')
         kl_buf_printf(w->out, ", %.*s", (int)strcspn(name, ","), name);
 }
@@ -75,8 +83,11 @@ static void add_region(const wording *w) {
     else
         kl_buf_printf(w->out, "the array at %#" PRIxPTR, region->extent.start);
     size_t count = region->extent.size / (size_t)w->element;
-    kl_buf_printf(w->out, ", which has %zu element%s of %" PRId64 " byte%s", count, plural(count),
-                  w->element, plural((size_t)w->element));
+    if (w->counts_bytes)
+        kl_buf_printf(w->out, ", which has %zu byte%s", count, plural(count));
+    else
+        kl_buf_printf(w->out, ", which has %zu element%s of %" PRId64 " byte%s", count,
+                      plural(count), w->element, plural((size_t)w->element));
 }
 
 /* Whether an index into the region would mean anything. */
@@ -93,7 +104,8 @@ static bool has_index(const kl_kernel_finding *f) {
 static void add_location(const wording *w, const char *relation) {
     const kl_kernel_finding *f = w->finding;
     if (has_index(f)) {
-        kl_buf_printf(w->out, "index %" PRId64 " %s ", index_of(w, f->address), relation);
+        kl_buf_printf(w->out, "%s %" PRId64 " %s ", w->counts_bytes ? "byte" : "index",
+                      index_of(w, f->address), relation);
         add_region(w);
         return;
     }
@@ -104,7 +116,7 @@ static void add_location(const wording *w, const char *relation) {
         kl_buf_puts(w->out, f->region.kind == KL_REGION_LOCAL    ? " is outside a local variable"
                             : f->address < KL_CPU_LOWEST_ADDRESS ? ", through a null pointer"
                             : f->region.kind == KL_REGION_FREED
-                                ? " is in device memory that was freed or never allocated"
+                                ? " is in device memory that is not allocated"
                                 : ", far outside every argument and shared memory");
 }
 
@@ -156,7 +168,8 @@ static const char *fix_of_stray(const wording *w) {
     if (f->address < KL_CPU_LOWEST_ADDRESS)
         return "pass an array for the pointer, or test it for null";
     if (region->kind == KL_REGION_FREED)
-        return "free the memory only after its last use";
+        return "free the memory only after its last use, and check what host code adds to the "
+               "pointer";
     if (!has_index(f))
         return "check that the pointer was set, and the index that is added to it";
     if (index < 0)
@@ -205,6 +218,8 @@ void kl_kernel_finding_describe(const kl_kernel_finding *f, const kl_launch_memo
         w.parameter =
             kl_regions_parameter_for(memory, f->region.extent, f->party.flags & KL_CPU_WRITE);
     w.element = element_size(&w);
+    w.counts_bytes = !w.element;
+    w.element += w.counts_bytes;
     if (f->bug == KL_BUG_RACE) {
         kl_buf_puts(out, "a race at ");
         add_location(&w, "of");

@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-enum { KL_SHADOW_PAGE = 4096, KL_SHADOW_PLANES = 4, KL_SHADOW_RECENT = 256 };
+enum { KL_SHADOW_PAGE = 4096, KL_SHADOW_PLANES = 5, KL_SHADOW_RECENT = 256 };
 
 typedef struct kl_shadow_page {
     struct kl_shadow_page *next;

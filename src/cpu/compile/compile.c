@@ -308,12 +308,13 @@ static kl_error *link_module(const build *b) {
     return err || ok ? err : kl_host_explain_link(b->request, &j->tokens, kl_buf_text(&j->log));
 }
 
-/* Reports quote the source. A library may be given to others, so it holds that only if asked to. */
+/* Reports quote the source. A library may be given to others, so it holds a file's text only if
+ * asked to. */
 static void add_sources(const build *b, kl_buf *code) {
     size_t start = code->size;
     for (size_t i = 0; i < b->count; i++) {
         const kl_request *request = &b->jobs[i].request;
-        if (request->has_host_pass && request->check != KL_CHECK_ALL)
+        if (request->has_host_pass && request->check != KL_CHECK_ALL && kl_is_file(request->path))
             continue;
         kl_buf_add_string(code, request->path);
         kl_buf_add_string(code, request->source);

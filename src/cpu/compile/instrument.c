@@ -22,7 +22,7 @@ typedef struct job {
     bool is_checked;        /* the present function is */
     bool is_ours;           /* it belongs to the runtime */
     bool is_at_start;       /* it has had no instruction yet */
-    const char *block;      /* where the present basic block starts */
+    unsigned alignment;     /* that the present line needs for its type, or 0 */
     kl_ir_text place;       /* the present line's  , !dbg !7 */
     size_t count, windows;
 } job;
@@ -32,8 +32,9 @@ typedef enum origin_kind { POINTER, LOCAL, VARIABLE, RUNTIME } origin_kind;
 typedef struct origin {
     origin_kind kind;
     kl_ir_operand pointer;
-    kl_ir_text type; /* of a variable */
-    bool has_index;  /* the way from it has an offset that is no constant */
+    kl_ir_text type;  /* of a variable */
+    bool is_constant; /* such a variable */
+    bool has_index;   /* the way from it has an offset that is no constant */
 } origin;
 
 static const char *next_line(const char *line) {
@@ -85,7 +86,7 @@ static void read_global(job *j, origin *o) {
         o->kind = RUNTIME;
     if (o->kind == RUNTIME || !at || kl_ir_accept(&at, "external extern_weak"))
         return;
-    while (!kl_ir_accept(&at, "global constant"))
+    while (!(o->is_constant = kl_ir_accept(&at, "constant")) && !kl_ir_accept(&at, "global"))
         if (!kl_ir_token(&at).length)
             return;
     o->kind = VARIABLE;
@@ -158,6 +159,33 @@ static const char *name_of(job *j, kl_ir_text value) {
 
 /* Accesses */
 
+/* Follows a reference to metadata, as in  !11, and returns the first item of that. */
+static const char *read_node(const job *j, const char *at) {
+    kl_ir_text name = at ? kl_ir_token(&at) : (kl_ir_text){"", 0};
+    const char *node = kl_map_get(&j->globals, name.start, (size_t)name.length);
+    return node && kl_starts_with(node, "!{") ? node + strlen("!{") : NULL;
+}
+
+/* A pointer that is cast from an array keeps that array's alignment, so a vector's must come from
+ * its type. Returns 0 for an access of any other.
+ *
+ *   ..., !tbaa !11      !11 = !{!12, !12, i64 0, i64 16}      !12 = !{!7, i64 16, !"_ZTS6float4",
+ */
+static unsigned vector_alignment(const job *j, const char *line) {
+    static const char vectors[] = "char uchar short ushort int uint long ulong longlong ulonglong "
+                                  "float double __half __nv_bfloat16";
+    const char *tag = read_node(j, kl_ir_find(line, ", !tbaa ")), *type = read_node(j, tag);
+    const char *name = type ? kl_ir_find(type, "!\"_ZTS") : NULL;
+    const char *size = name ? kl_ir_find(type, ", i64 ") : NULL;
+    if (!size || !kl_ir_find(tag, ", i64 0, "))
+        return 0;
+    name += strspn(name, "0123456789");
+    size_t length = kl_word_length(name), bytes = strtoul(size, NULL, 10);
+    if (!length || !strchr("24", name[length - 1]) || !kl_is_one_of(name, length - 1, vectors))
+        return 0;
+    return bytes < 16 ? (unsigned)bytes : 16;
+}
+
 typedef struct access {
     kl_ir_operand pointer;
     const char *size;
@@ -190,8 +218,11 @@ static void add_access(job *j, access a) {
     if (yields && o.kind != LOCAL)
         ADD_CALL(j, "volatile(%s)", "");
     if (j->hooks == KL_HOOKS_CHECK)
-        a.flags |= a.pointer.alignment * KL_CPU_ALIGN;
-    if (j->is_checked && (o.kind != LOCAL || o.has_index || *o.type.start == '[' || *a.size == '%'))
+        a.flags |= (j->alignment ? j->alignment : a.pointer.alignment) * KL_CPU_ALIGN;
+    bool may_leave = o.kind != LOCAL || o.has_index || *o.type.start == '[' || *a.size == '%';
+    bool is_due = j->hooks != KL_HOOKS_VARIABLES ||
+                  (!j->is_ours && (o.kind == LOCAL || (o.is_constant && o.has_index)));
+    if (j->is_checked && may_leave && is_due)
         add_check(j, &a, &o);
 }
 
@@ -297,6 +328,19 @@ static void read_arithmetic(job *j, kl_ir_text operation, const char *at) {
              KL_IR_TEXT(first.value), other);
 }
 
+/* A pointer that is made of an integer may lead anywhere, and a narrowed value may be an index. */
+static void read_cast(job *j, kl_ir_text operation, const char *at) {
+    kl_ir_operand from;
+    while (kl_ir_accept(&at, "nuw nsw"))
+        continue;
+    if (!kl_ir_read_operand(&at, &from) || !kl_ir_is(from.type, "i64"))
+        return;
+    if (kl_ir_is(operation, "inttoptr") && j->is_checked && j->hooks != KL_HOOKS_VARIABLES)
+        ADD_CALL(j, "note(i64 %.*s)", KL_IR_TEXT(from.value));
+    else if (follows_values(j) && kl_starts_with(at, "to i32"))
+        ADD_CALL(j, "narrow(i64 %.*s)", KL_IR_TEXT(from.value));
+}
+
 static void read_instruction(job *j, const char *at) {
     if (j->is_at_start && j->is_checked && j->hooks == KL_HOOKS_GUARD)
         kl_buf_puts(j->out, "  %kl.device = call i64 @__kl_device()\n");
@@ -305,6 +349,7 @@ static void read_instruction(job *j, const char *at) {
     size_t before = strlen(", !dbg !");
     j->place = place ? (kl_ir_text){place - before, (int)(before + strspn(place, "0123456789"))}
                      : (kl_ir_text){"", 0};
+    j->alignment = j->hooks == KL_HOOKS_CHECK ? vector_alignment(j, at) : 0;
     bool is_step = kl_starts_with(at, "  %inc") || kl_starts_with(at, "  %dec");
     if (kl_starts_with(at, "  %")) {
         kl_ir_token(&at);
@@ -316,6 +361,8 @@ static void read_instruction(job *j, const char *at) {
         read_access(j, operation, at);
     else if (kl_ir_is(operation, "call invoke"))
         read_call(j, at);
+    else if (kl_ir_is(operation, "inttoptr trunc"))
+        read_cast(j, operation, at);
     else if (follows_values(j) && !is_step && kl_ir_is(operation, "add sub mul shl"))
         read_arithmetic(j, operation, at);
 }
@@ -360,7 +407,7 @@ static const char *repeat_products(job *j, const char *line) {
         kl_ir_text value = kl_ir_token(&at);
         kl_ir_accept(&at, ",");
         const char *product = kl_map_get(&j->values, value.start, (size_t)value.length);
-        if (!product || product < j->block || !kl_starts_with(product, "fmul contract "))
+        if (!product || !kl_starts_with(product, "fmul contract "))
             continue;
         kl_buf_printf(j->out, "  %%kl.%zu = %.*s\n", ++j->count, (int)strcspn(product, "\n"),
                       product);
@@ -373,10 +420,20 @@ static const char *repeat_products(job *j, const char *line) {
     return line;
 }
 
+/* The optimiser must not know the types of accesses, since CUDA code puns them. Appends the start
+ * of the line, and returns the rest. */
+static const char *remove_types(job *j, const char *line) {
+    for (const char *at; *line != '!' && (at = kl_ir_find(line, ", !tbaa"));) {
+        kl_buf_add(j->out, line, (size_t)(at - line) - strlen(", !tbaa"));
+        line = at + strcspn(at, ",\n");
+    }
+    return line;
+}
+
 void kl_instrument_ir(const char *ir, kl_hooks hooks, kl_buf *out) {
     job j = {hooks, .out = out};
     for (const char *line = ir; *line; line = next_line(line))
-        if (*line == '@')
+        if (*line == '@' || (*line == '!' && hooks == KL_HOOKS_CHECK))
             note_definition(&j.globals, &j.arena, line);
     for (const char *line = ir, *next; *line; line = next) {
         next = next_line(line);
@@ -384,9 +441,10 @@ void kl_instrument_ir(const char *ir, kl_hooks hooks, kl_buf *out) {
             begin_function(&j, line);
         else if (*line == ' ')
             read_instruction(&j, line);
-        j.block = *line == ' ' ? j.block : line;
         if (hooks == KL_HOOKS_GUARD && j.is_checked)
             line = repeat_products(&j, line);
+        else if (hooks == KL_HOOKS_CHECK)
+            line = remove_types(&j, line);
         add_line(&j, line, next);
     }
     kl_buf_add(out, j.names.data, j.names.size);

@@ -5,9 +5,11 @@
 #include "base/buf.h"
 
 typedef enum kl_hooks {
-    /* These two are for code that is not optimised yet, and so has the source's own accesses. */
+    /* These three are for code that is not optimised yet, and so has the source's own accesses. */
     KL_HOOKS_VOLATILE, /* only lets other threads run before a volatile access */
-    KL_HOOKS_CHECK,    /* does that, and tells the device of every access */
+    /* Does that, and guards the variables whose overruns the optimiser would remove. */
+    KL_HOOKS_VARIABLES,
+    KL_HOOKS_CHECK, /* does the first, and tells the device of every access */
     /* Keeps accesses in bounds. It is for optimised code, in which they are fewer. */
     KL_HOOKS_GUARD,
 } kl_hooks;

@@ -85,7 +85,7 @@ static void add_gcc_hooks(const kl_host_job *j, kl_strings *command) {
                     "--param=asan-instrumentation-with-call-threshold=0");
 #ifdef __x86_64__
     if (j->request.check == KL_CHECK_BOUNDS) /* see kl_pinned.h */
-        add_words(command, "-ffixed-r15 -fplt");
+        add_words(command, "-ffixed-r14 -fplt");
 #endif
     if (needs_thread_hooks(j) && j->rewrite.gcc >= 11)
         add_words(command, "--param=tsan-distinguish-volatile=1 -Wno-tsan "
@@ -170,6 +170,8 @@ static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
     /* Clang would otherwise drop the conversion of a constant that is out of range. */
     add_words(&command,
               "-S -emit-llvm -Xclang -disable-llvm-passes -fno-strict-float-cast-overflow");
+    if (j->request.check == KL_CHECK_ALL) /* instrument.c reads the types, and removes them */
+        add_words(&command, "-fstrict-aliasing -Xclang -new-struct-path-tbaa");
     size_t log_start = j->log.size;
     kl_error *err = run_step(j, &command, ok);
     if (!*ok)
@@ -177,7 +179,10 @@ static kl_error *compile_with_clang(kl_host_job *j, bool *ok) {
     if (j->options.is_quiet) /* -w would hide the errors of wide shifts too */
         kl_buf_truncate(&j->log, log_start);
     kl_check_level check = j->request.check;
-    err = edit_ir(j, "plain.ll", check == KL_CHECK_ALL ? KL_HOOKS_CHECK : KL_HOOKS_VOLATILE);
+    err = edit_ir(j, "plain.ll",
+                  check == KL_CHECK_ALL      ? KL_HOOKS_CHECK
+                  : check == KL_CHECK_BOUNDS ? KL_HOOKS_VARIABLES
+                                             : KL_HOOKS_VOLATILE);
     if (!err && check == KL_CHECK_BOUNDS) {
         command = begin_compile(j, "unit.ll", "optimised.ll");
         add_words(&command, "-S -emit-llvm");

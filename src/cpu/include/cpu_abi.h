@@ -76,7 +76,8 @@ enum {
     KL_CPU_ATOMIC = KL_CPU_SUM | KL_CPU_EXTREME | KL_CPU_SWAP,
     KL_CPU_OVERWRITE = 32,   /* an atomic write that needs no earlier value */
     KL_CPU_NOTE = 64,        /* what it reads may be pointers */
-    KL_CPU_PAST_LOCAL = 128, /* it is outside a local variable, and the address counts from that */
+    KL_CPU_PAST_LOCAL = 128, /* it is outside a local variable or misaligned in it, and the address
+                                counts from that */
     KL_CPU_SUSPECT = 256,    /* GCC has found it misaligned, or else outside some variable */
     KL_CPU_ALIGN = 512,      /* is multiplied by the alignment that it needs */
 };
@@ -102,6 +103,7 @@ typedef enum kl_cpu_event {
     KL_CPU_ADDED,      /* the two 32-bit operands */
     KL_CPU_SUBTRACTED, /* the same */
     KL_CPU_MULTIPLIED, /* the same */
+    KL_CPU_NARROWED,   /* a value that is cut to 32 bits */
 } kl_cpu_event;
 
 /* With a null `self` it runs a block, and returns if no thread waited. Otherwise it is that thread

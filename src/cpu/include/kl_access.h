@@ -48,7 +48,7 @@ __KL_PART_OF_HOOK void note_pointer(word value) {
 
 __KL_PART_OF_HOOK void note_pointers(word address, word size) {
     typedef word __attribute__((aligned(1))) unaligned;
-    for (word at = 0; size <= 4096 && at + 8 <= size; at += 8)
+    for (word at = 0; size <= 8 * KL_CPU_POINTERS && at + 8 <= size; at += 8)
         note_pointer(*(const unaligned *)(address + at));
 }
 

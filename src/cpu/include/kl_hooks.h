@@ -35,10 +35,15 @@ __KL_INLINED_HOOK(ask, word address, word size, unsigned flags, word origin) {
     ask(address, size, flags, origin);
 }
 
+__KL_INLINED_HOOK(note, word pointer) {
+    note_pointer(pointer);
+}
+
 /* It takes no address, which would keep the variable out of registers. */
 __KL_CALLED __KL_RARELY inline void check_local(word offset, word size, unsigned flags, word bytes,
                                                 word name) {
-    if (!size || (size <= bytes && offset <= bytes - size))
+    bool is_aligned = flags < KL_CPU_ALIGN || offset % (flags / KL_CPU_ALIGN) == 0;
+    if (!size || (size <= bytes && offset <= bytes - size && is_aligned))
         return;
     context->local_name = (const char *)name;
     context->local_size = bytes;
@@ -80,6 +85,11 @@ __KL_INLINED_HOOK(guard, word address, word size, unsigned flags, word origin, w
 #ifdef __KL_CHECK
 __KL_CALLED_HOOK(scope, word address, word size, word name) {
     tell(KL_CPU_LOCAL, address, size, name);
+}
+
+__KL_CALLED_HOOK(narrow, word value) {
+    if (context->has_huge_arrays)
+        tell(KL_CPU_NARROWED, value);
 }
 
 __KL_CALLED_HOOK(compute, unsigned event, unsigned first, unsigned second) {

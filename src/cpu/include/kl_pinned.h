@@ -1,5 +1,5 @@
 /* GCC cannot inline the hooks of its sanitizer, and a hook that looks up the thread-local context
- * costs ten times as much as the access. So on x86-64 guarded code keeps the context in r15, which
+ * costs ten times as much as the access. So on x86-64 guarded code keeps the context in r14, which
  * object.c reserves, and the assembler puts the test of the window in place of each call. */
 #pragma once
 #pragma GCC system_header
@@ -20,10 +20,10 @@ __extension__ asm(R"(
     .set .Lkl_is_hook, 1
     .set .Lkl_window, 24 * (2 * (.Lkl_places & 127) + \writes)
     .set .Lkl_places, .Lkl_places + 1
-    cmp .Lkl_window(%r15), %rdi
+    cmp .Lkl_window(%r14), %rdi
     jb .Lkl_ask\@
     lea \size(%rdi), %rax
-    cmp .Lkl_window + 8(%r15), %rax
+    cmp .Lkl_window + 8(%r14), %rax
     ja .Lkl_ask\@
 .irp at, 0, 8
 .if \at + 8 <= \size && !\writes
@@ -36,7 +36,7 @@ __extension__ asm(R"(
 .Lkl_done\@:
 .subsection 1
 .Lkl_ask\@:
-    lea .Lkl_window(%r15), %rsi
+    lea .Lkl_window(%r14), %rsi
     lea .Lkl_done\@(%rip), %rax
     push %rax
     jmp __kl_\hook\size
@@ -60,10 +60,10 @@ __extension__ asm(R"(
 
 namespace __kl {
 
-/* Returns what r15 held, which a function that the device calls must put back. */
+/* Returns what r14 held, which a function that the device calls must put back. */
 __KL_INLINED void *pin(void *value) {
 #ifdef __KL_PINS_CONTEXT
-    asm volatile("xchg %0, %%r15" : "+r"(value) : : "memory");
+    asm volatile("xchg %0, %%r14" : "+r"(value) : : "memory");
 #endif
     return value;
 }
@@ -71,7 +71,7 @@ __KL_INLINED void *pin(void *value) {
 __KL_INLINED kl_cpu_context *pinned_context() {
 #ifdef __KL_PINS_CONTEXT
     kl_cpu_context *device;
-    asm volatile("mov %%r15, %0" : "=r"(device));
+    asm volatile("mov %%r14, %0" : "=r"(device));
     return device;
 #else
     return context;

@@ -159,7 +159,8 @@ static bool run_block(kl_cpu_worker *worker, uint64_t number) {
     bool has_finished = kl_cpu_block_run(&worker->block) && kl_cpu_check_settle(&worker->check);
     if (worker->prints.count)
         collect_output(worker);
-    return has_finished;
+    kl_cpu_check_conclude(&worker->check);
+    return has_finished && !worker->check.finding.bug;
 }
 
 /* Runs the blocks that this worker claims. The kernel's entry function calls it. */
@@ -276,12 +277,13 @@ static void work(void *argument) {
     int number = kl_signals_guard(invoke, worker, &address);
     fesetenv(&callers);
     kl_buf *fault = &worker->block.fault;
+    kl_cpu_check_conclude(&worker->check);
     if (worker->check.finding.bug)
         describe_finding(worker);
     else if (number)
         kl_cpu_worker_report_signal(worker, number, address);
     collect_output(worker);
-    if (!number && worker->assertion.size)
+    if (!number && !worker->check.finding.bug && worker->assertion.size)
         kl_buf_puts(fault, worker->assertion.data);
     if (fault->failed || worker->assertion.failed)
         fail(grid, worker->check.block, kl_error_no_memory());

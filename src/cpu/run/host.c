@@ -42,7 +42,7 @@ void kl_cpu_loans_end(void) {
 
 void kl_cpu_lend(kl_extent array) {
     kl_cpu_loans *loans = innermost;
-    if (!loans || !array.start || array.size == SIZE_MAX || loans->count == MOST_LOANS)
+    if (!loans || !array.start || loans->count == MOST_LOANS)
         return;
     for (size_t i = 1; i <= loans->count && i <= LOANS_COMPARED; i++)
         if (!memcmp(&loans->items[loans->count - i], &array, sizeof array))

@@ -33,7 +33,7 @@ const kl_cpu_host *kl_cpu_host_get(void);
 /* These go around a call of host code on this thread. */
 void kl_cpu_loans_begin(kl_cpu_loans *loans);
 void kl_cpu_loans_end(void);
-/* Does nothing outside a call. An array that is left out counts as memory of unknown size. */
+/* Does nothing outside a call. The size is SIZE_MAX if only the address is known. */
 void kl_cpu_lend(kl_extent array);
 /* Returns NULL outside a call. */
 const kl_cpu_loans *kl_cpu_loans_get(void);

@@ -40,6 +40,11 @@ bool kl_runtime_is_per_thread(void) {
     return code && code->is_per_thread;
 }
 
+bool kl_runtime_is_unchecked(void) {
+    const kl_device_code *code = atomic_load(&codes);
+    return code && code->is_unchecked;
+}
+
 /* Loading */
 
 static kl_loaded_code *loaded_of(const kl_device_code *code) {

@@ -38,5 +38,7 @@ kl_extent kl_runtime_variable_around(const void *address);
 bool kl_runtime_is_program(void);
 /* Whether the null stream is each thread's own, as --default-stream=per-thread makes it. */
 bool kl_runtime_is_per_thread(void);
+/* Whether it was built with check=False. */
+bool kl_runtime_is_unchecked(void);
 
 #endif

@@ -1,5 +1,6 @@
 /* Copies and sets. Each works on a box of bytes, of which a plain copy is the case with one row. */
 #include "cpu/run/device.h"
+#include "cpu/run/host.h"
 #include "cpu/runtime/array.h"
 #include "cpu/runtime/heap.h"
 #include "cpu/runtime/work.h"
@@ -54,13 +55,35 @@ static size_t span_of(side s, extent box) {
     return overflows ? SIZE_MAX : span;
 }
 
+/* A GPU would let a copy or set run on into whatever follows an array of the call. */
+static bool stays_in_array(const void *start, size_t size) {
+    const kl_cpu_loans *loans = kl_runtime_is_unchecked() ? NULL : kl_cpu_host_get()->loans();
+    size_t room = 0;
+    for (size_t i = 0; loans && i < loans->count; i++) {
+        kl_extent array = loans->items[i];
+        size_t offset = (uintptr_t)start - array.start;
+        if (array.size == SIZE_MAX ? !offset : offset < array.size && array.size - offset > room)
+            room = array.size - offset;
+    }
+    if (!room || size <= room)
+        return true;
+    kl_runtime_note_fault(kl_error_because(
+        KL_REASON_BAD_ADDRESS,
+        kl_error_new(KL_ERROR_DEVICE,
+                     "a copy or set of %zu bytes runs past the end of an array, which has %zu from "
+                     "there on\n  fix: check the size, which counts bytes",
+                     size, room)));
+    return false;
+}
+
 /* Returns whether a copy may use these bytes. An address in the heap decides for itself, whatever
  * the kind of the copy says. */
 static bool can_copy(kl_heap_block block, side s, extent box, bool must_be_on_device) {
     size_t span = span_of(s, box);
     if (block.kind != KL_HEAP_UNKNOWN)
         return kl_heap_covers(block, s.start, span);
-    return s.start && span <= PTRDIFF_MAX && !(must_be_on_device && kl_runtime_is_program());
+    return s.start && span <= PTRDIFF_MAX && stays_in_array(s.start, span) &&
+           !(must_be_on_device && kl_runtime_is_program());
 }
 
 static bool is_device_only(kl_heap_block block) {
@@ -403,6 +426,7 @@ cudaError_t kl_runtime_set(struct cudaPitchedPtr pitched, unsigned value, size_t
     KL_REQUIRE(box.width <= to.pitch || (box.height == 1 && box.depth == 1), cudaErrorInvalidValue);
     KL_REQUIRE(box.height <= to.rows || box.depth == 1, cudaErrorInvalidValue);
     KL_REQUIRE(kl_heap_is_on_device(to.start, span_of(to, box)), cudaErrorInvalidValue);
+    KL_REQUIRE(stays_in_array(to.start, span_of(to, box)), cudaErrorInvalidValue);
     box_set set = {to, box, value, value_size};
     return kl_work_submit(stream, (stream_work){run_set, &set, sizeof set});
 }

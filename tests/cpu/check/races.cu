@@ -107,6 +107,41 @@ KERNEL(last_block_without_fence) {
         o[1] = o[8]; // second
 }
 
+KERNEL(fence_after_the_count) {
+    if (t == 0)
+        o[8 + b] = x[i]; // first
+    __syncthreads();
+    if (t)
+        return;
+    bool is_last = atomicAdd(o, 1) == gridDim.x - 1;
+    __threadfence();
+    if (is_last)
+        o[1] = o[8]; // second
+}
+
+KERNEL(last_thread_reads_the_total) {
+    atomicAdd(o, x[i]); // first
+    if (i == gridDim.x * blockDim.x - 1)
+        o[1] = *o; // second
+}
+
+KERNEL(cleared_by_all_and_set_by_one) {
+    o[b] = 0; // first
+    if (t == 127)
+        o[b] = 1; // second
+}
+
+KERNEL(read_before_its_write) {
+    s[t] = x[i];       // second
+    o[i] = s[127 - t]; // first
+}
+
+KERNEL(waits_on_garbage) {
+    while (s[0] != 12345) { // both
+        asm volatile("" ::: "memory");
+    }
+}
+
 KERNEL(outside_the_lock) {
     if (t)
         return;

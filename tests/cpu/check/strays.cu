@@ -132,7 +132,32 @@ template <class Wide> __global__ void misaligned(float *x, float *o, int how) {
 template __global__ void misaligned<float2>(float *, float *, int);
 template __global__ void misaligned<float4>(float *, float *, int);
 
+__global__ void padded_tile(const float4 *x, float *o) {
+    __shared__ float tile[2][33];
+    *reinterpret_cast<float4 *>(&tile[t][0]) = *x; // here
+    o[t] = tile[t][1];
+}
+
+__global__ void unrolled(int *o) {
+    const int kept[3] = {4, 5, 6};
+    for (int i = 0; i <= 3; i++)
+        *o += kept[i]; // here
+}
+
+__global__ void narrowed_index(const char *x, int *o, long row, long width) {
+    int start = row * width;
+    *o = x[start + 5L]; // here
+}
+
 // The rest are right.
+
+__global__ void from_halves(const unsigned *halves, int *o) {
+    *o = *reinterpret_cast<int *>(size_t(halves[1]) << 32 | halves[0]);
+}
+
+__global__ void straße(int *größe) {
+    *größe = 1;
+}
 
 __global__ void indirect(int **rows) {
     int *row = rows[t];

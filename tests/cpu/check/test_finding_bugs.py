@@ -157,7 +157,7 @@ def test_an_index_that_wraps_into_the_array(compiler):
     needs_clang(compiler)
     module, x, out = load("strays", compiler, True), np.zeros((4100, 1 << 20), np.int8), ints(1)
     x[4099, 5] = 9
-    for kernel in ("signed_index", "unsigned_index"):
+    for kernel in ("signed_index", "unsigned_index", "narrowed_index"):
         report = report_of(module[kernel][1, 1], x, out, 4099, 1 << 20)
         assert f"index {(3 << 20) + 5} has overflowed 32 bits" in report
         assert f"it should be {(4099 << 20) + 5}" in report
@@ -174,6 +174,34 @@ def test_a_misaligned_vector(compiler, wide, size, how):
     report = report_of(launch, x[1:], floats(4), how)
     assert re.search(f"index 0 is misaligned in argument 1, x, .* a multiple of {size}\n", report)
     assert_quotes(report, "strays", "here")
+
+
+def test_a_misaligned_row_of_a_shared_tile(compiler):
+    module = load("strays", compiler, True)
+    module["padded_tile"][1, 1](floats(4), floats(2))
+    report = report_of(module["padded_tile"][1, 2], floats(4), floats(2))
+    assert (
+        "byte 132 is misaligned in the shared memory variable tile, which has 264 bytes" in report
+    )
+    assert_quotes(report, "strays", "here")
+
+
+def test_an_overrun_that_the_optimiser_would_remove(strays, compiler):
+    needs_clang(compiler)
+    assert "index 3 is outside the local variable kept" in report_of(
+        strays["unrolled"][1, 1], ints(1)
+    )
+
+
+def test_names_need_not_be_ascii(strays):
+    assert re.search("outside argument 1, größe,", report_of(strays["straße"][1, 1], ints(0)))
+
+
+def test_a_pointer_may_be_made_of_integers(strays, compiler):
+    needs_clang(compiler)
+    target, out = ints(1) + 7, ints(1)
+    strays["from_halves"][1, 1](np.array([target.ctypes.data], np.uint64).view(np.uint32), out)
+    assert out[0] == 7
 
 
 def test_memory_of_unknown_size_is_trusted(strays):
@@ -196,7 +224,7 @@ def test_memory_of_unknown_size_is_trusted(strays):
     assert numbers.tolist() == list(range(50))
 
 
-@pytest.mark.parametrize("place", [0, 8, 24])
+@pytest.mark.parametrize("place", [0, 8, 16, 24])
 def test_an_array_may_lie_beside_or_inside_memory_of_unknown_size(strays, compiler, place):
     if place > 16:
         needs_clang(compiler)
@@ -252,6 +280,11 @@ LANES, WARPS, BLOCKS = (
         ("total_read_early", "read in.*atomic update in", "first second"),
         ("maximum_read_early", "read in.*atomic update in", "first second"),
         ("last_block_without_fence", "race at index 8 ", "first second"),
+        ("fence_after_the_count", "race at index 8 ", "first second"),
+        ("last_thread_reads_the_total", "atomic update in.*read in", "first second"),
+        ("cleared_by_all_and_set_by_one", "write in.*write in", "first second"),
+        ("read_before_its_write", "race at index 63 |race at index 64 ", "first second"),
+        ("waits_on_garbage", "uninitialized shared memory", "both"),
         ("outside_the_lock", "race at index 2 ", "both both"),
         ("byte_of_a_word", "race at index 0 ", "first second"),
         ("part_of_a_vector", "race at index 3 ", "first second"),
@@ -311,7 +344,10 @@ def test_a_report_comes_without_addr2line(monkeypatch):
 def test_an_operation_is_checked():
     gather = kl.elementwise("int k, T *table", "T y", "y = table[k]", device="cpu")
     report = report_of(gather, np.array([1, 3], np.int32), floats(3))
-    assert "index 3 is outside" in report and "at <body>:1\n    y = table[k]" in report
+    assert (
+        "index 3 is outside the array table," in report
+        and "at <body>:1\n    y = table[k]" in report
+    )
 
 
 LIBRARY = (
@@ -320,6 +356,8 @@ LIBRARY = (
 struct pair { int *first, *second; };
 __global__ void both(pair p) { p.first[threadIdx.x] = p.second[threadIdx.x]; }
 void on_arrays(int *a, int *b, int n) { both<<<1, n>>>({a, b}); }
+void in_batches(int *a, int count) { for (int b = 0; b < count; b++) add_one<<<1, 4>>>(a + 4 * b); }
+void clear(int *a, int bytes) { cudaMemset(a, 0, bytes); }
 void on_own(int n, bool frees) {
     int *d, *next;
     cudaMalloc(&d, 512), cudaMalloc(&next, 512);
@@ -340,9 +378,14 @@ def test_a_library_knows_the_arrays_of_a_call_and_its_own(tmp_path, compiler, mo
     assert "index 4 is outside an array in argument 1, p, which has 4 elements" in report
     assert "a.cu:4\n    __global__ void both(pair p)" in report
     assert "index 4 is outside argument 1, o," in report_of(library["add_one"][1, 5], ints(4))
+    whole = ints(12)
+    assert "index 8 is outside the array" in report_of(library["in_batches"], whole[:8], 3)
+    assert "17 bytes runs past the end of an array" in report_of(library["clear"], whole[:4], 17)
+    assert whole.tolist() == [1] * 8 + [0] * 4
+    library["in_batches"](kl.pointer(whole.ctypes.data), 3)
     library["on_own"](128, False)
     assert "index 128 is outside argument 1, o," in report_of(library["on_own"], 129, False)
-    assert "freed or never allocated" in report_of(library["on_own"], 1, True)
+    assert "memory that is not allocated" in report_of(library["on_own"], 1, True)
 
 
 PROGRAM = """

@@ -127,7 +127,8 @@ typedef struct kl_torch_table {
     kl_torch_status (*item)(const kl_torch_ref *sequence, size_t index, kl_torch_ref **result);
     /* Frees a ref whose count has reached zero. */
     void (*release)(kl_torch_ref *ref);
-    /* Reads the tensor as it is now, and never takes the GIL. Returns 0 if it lacks the field. */
+    /* Reads the tensor as it is now, and for a GPU never takes the GIL. Returns 0 if it lacks the
+     * field. */
     int (*describe)(const kl_torch_extension *extension, const kl_torch_ref *tensor,
                     kl_torch_field field, void *out);
     /* Makes a Python function, which owns the data even if this fails. If `earlier` is one that
