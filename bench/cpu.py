@@ -1,12 +1,15 @@
-"""Measures the cpu device against its targets. Needs numpy, and numba unless given --baseline.
+"""Measures the cpu device against its targets. Needs numpy, and numba unless given an option.
 
 Each figure is the median of runs that alternate with the peer's, so both see the same machine.
 
 With --baseline it compares this kernlink, under each compiler, with another on kernels that wait
-at barriers. Those targets hold against a release build of commit 9dea4fa.
+at barriers. Those targets hold against a release build of commit 9dea4fa, with checks off.
+
+With --checks it gives the cost of the default checks, and of check=True, on those kernels.
 """
 
 import argparse
+import functools
 import os
 import platform
 import shutil
@@ -85,15 +88,21 @@ def saxpy():
     n = 2**24
     x, y = np.random.default_rng(0).random((2, n), np.float32)
     out = np.empty_like(x)
-    plain, checked = (kl.compile(SAXPY, device="cpu", check=c)["saxpy"].over(n) for c in (0, 1))
-    ours, numpys = medians(15, lambda: plain(2, x, y, out, n), lambda: 2 * x + y)
+    plain, guarded, checked = (
+        functools.partial(
+            kl.compile(SAXPY, device="cpu", check=c)["saxpy"].over(n), 2, x, y, out, n
+        )
+        for c in (False, None, True)
+    )
+    ours, default, numpys = medians(15, plain, guarded, lambda: 2 * x + y)
     np.testing.assert_array_equal(out, 2 * x + y)
     met = report(
-        f"saxpy of 2^24 floats: {ours:.1f} ms; NumPy {numpys:.1f} ms; ratio {ours / numpys:.2f}",
+        f"unchecked saxpy of 2^24 floats: {ours:.1f} ms; NumPy {numpys:.1f} ms; ratio {ours / numpys:.2f}",
         "at most 2",
         ours <= 2 * numpys,
     )
-    report(f"  with check=True: {medians(3, lambda: checked(2, x, y, out, n))[0]:.0f} ms")
+    met &= report(f"  by default: {default:.1f} ms", "3 x unchecked", default <= 3 * ours)
+    report(f"  with check=True: {medians(3, checked)[0]:.0f} ms")
     return met
 
 
@@ -144,10 +153,10 @@ def launching():
     return True
 
 
-def start_timer(stack, package, compiler):
+def start_timer(stack, package, compiler, check="0"):
     """Starts cpu_kernels.py with a package, and returns a function that times one task there."""
     env = {name: value for name, value in os.environ.items() if name != "CXX"}
-    env |= {"PYTHONPATH": str(package.parent), "OPENBLAS_NUM_THREADS": "1"}
+    env |= {"PYTHONPATH": str(package.parent), "OPENBLAS_NUM_THREADS": "1", "KERNLINK_CHECK": check}
     env |= {"CXX": compiler} if compiler else {}
     command = [sys.executable, cpu_kernels.__file__]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -181,17 +190,33 @@ def compare(baseline):
     return results
 
 
+def cost_of_checks(compiler):
+    ours, results = Path(kl.__file__).parent, []
+    with ExitStack() as stack:
+        plain, guarded, checked = (start_timer(stack, ours, compiler, c) for c in ("0", "", "1"))
+        print(f"{compiler:36}{'unchecked':>11}{'default':>9}{'check=True':>12}")
+        for task, title, _ in TASKS:
+            runs = [(plain(task), guarded(task)) for _ in range(9)]
+            before, after = map(statistics.median, zip(*runs, strict=True))
+            cells = f"{before:8.1f} ms{after / before:8.1f}x{checked(task) / before:11.0f}x"
+            results.append(report(f"{title:36}{cells}", "3x", after <= 3 * before))
+    return results
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--baseline", type=Path, help="the kernlink folder of another install")
-    baseline = parser.parse_args().baseline
-    if not baseline and not cuda:
-        parser.error("install numba, or give --baseline")
+    parser.add_argument("--checks", metavar="COMPILER", help="clang++ or g++")
+    options = parser.parse_args()
+    if not options.baseline and not options.checks and not cuda:
+        parser.error("install numba, or give --baseline or --checks")
     print(f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["KERNLINK_CACHE_DIR"] = cache
-        if baseline:
-            results = compare(baseline.resolve())
+        if options.baseline:
+            results = compare(options.baseline.resolve())
+        elif options.checks:
+            results = cost_of_checks(options.checks)
         else:
             results = [saxpy(), reduction(), compiling(), launching()]
     return 0 if all(results) else 1

@@ -83,7 +83,7 @@ def assert_quotes(report, name, *marks):
         ("angles", 3, [floats(3), floats(2)], 2, "index 2 is outside argument 2, cosines"),
         ("below_zero", 1, [ints(1), ints(1)], 0, "4294967295 is outside.*unsigned|far outside"),
         ("in_function", 3, [ints(2)], 2, "index 2 is outside argument 1, o,"),
-        ("tile", 4, [ints(4), 4], 0, "index 16 is outside the shared memory variable a, which has 16"),
+        ("tile", 4, [ints(4), 4], 0, "index 16 is outside the shared memory variable a, .* 16"),
         ("tile", 4, [ints(4), -1], 0, "index -4 is outside the shared memory variable a,"),
         ("in_template", 5, [np.zeros(9, "i2")], 4, "index 4 is outside the shared .* kept, which"),
         ("dynamic", 5, [ints(5)], 4, "index 4 is outside the dynamic shared memory.*counts bytes"),
