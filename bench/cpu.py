@@ -97,8 +97,8 @@ def saxpy():
     ours, default, numpys = medians(15, plain, guarded, lambda: 2 * x + y)
     np.testing.assert_array_equal(out, 2 * x + y)
     met = report(
-        f"unchecked saxpy of 2^24 floats: {ours:.1f} ms; NumPy {numpys:.1f} ms; ratio {ours / numpys:.2f}",
-        "at most 2",
+        f"unchecked saxpy of 2^24 floats: {ours:.1f} ms; NumPy {numpys:.1f} ms",
+        "at most 2 x NumPy",
         ours <= 2 * numpys,
     )
     met &= report(f"  by default: {default:.1f} ms", "3 x unchecked", default <= 3 * ours)

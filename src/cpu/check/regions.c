@@ -111,7 +111,9 @@ static void consider(search *s, kl_region candidate) {
         s->low = extent.start + extent.size;
     if (candidate.kind == KL_REGION_RUNTIME)
         return;
-    if (extent.start == s->origin && extent.size >= s->source.extent.size)
+    /* A pointer that host code has moved, as in x - 1, also seems freed. */
+    if (extent.start == s->origin && extent.size >= s->source.extent.size &&
+        candidate.kind != KL_REGION_FREED)
         s->source = candidate;
     if (!distance(extent, s->origin))
         s->around = candidate;

@@ -358,6 +358,8 @@ __global__ void both(pair p) { p.first[threadIdx.x] = p.second[threadIdx.x]; }
 void on_arrays(int *a, int *b, int n) { both<<<1, n>>>({a, b}); }
 void in_batches(int *a, int count) { for (int b = 0; b < count; b++) add_one<<<1, 4>>>(a + 4 * b); }
 void clear(int *a, int bytes) { cudaMemset(a, 0, bytes); }
+__global__ void from_one(int *o) { o[1 + threadIdx.x] = 1; }
+void moved() { int *d; cudaMalloc(&d, 8); from_one<<<1, 2>>>(d - 1); }
 void on_own(int n, bool frees) {
     int *d, *next;
     cudaMalloc(&d, 512), cudaMalloc(&next, 512);
@@ -383,6 +385,7 @@ def test_a_library_knows_the_arrays_of_a_call_and_its_own(tmp_path, compiler, mo
     assert "17 bytes runs past the end of an array" in report_of(library["clear"], whole[:4], 17)
     assert whole.tolist() == [1] * 8 + [0] * 4
     library["in_batches"](kl.pointer(whole.ctypes.data), 3)
+    library["moved"]()
     library["on_own"](128, False)
     assert "index 128 is outside argument 1, o," in report_of(library["on_own"], 129, False)
     assert "memory that is not allocated" in report_of(library["on_own"], 1, True)
