@@ -73,7 +73,7 @@ __attribute__((no_sanitize_address)) static kl_calls calls_of(const kl_cpu_check
 #if defined(__x86_64__) || defined(__aarch64__)
     const uintptr_t *frame = access->frame;
     for (size_t i = 0; i < KL_CALLS_DEPTH && frame[1] - entry->base < entry->image->memory_size;) {
-        calls.offsets[i++] = (uint32_t)(frame[1] - entry->base);
+        calls.offsets[i++] = frame[1] - entry->base;
         if (frame[0] % sizeof *frame || !kl_extent_holds(check->stack, frame[0], 2 * sizeof *frame))
             break;
         frame = (const uintptr_t *)frame[0];
@@ -117,31 +117,32 @@ static KL_RARE bool refuse_stray(kl_cpu_check *check, const kl_cpu_access *acces
 }
 
 /* A GPU may align a variable more strictly than the host's compiler has. */
-static bool check_alignment(kl_cpu_check *check, kl_cpu_access access, const kl_region *region) {
-    unsigned wanted = access.flags / KL_CPU_ALIGN;
+static bool check_alignment(kl_cpu_check *check, const kl_cpu_access *access,
+                            const kl_region *region) {
     kl_extent wide = check->thorough->misaligned;
-    if (kl_extent_holds(wide, access.address, 1)) {
-        access.address = wide.start;
-        wanted = (unsigned)wide.size;
-    }
-    wanted = wanted < STRICTEST_ALIGNMENT ? wanted : STRICTEST_ALIGNMENT;
-    if (wanted <= 1 || access.address % wanted == 0 ||
-        (region->name && (access.address - region->extent.start) % wanted == 0))
+    if (!kl_extent_holds(wide, access->address, 1))
+        wide = (kl_extent){access->address, access->flags / KL_CPU_ALIGN};
+    size_t wanted = wide.size < STRICTEST_ALIGNMENT ? wide.size : STRICTEST_ALIGNMENT;
+    if (!wanted || !(wide.start & (wanted - 1)) ||
+        (region->name && (wide.start - region->extent.start) % wanted == 0))
         return true;
-    access.flags = access.flags % KL_CPU_ALIGN + wanted * KL_CPU_ALIGN;
-    return refuse(check, &access, KL_BUG_MISALIGNED, *region);
+    refuse(check, access, KL_BUG_MISALIGNED, *region);
+    check->finding.address = wide.start;
+    check->finding.party.flags = access->flags % KL_CPU_ALIGN + (unsigned)wanted * KL_CPU_ALIGN;
+    return false;
 }
 
 static bool check_thoroughly(kl_cpu_check *check, const kl_cpu_access *access,
                              const kl_region *region) {
     if (region->kind >= KL_REGION_CONSTANTS)
         return true;
-    if (!check_alignment(check, *access, region) ||
+    if (!check_alignment(check, access, region) ||
         (check->context->has_huge_arrays && is_overflow(check, access, *region)))
         return false;
-    return (region->is_const && !(access->flags & KL_CPU_WRITE)) ||
-           kl_races_record(&check->thorough->watch, access, calls_of(check, access), region,
-                           &check->finding);
+    if (region->is_const && !(access->flags & KL_CPU_WRITE))
+        return true;
+    kl_calls calls = calls_of(check, access);
+    return kl_races_record(&check->thorough->watch, access, &calls, region, &check->finding);
 }
 
 /* The stacks of all threads share a window, since those take turns at one place in the code. */
@@ -168,7 +169,7 @@ static KL_RARE bool judge_suspect(kl_cpu_check *check, const kl_cpu_access *acce
 static bool judge_local(kl_cpu_check *check, const kl_cpu_access *access, kl_region array) {
     if (array.kind && !kl_extent_holds(array.extent, access->address, access->size))
         return refuse(check, access, KL_BUG_STRAY, array);
-    return !array.kind || !check->thorough || check_alignment(check, *access, &array);
+    return !array.kind || !check->thorough || check_alignment(check, access, &array);
 }
 
 bool kl_cpu_check_access(kl_cpu_check *check, const kl_cpu_access *access, kl_cpu_window *window) {

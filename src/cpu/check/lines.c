@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { LONGEST_QUOTE = 200 };
@@ -68,7 +69,7 @@ static kl_error *run_addr2line(const kl_cpu_image *image, kl_calls calls, kl_pro
     kl_strings_split(&command, "addr2line --inlines --exe", ' ');
     kl_strings_addf(&command, "%s/module", err ? "" : dir);
     for (size_t i = 0; i < KL_CALLS_DEPTH && calls.offsets[i]; i++)
-        kl_strings_addf(&command, "%#x", calls.offsets[i] - 1);
+        kl_strings_addf(&command, "%#" PRIx64, calls.offsets[i] - 1);
     if (!err)
         err = command.failed
                   ? kl_error_no_memory()

@@ -8,7 +8,7 @@ enum { KL_CALLS_DEPTH = 6 };
 
 /* Return addresses, from the innermost on, as offsets into the module. The unused ones are 0. */
 typedef struct kl_calls {
-    uint32_t offsets[KL_CALLS_DEPTH];
+    uint64_t offsets[KL_CALLS_DEPTH];
 } kl_calls;
 
 /* Appends " at file:line" and that line's text, for the innermost call in the user's code. It

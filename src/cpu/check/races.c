@@ -41,21 +41,22 @@ static uint64_t time_of(uint64_t mark) {
 }
 
 /* The site 0 stands for all that the table has no room for. */
-static unsigned find_site(kl_races *races, kl_calls calls) {
-    uint32_t hash = 0;
+static unsigned find_site(kl_races *races, const kl_calls *calls) {
+    uint64_t hash = 0;
     for (size_t i = 0; i < KL_CALLS_DEPTH; i++)
-        hash = (hash + calls.offsets[i]) * 0x9e3779b1;
-    for (unsigned site = hash >> 18;; site = (site + 1) % KL_RACE_SITES) {
+        hash = 31 * hash + calls->offsets[i];
+    for (unsigned site = (unsigned)(hash * 0x9e3779b97f4a7c15 >> 50);;
+         site = (site + 1) % KL_RACE_SITES) {
         if (!site)
             continue;
-        if (!memcmp(&races->sites[site], &calls, sizeof calls))
+        if (!memcmp(&races->sites[site], calls, sizeof *calls))
             return site;
         if (races->sites[site].offsets[0])
             continue;
         if (races->site_count > KL_RACE_SITES * 3 / 4)
             return 0;
         races->site_count++;
-        races->sites[site] = calls;
+        races->sites[site] = *calls;
         return site;
     }
 }
@@ -65,7 +66,7 @@ typedef struct visit {
     kl_race_watch *watch;
     const kl_cpu_access *access;
     const kl_region *region;
-    kl_calls calls;
+    const kl_calls *calls;
     uint64_t mark;   /* without the manner */
     uint64_t oldest; /* an earlier mark is another block's, in memory that was then its own */
     bool is_write, is_set;
@@ -84,7 +85,7 @@ static kl_kernel_finding describe(const visit *v, kl_bug bug, uintptr_t address)
     return (kl_kernel_finding){
         bug,          *v->region,
         true,         is_one_value ? access->address : address,
-        access->size, .party = {v->watch->order.block, access->thread, access->flags, v->calls}};
+        access->size, .party = {v->watch->order.block, access->thread, access->flags, *v->calls}};
 }
 
 static void add_earlier(const kl_race_watch *watch, uint64_t mark, bool is_write,
@@ -267,7 +268,7 @@ void kl_races_conclude(const kl_race_watch *watch, kl_kernel_finding *found) {
         *found = watch->unset;
 }
 
-bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, kl_calls calls,
+bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, const kl_calls *calls,
                      const kl_region *region, kl_kernel_finding *found) {
     kl_races *races = watch->races;
     bool is_write = access->flags & KL_CPU_WRITE, is_shared = region->kind == KL_REGION_SHARED;

@@ -42,7 +42,7 @@ typedef struct kl_race_watch {
 void kl_races_begin_block(kl_race_watch *watch, uint64_t block, unsigned size);
 
 /* Records an access to a region. Returns false, and fills *found, if there is a bug. */
-bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, kl_calls calls,
+bool kl_races_record(kl_race_watch *watch, const kl_cpu_access *access, const kl_calls *calls,
                      const kl_region *region, kl_kernel_finding *found);
 /* Judges the latest write, now that it has happened. Call it before another block runs. */
 bool kl_races_settle(kl_race_watch *watch, kl_kernel_finding *found);

@@ -373,8 +373,14 @@ static void begin_function(job *j, const char *line) {
     j->values = (kl_map){0};
     j->is_at_start = true;
     const char *name = kl_ir_find(line, " @");
+    name = name && *name == '"' ? name + 1 : name;
     j->is_ours = name && kl_starts_with_any(name, "_ZN4__kl _ZNK4__kl");
     j->is_checked = j->hooks != KL_HOOKS_VOLATILE && kl_ir_find(line, " !dbg !");
+    /* These start each thread, and hold none of the user's code until they are optimised. */
+    if (name && j->hooks == KL_HOOKS_CHECK &&
+        kl_starts_with_any(name,
+                           "_ZN4__kl7closure _ZN4__kl4held _ZN4__kl12run_in_order _ZN4__kl6become"))
+        j->is_checked = false;
     for (line = next_line(line); *line && *line != '}'; line = next_line(line))
         if (kl_starts_with(line, "  %"))
             note_definition(&j->values, &j->function_arena, line);
