@@ -17,29 +17,29 @@ static const struct {
      "  %p = getelementptr inbounds float, float* %x, i64 %i\n"
      "  %v = load float, float* %p, align 4, !dbg !7\n",
      "ptrtoint float* %x to i64\n"
-     "  call void @__kl_guard(i64 %kl.1, i64 4, i32 0, i64 %kl.2, i64 %kl.device, i32 0), !dbg "
+     "  call void @__kl_guard(i64 %kl-1, i64 4, i32 0, i64 %kl-2, i64 %kl-device, i32 0), !dbg "
      "!7\n"},
     {KL_HOOKS_GUARD,
      "  %p = getelementptr inbounds nuw i8, ptr %x, i64 %i\n  store i24 5, ptr %p, align 1\n",
-     "ptrtoint ptr %x to i64\n  call void @__kl_guard(i64 %kl.1, i64 3, i32 1, i64 %kl.2, i64 "
-     "%kl.device, i32 1)"},
+     "ptrtoint ptr %x to i64\n  call void @__kl_guard(i64 %kl-1, i64 3, i32 1, i64 %kl-2, i64 "
+     "%kl-device, i32 1)"},
     {KL_HOOKS_GUARD,
      "  store <2 x float> <float 1.0, float 2.0>, <2 x float>* bitcast (float* getelementptr "
      "inbounds ([4 x float], [4 x float]* @s, i64 0, i64 3) to <2 x float>*), align 4\n",
-     "ptrtoint [4 x float]* @s to i64\n  call void @__kl_variable(i64 %kl.1, i64 8, i32 1"},
+     "ptrtoint [4 x float]* @s to i64\n  call void @__kl_variable(i64 %kl-1, i64 8, i32 1"},
     {KL_HOOKS_GUARD,
      "  %t = tail call align 16 ptr @llvm.threadlocal.address.p0(ptr align 16 @s)\n"
      "  %v = atomicrmw add ptr %t, i32 1 monotonic, align 4\n",
-     "ptrtoint ptr @s to i64\n  call void @__kl_variable(i64 %kl.1, i64 4,"},
+     "ptrtoint ptr @s to i64\n  call void @__kl_variable(i64 %kl-1, i64 4,"},
     {KL_HOOKS_GUARD, "  %f = load void (i8*, i32)*, void (i8*, i32)** %\"é x\", align 8\n",
-     "ptrtoint void (i8*, i32)** %\"é x\" to i64\n  call void @__kl_guard(i64 %kl.1, i64 8, i32 "
+     "ptrtoint void (i8*, i32)** %\"é x\" to i64\n  call void @__kl_guard(i64 %kl-1, i64 8, i32 "
      "64,"},
     {KL_HOOKS_GUARD,
      "  %r = invoke %struct.r @f(i32 1, ptr noundef byval(%struct.big) align 8 %x) to label %a\n",
      "i64 ptrtoint (%struct.big* getelementptr (%struct.big, %struct.big* null, i32 1) to i64)"},
     {KL_HOOKS_GUARD,
      "  call void @llvm.memset.p0.i64(ptr writeonly captures(none) %x, i8 0, i64 %n, i1 false)\n",
-     "@__kl_ask(i64 %kl.1, i64 %n, i32 1,"},
+     "@__kl_ask(i64 %kl-1, i64 %n, i32 1,"},
     {KL_HOOKS_GUARD,
      "  %p = getelementptr [2 x i32], ptr %kept.i, i64 0, i64 %i\n  store i32 0, ptr %p\n",
      "c\"kept\\00\""},

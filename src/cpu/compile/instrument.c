@@ -125,10 +125,17 @@ static origin find_origin(job *j, kl_ir_operand pointer) {
 
 /* Operands for the hooks. Each is an i64, and lasts until the next function. */
 
+/* No name from C++ has a hyphen, and the text may have names from an earlier pass. */
+static const char *new_name(job *j, char sigil) {
+    return kl_arena_printf(&j->function_arena, "%ckl-%s%zu", sigil,
+                           j->hooks == KL_HOOKS_GUARD ? "" : "early", ++j->count);
+}
+
 static const char *as_number(job *j, kl_ir_operand pointer) {
-    kl_buf_printf(j->out, "  %%kl.%zu = ptrtoint %.*s %.*s to i64\n", ++j->count,
-                  KL_IR_TEXT(pointer.type), KL_IR_TEXT(pointer.value));
-    return kl_arena_printf(&j->function_arena, "%%kl.%zu", j->count);
+    const char *name = new_name(j, '%');
+    kl_buf_printf(j->out, "  %s = ptrtoint %.*s %.*s to i64\n", name, KL_IR_TEXT(pointer.type),
+                  KL_IR_TEXT(pointer.value));
+    return name;
 }
 
 /* A Clang that has only `ptr` still reads `T*` as that. */
@@ -147,10 +154,10 @@ static const char *name_of(job *j, kl_ir_text value) {
     int length = kl_is_digit(*name) ? 0 : (int)strcspn(name, ".\" ,)\n"), size = length + 1;
     for (int i = 0; i < length; i++)
         size -= name[i] == '\\' ? 2 : 0;
-    kl_buf_printf(&j->names, "@kl.%zu = private unnamed_addr constant [%d x i8] c\"%.*s\\00\"\n",
-                  ++j->count, size, length, name);
-    return kl_arena_printf(&j->function_arena, "ptrtoint ([%d x i8]* @kl.%zu to i64)", size,
-                           j->count);
+    const char *string = new_name(j, '@');
+    kl_buf_printf(&j->names, "%s = private unnamed_addr constant [%d x i8] c\"%.*s\\00\"\n", string,
+                  size, length, name);
+    return kl_arena_printf(&j->function_arena, "ptrtoint ([%d x i8]* %s to i64)", size, string);
 }
 
 #define ADD_CALL(j, format, ...)                                                                   \
@@ -204,7 +211,7 @@ static void add_check(job *j, const access *a, const origin *o) {
     else if (o->kind == VARIABLE)
         ADD_CALL(j, "variable(%s, i64 %s)", common, size_of(j, o->type));
     else
-        ADD_CALL(j, "guard(%s, i64 %%kl.device, i32 %zu)", common,
+        ADD_CALL(j, "guard(%s, i64 %%kl-device, i32 %zu)", common,
                  (2 * j->windows++ + (a->flags & KL_CPU_WRITE)) % KL_CPU_WINDOWS);
 }
 
@@ -343,7 +350,7 @@ static void read_cast(job *j, kl_ir_text operation, const char *at) {
 
 static void read_instruction(job *j, const char *at) {
     if (j->is_at_start && j->is_checked && j->hooks == KL_HOOKS_GUARD)
-        kl_buf_puts(j->out, "  %kl.device = call i64 @__kl_device()\n");
+        kl_buf_puts(j->out, "  %kl-device = call i64 @__kl_device()\n");
     j->is_at_start = false;
     const char *place = kl_ir_find(at, ", !dbg !");
     size_t before = strlen(", !dbg !");
@@ -415,9 +422,9 @@ static const char *repeat_products(job *j, const char *line) {
         const char *product = kl_map_get(&j->values, value.start, (size_t)value.length);
         if (!product || !kl_starts_with(product, "fmul contract "))
             continue;
-        kl_buf_printf(j->out, "  %%kl.%zu = %.*s\n", ++j->count, (int)strcspn(product, "\n"),
-                      product);
-        kl_buf_printf(&start, "%.*s%%kl.%zu", (int)(value.start - line), line, j->count);
+        const char *copy = new_name(j, '%');
+        kl_buf_printf(j->out, "  %s = %.*s\n", copy, (int)strcspn(product, "\n"), product);
+        kl_buf_printf(&start, "%.*s%s", (int)(value.start - line), line, copy);
         line = value.start + value.length;
     }
     kl_buf_add(j->out, start.data, start.size);

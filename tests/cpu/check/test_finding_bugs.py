@@ -194,7 +194,7 @@ def test_an_overrun_that_the_optimiser_would_remove(strays, compiler):
 
 
 def test_names_need_not_be_ascii(strays):
-    assert re.search("outside argument 1, größe,", report_of(strays["straße"][1, 1], ints(0)))
+    assert re.search("outside argument 1, größe,", report_of(strays["straße"][1, 1], ints(0), 0))
 
 
 def test_a_pointer_may_be_made_of_integers(strays, compiler):
