@@ -54,7 +54,7 @@ static const char kernels[] = "#include <cooperative_groups.h>\n" SOURCE(
     __global__ void deadlock() { if (threadIdx.x < 5) __syncwarp(); else __syncthreads(); }
     __global__ void fails(int first) { __syncthreads(); assert(blockIdx.x < first || !threadIdx.y); }
     __global__ void store(int *x, long at) { x[at] = 1; }
-    __global__ void store_shared(int *x, int at) { __shared__ int s[8]; s[at] = 1; x[0] = s[0]; }
+    __global__ void store_shared(int *x, int at) { __shared__ int s[8]; s[at] = 1; x[0] = s[7]; }
     __global__ void through(view v) { v.data[threadIdx.x] = v.count; }
     __global__ void divide(int *x) { x[0] = x[1] / x[2]; }
     __global__ void overflow(int *x) { x[0] = recurse(x[0]); }
