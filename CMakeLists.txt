@@ -164,7 +164,8 @@ if(KERNLINK_PYTHON OR SKBUILD)
   # The package can be imported from the build folder, with PYTHONPATH=<build>/python.
   set(package ${PROJECT_BINARY_DIR}/python/kernlink)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-  file(MAKE_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package} ${package}/../bin)
+  file(CREATE_LINK ../../kernlink ${package}/../bin/kernlink SYMBOLIC)  # for python -m kernlink
   file(GLOB package_files CONFIGURE_DEPENDS python/kernlink/*.py)
   foreach(file ${package_files})
     get_filename_component(name ${file} NAME)

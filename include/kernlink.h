@@ -659,7 +659,7 @@ KL_API kl_error *kl_op_register(const char *operation, const char *label, kl_ker
 
 typedef struct kl_report kl_report;
 
-/* Set at most one of paths, module and error. With none, the report is on this machine.
+/* Set at most one of paths, module and error. With none, the report is on the environment.
  * Each list ends with NULL, and may itself be NULL. */
 typedef struct kl_doctor_opts {
     size_t size;
@@ -668,10 +668,12 @@ typedef struct kl_doctor_opts {
     const char *error;        /* an error message, a traceback or a symbol */
     const char *python; /* the interpreter that does the loading; NULL means python3 on PATH */
     const char *const *after; /* Python packages to take as imported first */
+    double timeout;           /* seconds that importing the module may take; 0 means 60 */
 } kl_doctor_opts;
 
-/* Says why a native library will not load (docs/doctor.md), and runs none of its code. A library
- * that will not load is a report, not an error. opts may be NULL. The caller owns *out. */
+/* Says why a native library will not load (docs/doctor.md). It imports `module` in a child process,
+ * and otherwise runs none of the code that it examines. A library that will not load is a report,
+ * not an error. opts may be NULL. The caller owns *out. */
 KL_API kl_error *kl_doctor_run(const kl_doctor_opts *opts, kl_report **out);
 
 typedef struct kl_inspect_opts {

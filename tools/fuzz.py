@@ -27,7 +27,7 @@ import kernlink as kl  # noqa: E402
 
 TARGETS = ["elf", "cubin", "ptx", "fatbin", "zip", "names", "source", "stored", "ld_cache"]
 TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log", "printf", "extension"]
-TARGETS += ["ir"]
+TARGETS += ["ir", "traceback", "records"]
 SHORT_RUNS = 10000
 
 KERNELS = """
@@ -64,6 +64,27 @@ Shape::~Shape() {}
 int Shape::area() const { return ++count; }
 namespace a { template <class T> T twice(T x, const char *) { return x + x; } }
 template std::string a::twice(std::string, const char *);"""
+TRACEBACK = """1!2.0rc1.post2.dev3+cu1
+a[x, y] (>=1.0, !=1.5.*, ~=2.0) ; python_version < "3.12" and ('a' not in os_name or extra == 'x')
+Traceback (most recent call last):
+  File "/a/site-packages/b/c.py", line 1, in <module>
+File ~/a.py:3, in f()
+a.py:3: in f
+[rank0]: ImportError: x
+The above exception was the direct cause of the following exception:
+Fatal Python error: Aborted
+Stack (most recent call first):"""
+RECORDS = f"""Name: a
+Version: 1
+Tag: cp311-cp311-linux_x86_64
+Requires-Dist: a[x]>=1; extra == 'x'
+
+"a/b.py",sha256={"A" * 43},3
+../../lib/liba.so.1,,
+/usr/lib/liba.so
+Package: a
+{{"url": "file:///a", "vcs": "git", "commit_id": "0", "depends": ["a 1.* b"],
+ "files": ["lib/site-packages/a-1.dist-info/METADATA", "a\\"b.py"]}}"""
 ACCESSES = """
 struct Big { int v[9]; }; thread_local Big s[2]; int take(Big);
 int k(Big *p, volatile int *v, int i) {
@@ -129,6 +150,8 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "names": [f"{a}\n{b}".encode() for a, b in zip(symbols, names, strict=True)]
         + [b"k<half, 4u>\nns::k<__half, (int)4>", b"const float2 *__restrict__ x, int (*f)(int)"],
         "ir": [built("e.ll", "clang++", "-S", "-emit-llvm", "-g1", "-w", work / "e.cpp")],
+        "traceback": [TRACEBACK.encode()],
+        "records": [RECORDS.encode()],
         "source": [path.read_bytes() for path in ROOT.glob("examples/*.cu")]
         + [f'# 1 "a.cu"\n{KERNELS}{HOST}'.encode(), KERNELS.encode("utf-16")],
         "stored": entries + [each.__reduce__()[1][0][47:-32] for each in saved],

@@ -246,6 +246,7 @@ def run_doctor(
     error: list[bytes],
     python: list[bytes],
     after: list[bytes],
+    timeout: float,
     package_dirs: list[bytes],
     /,
 ) -> tuple[str, str, list[str]]: ...

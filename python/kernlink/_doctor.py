@@ -21,10 +21,12 @@ class Finding:
 
     cause: str
     severity: Literal["error", "warning"]
+    package: str | None
     summary: str
     chain: list[str]
     evidence: list[str]
     fix: str
+    commands: list[list[str]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,14 +52,16 @@ def doctor(
     error: str | BaseException | None = None,
     python: _Path | None = None,
     after: str | Iterable[str] = (),
+    timeout: float = 60,
 ) -> Report:
-    """Say why a native library will not load, and what to do. None of its code is run.
+    """Say why a native library will not load or a module will not import, and what to do.
 
     Give one of `path` (a library, folder or wheel, or a list of them), `module` (a name to import)
-    and `error` (a message, a symbol or an exception). With none, the report is on this machine.
+    and `error` (a message, a symbol or an exception). With none, the report is on the environment.
 
     The load is judged in a fresh process of `python`, by default this interpreter, once the
-    packages in `after` are imported.
+    packages in `after` are imported. Only `module` runs any code: it is really imported in such a
+    process, which gets `timeout` seconds.
     """
     if isinstance(error, BaseException):
         import traceback
@@ -66,12 +70,15 @@ def doctor(
     paths = _as_list("the path", path)
     if path is not None and not paths:
         raise ArgumentError("path is an empty list; expected at least one file")
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise ArgumentError(f"timeout is {timeout!r}; expected a positive number of seconds")
     data, text, member_texts = run_doctor(
         paths,
         [] if module is None else [_encode("module", module)],
         [] if error is None else [_encode("error", error)],
         [_encode("the path", program) for program in [python or sys.executable] if program],
         _as_list("after", after),
+        timeout,
         _package_dirs(),
     )
     return _report(json.loads(data), text, member_texts)

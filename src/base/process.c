@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool is_changed(const char *entry, const char *const *changes) {
@@ -37,7 +38,8 @@ static void build_environment(const char *const *changes, kl_strings *out) {
 
 typedef struct command {
     const char *path, *const *argv, *const *env;
-    int input; /* or -1 for none */
+    int input;      /* or -1 for none */
+    double seconds; /* or 0 for no limit */
 } command;
 
 /* Returns 0 or an errno value. The child gets default signal handling, whatever ours is. */
@@ -97,17 +99,39 @@ static bool has_ended(pid_t child) {
     return waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid;
 }
 
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static void keep_end(kl_buf *text) {
+    const size_t kept = (size_t)1 << 20;
+    if (text->size > 2 * kept) {
+        memmove(text->data, text->data + text->size - kept, kept);
+        kl_buf_truncate(text, kept);
+    }
+}
+
 /* Reads both pipes, so that neither can fill and block the child. They may never end, since another
  * thread's fork can have taken their other ends along. */
-static void drain(pid_t child, int out, int err, kl_process_result *result) {
+static void drain(pid_t child, int out, int err, double seconds, kl_process_result *result) {
     enum { PAUSE_MS = 100 };
     struct pollfd pipes[] = {{.fd = out, .events = POLLIN}, {.fd = err, .events = POLLIN}};
     kl_buf *texts[] = {&result->out, &result->err};
-    for (bool is_killed = false; pipes[0].fd >= 0 || pipes[1].fd >= 0;) {
+    double deadline = now() + seconds;
+    for (bool is_killed = false; pipes[0].fd >= 0 || pipes[1].fd >= 0 || seconds > 0;) {
+        if (seconds > 0 && now() > deadline) {
+            result->timed_out = !has_ended(child);
+            kill_family(child);
+            return;
+        }
+        if (seconds > 0)
+            keep_end(&result->err);
         if (!is_killed && (is_killed = kl_is_interrupted()))
             kill_family(child);
         bool is_over = is_killed || has_ended(child);
-        int ready = poll(pipes, 2, PAUSE_MS);
+        int ready = poll(pipes, 2, pipes[0].fd < 0 && pipes[1].fd < 0 ? 1 : PAUSE_MS);
         if (ready < 0 && errno == EINTR)
             continue;
         if (ready < 0 || (ready == 0 && is_over))
@@ -144,7 +168,7 @@ static kl_error *run_child(const command *c, kl_process_result *result) {
                       : spawn(c, out[1], err[1], &child);
     close_pair(out[1], err[1]);
     if (!failure)
-        drain(child, out[0], err[0], result);
+        drain(child, out[0], err[0], c->seconds, result);
     close_pair(out[0], err[0]);
     if (failure)
         return kl_error_from_errno(failure, "cannot run %s", name);
@@ -162,8 +186,13 @@ static kl_error *run_child(const command *c, kl_process_result *result) {
 
 kl_error *kl_process_run(const char *const *argv, const char *const *env,
                          kl_process_result *result) {
+    return kl_process_run_limited(argv, env, 0, result);
+}
+
+kl_error *kl_process_run_limited(const char *const *argv, const char *const *env, double seconds,
+                                 kl_process_result *result) {
     kl_trace_command("run", argv);
-    return run_child(&(command){argv[0], argv, env, -1}, result);
+    return run_child(&(command){argv[0], argv, env, -1, seconds}, result);
 }
 
 /* Sets *fd to a file in memory, whose number is none that the child's streams will replace. Close
@@ -190,7 +219,8 @@ kl_error *kl_process_run_embedded(const kl_embedded_file *program, size_t size, 
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", code);
     if (!err)
-        err = run_child(&(command){path, (const char *[]){program->name, NULL}, NULL, in}, result);
+        err =
+            run_child(&(command){path, (const char *[]){program->name, NULL}, NULL, in, 0}, result);
     close_pair(code, in);
     return err;
 }

@@ -9,6 +9,7 @@
 typedef struct kl_process_result {
     int status; /* the exit status, or 128 plus the signal that ended it */
     kl_buf out, err;
+    bool timed_out;
 } kl_process_result;
 
 /* Runs argv[0], looked up on PATH, with no input and in the C locale, and waits for it. A status
@@ -16,6 +17,10 @@ typedef struct kl_process_result {
  * environment: "NAME=VALUE" sets and "NAME" removes. Free *result whatever the outcome. */
 kl_error *kl_process_run(const char *const *argv, const char *const *env,
                          kl_process_result *result);
+/* The same for a user's code. It is killed, with its children, after so many seconds, and of a
+ * flood on standard error only the end is kept. */
+kl_error *kl_process_run_limited(const char *const *argv, const char *const *env, double seconds,
+                                 kl_process_result *result);
 /* The same for a program that the build put into the library. Its input is a regular file with
  * these bytes. */
 kl_error *kl_process_run_embedded(const kl_embedded_file *program, size_t size, const kl_buf *input,

@@ -4,23 +4,27 @@
 #include "cli/cli.h"
 #include "doctor/report.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static const char help[] =
     "usage: kernlink doctor [OPTIONS] [PATH...]\n"
     "\n"
-    "Says why a native library will not load, and what to do. It runs none of the\n"
-    "library's code. With nothing to examine, it reports on the driver, the GPUs,\n"
-    "the CUDA toolkits and the compilers.\n"
+    "Says why a native library will not load or a module will not import, and prints\n"
+    "the cure. With nothing to examine, it reports on every installed package, the\n"
+    "driver, the GPUs and the compilers. Only --import runs a package's code.\n"
     "\n"
     "  PATH             a library, Python module, program, folder or wheel\n"
-    "  --import MODULE  the file or package that `import MODULE` would load\n"
+    "  --import MODULE  import it in a child process, and explain what happened\n"
+    "  --timeout SECONDS  how long that may take (default: 60)\n"
     "  --error TEXT     an error message, a traceback or a symbol; - reads standard\n"
     "                   input, as does a pipe or file there when nothing is named\n"
-    "  --python PYTHON  the interpreter that does the loading (default: python3)\n"
+    "  --python PYTHON  the interpreter that does the loading (default: that of\n"
+    "                   this command's environment if run by its path, or python3)\n"
     "  --after PACKAGE  take this package as imported first; may be repeated\n"
     "  --json           print {\"path\", \"loads\", \"assumes\", \"findings\", \"notes\"},\n"
     "                   with \"reports\" for several files, a folder or a wheel\n"
@@ -30,6 +34,7 @@ static const char help[] =
 typedef struct request {
     kl_doctor_opts opts;
     kl_strings paths, after;
+    const char *timeout;
     bool json, wants_help;
 } request;
 
@@ -52,6 +57,8 @@ static int parse(char **argument, request *r) {
             slot = &r->opts.error;
         else if (kl_cli_is_option("--python", &argument, &value))
             slot = &r->opts.python;
+        else if (kl_cli_is_option("--timeout", &argument, &value))
+            slot = &r->timeout;
         else if (kl_cli_is_option("--after", &argument, &value))
             kl_strings_add(&r->after, value ? value : "");
         else
@@ -63,6 +70,9 @@ static int parse(char **argument, request *r) {
         if (slot)
             *slot = value;
     }
+    char *end = NULL;
+    if (r->timeout && (!((r->opts.timeout = strtod(r->timeout, &end)) > 0) || *end))
+        return kl_cli_misuse("doctor", "--timeout needs a number of seconds, not '%s'", r->timeout);
     return KL_EXIT_OK;
 }
 
@@ -107,7 +117,25 @@ static kl_error *read_input(request *r, kl_buf *input) {
     return err;
 }
 
+/* Whoever runs ENV/bin/kernlink means that environment, whichever is on PATH. A link is not
+ * followed: pipx puts one on PATH, to an environment that has nothing else in it. */
+static char *find_own_python(void) {
+    char *dir = strchr(program_invocation_name, '/') ? kl_path_dir(program_invocation_name) : NULL;
+    char *python = dir ? kl_path_join(dir, "python3") : NULL;
+    char *venv = dir ? kl_path_join(dir, "../pyvenv.cfg") : NULL;
+    char *conda = dir ? kl_path_join(dir, "../conda-meta") : NULL;
+    bool is_environment = (venv && kl_is_file(venv)) || (conda && kl_is_dir(conda));
+    char *found = python && is_environment && kl_is_file(python) ? kl_path_absolute(python) : NULL;
+    kl_free(dir);
+    kl_free(python);
+    kl_free(venv);
+    kl_free(conda);
+    return found;
+}
+
 static int run(request *r) {
+    char *own = r->opts.python ? NULL : find_own_python();
+    r->opts.python = own ? own : r->opts.python;
     kl_buf input = {0}, text = {0};
     kl_report *report = NULL;
     r->opts.paths = kl_strings_argv(&r->paths);
@@ -117,6 +145,7 @@ static int run(request *r) {
     if (!err)
         err = kl_doctor_run(&r->opts, &report);
     kl_buf_free(&input);
+    kl_free(own);
     if (err)
         return kl_cli_fail(err);
     const char *terminal = kl_env("TERM");

@@ -11,6 +11,8 @@ static void add_path(const kl_object **tree, const kl_object *to, kl_strings *ou
 
 void kl_exam_chain(kl_exam *exam, kl_finding *finding, const kl_object *needer,
                    const kl_object *provider) {
+    finding->needer = needer->place.path;
+    finding->provider = provider ? provider->place.path : finding->provider;
     const kl_object *root = exam->target;
     const kl_object **tree = kl_loader_tree(&exam->load, root);
     if (tree && !tree[needer->index]) /* it belongs to a package that was imported first */

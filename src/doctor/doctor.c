@@ -5,6 +5,8 @@
 #include "base/process.h"
 #include "base/text.h"
 
+enum { IMPORT_SECONDS = 60, MOST_SECONDS = 86400 };
+
 static kl_error *open_python(kl_doctor *doctor, const char *chosen) {
     char *found = chosen ? NULL : kl_program_find("python3");
     kl_error *err = kl_interpreter_open(chosen  ? chosen
@@ -42,6 +44,7 @@ static kl_error *open_doctor(const kl_doctor_opts *opts, kl_doctor *doctor) {
 }
 
 static void close_doctor(kl_doctor *doctor) {
+    kl_packages_close(&doctor->packages);
     kl_interpreter_close(&doctor->python);
     kl_strings_free(&doctor->after);
     kl_strings_free(&doctor->shipped);
@@ -74,10 +77,11 @@ static kl_error *examine(kl_doctor *doctor, const kl_doctor_opts *opts, kl_repor
     if (opts->paths && *opts->paths)
         return examine_paths(doctor, opts->paths, report);
     if (opts->module)
-        return kl_examine_import(doctor, opts->module, report);
+        return kl_try_import(doctor, opts->module,
+                             opts->timeout > 0 ? opts->timeout : IMPORT_SECONDS, report);
     if (opts->error)
         return kl_examine_message(doctor, opts->error, report);
-    kl_survey_machine(doctor, report);
+    kl_survey_environment(doctor, report);
     return NULL;
 }
 
@@ -86,6 +90,9 @@ static kl_error *check_opts(const kl_doctor_opts *opts) {
         return kl_error_new(
             KL_ERROR_ARGUMENT,
             "the doctor takes files, a module or an error message, but only one of those");
+    if (!(opts->timeout >= 0 && opts->timeout <= MOST_SECONDS))
+        return kl_error_new(KL_ERROR_ARGUMENT, "expected a timeout of at most %d seconds, found %g",
+                            MOST_SECONDS, opts->timeout);
     for (const char *const *path = opts->paths; path && *path; path++)
         if (!**path)
             return kl_error_new(KL_ERROR_ARGUMENT,

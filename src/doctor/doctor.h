@@ -12,8 +12,15 @@ kl_error *kl_doctor_check_built(const char *path, const char *destination, kl_re
 void kl_examine_folder(kl_doctor *doctor, const char *path, kl_report *group);
 kl_error *kl_examine_wheel(kl_doctor *doctor, const char *path, kl_report *group);
 
+/* trial.c: the only way in that runs a package's code. */
+kl_error *kl_try_import(kl_doctor *doctor, const char *module, double seconds, kl_report *report);
+
 /* import.c */
-kl_error *kl_examine_import(kl_doctor *doctor, const char *module, kl_report *report);
+kl_error *kl_check_module_name(kl_doctor *doctor, const char *module);
+/* Examines the files that importing the module would lead to. */
+kl_error *kl_follow_import(kl_doctor *doctor, const char *module, kl_report *report);
+/* Adds only the warnings of that: of other installs, and of device code. */
+void kl_warn_of_import(kl_doctor *doctor, const char *module, kl_report *report);
 
 /* message.c */
 kl_error *kl_examine_message(kl_doctor *doctor, const char *text, kl_report *report);
@@ -21,7 +28,8 @@ kl_error *kl_examine_message(kl_doctor *doctor, const char *text, kl_report *rep
 void kl_guess_from_symbol(kl_report *report, const char *needer, const char *symbol,
                           const char *version);
 
-/* machine.c */
+/* environment.c, and machine.c for its second half */
+void kl_survey_environment(kl_doctor *doctor, kl_report *report);
 void kl_survey_machine(kl_doctor *doctor, kl_report *report);
 
 #endif

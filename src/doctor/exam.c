@@ -1,6 +1,7 @@
 #include "doctor/exam.h"
 
 #include "doctor/known.h"
+#include "doctor/remedy.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -63,6 +64,31 @@ static void explain_tls(kl_exam *exam, const kl_loader_fault *fault) {
     advise_tls(exam, finding, fault->object);
 }
 
+static void explain_stacks(kl_exam *exam) {
+    const kl_loader *load = &exam->load;
+    for (size_t i = 0; i < load->object_count; i++) {
+        const kl_object *object = load->objects[i];
+        if (!object->dynamic->executable_stack)
+            continue;
+        if (object->at_start) /* the stack is executable already */
+            return;
+        if (!exam->doctor->system.refuses_executable_stack) {
+            kl_report_note(exam->report,
+                           "%s asks for an executable stack, which glibc 2.41 and later refuse. "
+                           "Link it with -z noexecstack.",
+                           kl_object_name(object));
+            continue;
+        }
+        kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_EXECUTABLE_STACK);
+        kl_summary(finding, "%s asks for an executable stack, which glibc 2.41 and later refuse.",
+                   kl_object_name(object));
+        kl_exam_chain(exam, finding, object, NULL);
+        kl_evidence(finding, "The GNU_STACK header of %s is missing, or has the flag E.",
+                    object->place.path);
+        kl_advise_executable_stack(finding, object->place.path);
+    }
+}
+
 static void explain_absence(kl_exam *exam) {
     kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_LIBRARY_NOT_FOUND);
     char target[1024];
@@ -79,12 +105,28 @@ static void explain_absence(kl_exam *exam) {
     }
 }
 
+/* These really loaded, whatever the model makes of them. */
+static void repeat_earlier(kl_exam *exam) {
+    kl_loader *load = &exam->load;
+    for (size_t i = 0; i < exam->doctor->earlier_count; i++) {
+        const kl_opening *opening = &exam->doctor->earlier[i];
+        if (opening->error)
+            continue;
+        kl_trail trail = kl_loader_search(load, NULL, opening->name, false);
+        if (trail.count)
+            kl_loader_open(load, trail.places[trail.count - 1].path, opening->is_global);
+        kl_free(trail.places);
+    }
+    load->fault_count = 0;
+}
+
 static void load_after_packages(kl_exam *exam) {
     kl_doctor *doctor = exam->doctor;
     kl_strings *assumes = &exam->report->assumes;
     kl_strings_add_all(assumes, kl_strings_argv(&doctor->after));
     for (size_t round = 0;; round++) {
         kl_loader_start(&doctor->system, doctor->python.program, false, &exam->load);
+        repeat_earlier(exam);
         for (size_t i = 0; i < assumes->count; i++)
             kl_package_import(exam, assumes->items[i]);
         exam->target = kl_loader_open(&exam->load, exam->path, false);
@@ -106,15 +148,7 @@ static void explain_load(kl_exam *exam) {
             explain_tls(exam, &exam->load.faults[i]);
             break; /* it covers the rest */
         }
-    for (size_t i = 0; i < exam->load.object_count; i++) {
-        const kl_object *object = exam->load.objects[i];
-        if (object->dynamic->executable_stack && !object->at_start)
-            kl_report_note(exam->report,
-                           "%s asks for an executable stack. From glibc 2.41 on that fails, with "
-                           "\"cannot enable executable stack\": link it with -z noexecstack, or "
-                           "run patchelf --clear-execstack on it.",
-                           kl_object_name(object));
-    }
+    explain_stacks(exam);
     if (!exam->doctor->built_for)
         kl_warn_of_device_code(exam);
     for (size_t i = 0; i < exam->report->finding_count; i++) {
@@ -160,8 +194,23 @@ void kl_examine(kl_doctor *doctor, const char *path, bool by_import, kl_report *
     }
     if (exam.target)
         explain_load(&exam);
+    if (!doctor->built_for)
+        kl_blame_all(doctor, report, exam.path, kl_loader_find(&exam.load, "libc10.so"));
     report->verdict = kl_report_ok(report) ? KL_LOADS : KL_FAILS;
     if (exam.target && report->verdict == KL_LOADS)
         record_served(&exam);
     kl_loader_free(&exam.load);
+}
+
+bool kl_would_load(kl_doctor *doctor, const char *path) {
+    kl_exam exam = {doctor, doctor->arena, kl_report_new(NULL), path,
+                    .torch_dir = kl_package_dir(doctor, "torch")};
+    if (exam.report)
+        load_after_packages(&exam);
+    bool loads = exam.target && !exam.load.fault_count;
+    for (size_t i = 0; doctor->system.refuses_executable_stack && i < exam.load.object_count; i++)
+        loads &= exam.load.objects[i]->at_start || !exam.load.objects[i]->dynamic->executable_stack;
+    kl_loader_free(&exam.load);
+    kl_report_free(exam.report);
+    return loads;
 }

@@ -6,6 +6,7 @@
 #include "doctor/interpreter.h"
 #include "doctor/report.h"
 #include "loader/load.h"
+#include "package/package.h"
 
 typedef struct kl_seen_gpu {
     const char *name;
@@ -18,6 +19,13 @@ typedef struct kl_served {
     const char *user;
 } kl_served;
 
+/* A library that a real import asked the loader for. */
+typedef struct kl_opening {
+    const char *name;  /* a path, or a name to search for */
+    const char *error; /* NULL unless it failed */
+    bool is_global, is_module, has_returned;
+} kl_opening;
+
 /* What the examinations of one run share. A step that lacks memory leaves its work out, and the run
  * then fails at its end, because kl_alloc_failures() has changed. */
 typedef struct kl_doctor {
@@ -27,9 +35,13 @@ typedef struct kl_doctor {
     kl_interpreter python;
     const char *no_python; /* why there is no interpreter, or NULL */
     kl_strings after;
+    kl_packages packages;      /* kl_installed fills it */
+    const kl_opening *earlier; /* what the process had opened before the file under examination */
+    size_t earlier_count;
     const char *wheel_root; /* where the wheel under examination is unpacked, or NULL */
     const char *built_for;  /* the folder that a library just built is going to, or NULL */
     bool imports_torch;     /* PyTorch itself is what the user asked about */
+    bool only_warns;        /* a real import has given the verdict */
     kl_strings shipped;     /* the libraries in Python's packages, once has_shipped is set */
     bool has_shipped, has_gpus;
     const char *driver_path, *no_gpu; /* these and the rest once has_gpus is set */
@@ -53,6 +65,8 @@ typedef struct kl_exam {
 
 /* exam.c */
 void kl_examine(kl_doctor *doctor, const char *path, bool by_import, kl_report *report);
+/* Returns whether the loader would take the library, and explains nothing. */
+bool kl_would_load(kl_doctor *doctor, const char *path);
 
 /* chain.c */
 /* Sets the finding's chain: from the file examined to needer, then to provider, which may be NULL.
@@ -83,9 +97,11 @@ void kl_explain_shadowing(kl_exam *exam, kl_finding *finding, const kl_copy *cop
 
 /* module.c */
 bool kl_is_python_module(const char *path, const kl_dynamic *dynamic);
+bool kl_is_for_numpy_1(kl_doctor *doctor, const char *path, const kl_dynamic *dynamic);
 void kl_explain_module(kl_exam *exam);
 
 /* packages.c */
+kl_packages *kl_installed(kl_doctor *doctor);
 /* The folder of the package with this name, which may be dotted, or NULL. */
 const char *kl_package_dir(kl_doctor *doctor, const char *name);
 /* Does to the load what importing the package would. */

@@ -1,6 +1,7 @@
 /* Files that cannot be loaded whatever their dependencies: what they are instead. */
 #include "base/text.h"
 #include "doctor/exam.h"
+#include "doctor/known.h"
 
 enum { HEAD_SIZE = 2048 };
 
@@ -63,8 +64,7 @@ static const char *identify_text(kl_exam *exam, kl_finding *finding, const char 
         kl_fix(finding,
                "Restore the symlink. A zip archive, a wheel or Git with core.symlinks=false "
                "turns links into such files.");
-        kl_paste(finding, "ln -sf -- %s %s", kl_quote(exam->arena, first),
-                 kl_quote(exam->arena, path));
+        kl_command(finding, (const char *[]){"ln", "-sf", "--", first, path, NULL});
         return kl_arena_printf(exam->arena, "a symbolic link to %s that was unpacked as text",
                                first);
     }
@@ -112,12 +112,22 @@ static kl_finding *explain_foreign(kl_exam *exam, const char *path, const kl_lib
     return finding;
 }
 
-kl_finding *kl_explain_file(kl_exam *exam, const char *path, const kl_library_file *file) {
+static kl_finding *explain(kl_exam *exam, const char *path, const kl_library_file *file) {
     if (file->state == KL_FILE_FOREIGN || file->state == KL_FILE_BIG_ENDIAN)
         return explain_foreign(exam, path, file);
     const char *name = kl_path_base(path), *problem = kl_error_message(file->problem);
     kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_NOT_A_LIBRARY);
-    if (file->state == KL_FILE_NOT_ELF) {
+    if (file->state == KL_FILE_NOT_ELF && !file->bytes.size && kl_is_driver_library(name)) {
+        kl_summary(finding, "%s is an empty file, where the NVIDIA driver's library should be.",
+                   name);
+        kl_evidence(finding, "%s has 0 bytes.", path);
+        kl_advise_empty_driver(finding);
+    } else if (file->state == KL_FILE_MISALIGNED) {
+        kl_summary(finding, "%s is damaged: a segment is not page-aligned.", name);
+        kl_evidence(finding, "In %s, %s.", path, problem);
+        kl_fix(finding, "strip leaves a file so if patchelf has changed it before. Install it "
+                        "again, or build it again and run patchelf last.");
+    } else if (file->state == KL_FILE_NOT_ELF) {
         kl_evidence(finding, "%s has %zu bytes, and does not start as an ELF file does.", path,
                     file->bytes.size);
         kl_summary(finding, "%s is %s, not a shared library.", name,
@@ -137,7 +147,7 @@ kl_finding *kl_explain_file(kl_exam *exam, const char *path, const kl_library_fi
         kl_summary(finding, "%s cannot be read.", name);
         kl_evidence(finding, "%s", problem);
         kl_fix(finding, "Give this user the right to read it:");
-        kl_paste(finding, "chmod a+r %s", kl_quote(exam->arena, path));
+        kl_command(finding, (const char *[]){"chmod", "a+r", path, NULL});
     } else if (file->state == KL_FILE_UNLOADABLE) {
         kl_summary(finding, "%s is not a usable shared library: %s.", name, problem);
         kl_evidence(finding, "The file is %s.", path);
@@ -152,5 +162,12 @@ kl_finding *kl_explain_file(kl_exam *exam, const char *path, const kl_library_fi
         kl_fix(finding, "Link it again, %s.",
                program ? "with -shared and without -pie" : "without -z nodlopen");
     }
+    return finding;
+}
+
+kl_finding *kl_explain_file(kl_exam *exam, const char *path, const kl_library_file *file) {
+    kl_finding *finding = explain(exam, path, file);
+    if (file->state != KL_FILE_UNREADABLE && !kl_is_driver_library(kl_path_base(path)))
+        finding->provider = path;
     return finding;
 }

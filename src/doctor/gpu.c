@@ -32,7 +32,8 @@ static kl_error *check_driver_file(kl_doctor *doctor) {
     const kl_search_place *last = trail.count ? &trail.places[trail.count - 1] : NULL;
     kl_error *err = NULL;
     if (last && kl_search_place_ends_search(last) && last->file->state != KL_FILE_SHARED)
-        err = kl_error_new(KL_ERROR_DEVICE, "the driver %s is damaged", last->path);
+        err = kl_error_new(KL_ERROR_DEVICE, "the driver %s is %s", last->path,
+                           last->file->bytes.size ? "damaged" : "an empty file");
     kl_free(trail.places);
     kl_loader_free(&load);
     return err;

@@ -248,4 +248,6 @@ void kl_guess_from_symbol(kl_report *report, const char *needer, const char *sym
     g.subject = kl_short_name(&report->arena, &g.name);
     for (size_t i = 0; !guesses[i](&g);)
         i++;
+    if (report->finding_count)
+        report->findings[report->finding_count - 1]->symbol = symbol;
 }

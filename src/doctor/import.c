@@ -19,6 +19,8 @@ static const char *find_other_build(kl_doctor *doctor, const kl_strings *dirs, c
 }
 
 static void examine_file(kl_doctor *doctor, const char *path, bool by_import, kl_report *report) {
+    if (doctor->only_warns && !kl_would_load(doctor, path))
+        return;
     kl_report *part = kl_report_new(path);
     if (part) {
         kl_examine(doctor, path, by_import, part);
@@ -42,11 +44,6 @@ static void examine_package(kl_doctor *doctor, const char *dir, kl_report *repor
                                                   : &paths;
     for (size_t i = 0; i < chosen->count; i++)
         examine_file(doctor, chosen->items[i], false, report);
-    if (chosen->count > 1)
-        kl_report_note(report,
-                       "The verdict covers all %zu native files of the package, though "
-                       "importing it may not load each.",
-                       chosen->count);
     kl_strings_free(&paths);
     kl_strings_free(&modules[0]);
     kl_strings_free(&modules[1]);
@@ -62,7 +59,7 @@ static void explain_not_found(kl_doctor *doctor, const char *module, const char 
     if (!kl_report_ok(report))
         return;
     report->verdict = KL_NO_FILE;
-    kl_finding *finding = kl_report_add(report, KL_CAUSE_LIBRARY_NOT_FOUND);
+    kl_finding *finding = kl_report_add(report, KL_CAUSE_MODULE_MISSING);
     kl_summary(finding, "%s finds no module named %s.", doctor->python.command, module);
     for (size_t i = 0; i < dirs->count; i++)
         kl_evidence(finding, "No %s in %s", part, dirs->items[i]);
@@ -76,8 +73,6 @@ static void examine_match(kl_doctor *doctor, const kl_import *match, kl_report *
         examine_file(doctor, match->path, true, report);
     else if (match->kind != KL_IMPORT_SOURCE)
         examine_package(doctor, match->path, report);
-    if (report->verdict == KL_NO_FILE)
-        kl_report_note(report, "%s has no native code of its own to examine.", match->path);
 }
 
 static void follow(kl_doctor *doctor, const char *module, const kl_strings *parts,
@@ -107,26 +102,40 @@ static void follow(kl_doctor *doctor, const char *module, const kl_strings *part
     kl_strings_free(&dirs);
 }
 
-kl_error *kl_examine_import(kl_doctor *doctor, const char *module, kl_report *report) {
+kl_error *kl_check_module_name(kl_doctor *doctor, const char *module) {
     if (!doctor->python.command)
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "cannot look for the module %s: %s\n  fix: name an interpreter", module,
                             doctor->no_python);
+    if (!*module || *module == '.' || kl_ends_with(module, ".") || strstr(module, "..") ||
+        strchr(module, '/'))
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "expected the name of a module, such as package.module, found '%s'",
+                            module);
+    return NULL;
+}
+
+kl_error *kl_follow_import(kl_doctor *doctor, const char *module, kl_report *report) {
+    kl_error *err = kl_check_module_name(doctor, module);
+    if (err || kl_strings_has(&doctor->python.builtins, module))
+        return err;
     kl_strings parts = {0};
     kl_strings_split(&parts, module, '.');
-    kl_error *err = NULL;
-    if (!parts.count || kl_strings_has(&parts, "") || strchr(module, '/')) {
-        err = kl_error_new(KL_ERROR_ARGUMENT,
-                           "expected the name of a module, such as package.module, found '%s'",
-                           module);
-    } else if (kl_strings_has(&doctor->python.builtins, module)) {
-        kl_report_note(report, "%s is built into %s.", module, doctor->python.command);
-    } else {
-        doctor->imports_torch = kl_equal(parts.items[0], "torch");
-        follow(doctor, module, &parts, report);
-    }
-    if (report->verdict == KL_NO_FILE)
-        report->title = kl_arena_printf(&report->arena, "import %s", module);
+    follow(doctor, module, &parts, report);
     kl_strings_free(&parts);
-    return err;
+    return NULL;
+}
+
+void kl_warn_of_import(kl_doctor *doctor, const char *module, kl_report *report) {
+    kl_report *part = kl_report_new(NULL);
+    if (!part)
+        return;
+    doctor->imports_torch = kl_is_one_of(module, strcspn(module, "."), "torch");
+    doctor->only_warns = true;
+    kl_error_free(kl_follow_import(doctor, module, part));
+    doctor->only_warns = false;
+    kl_report_drop_errors(part);
+    part->verdict = KL_NO_FILE;
+    kl_report_merge(report, part);
+    kl_report_free(part);
 }

@@ -1,8 +1,10 @@
 #include "doctor/known.h"
 
 #include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "symbol/stem.h"
+#include "toolkit/toolkit.h"
 
 #include <stdlib.h>
 
@@ -193,6 +195,28 @@ void kl_advise_driver(kl_finding *finding, const char *library) {
     kl_paste(finding, "nvidia-smi");
 }
 
+void kl_advise_empty_driver(kl_finding *finding) {
+    kl_fix(finding,
+           "A container's runtime mounts the driver over such files, and docker commit keeps them "
+           "empty in the image. Start the container with GPU access (docker run --gpus all), or "
+           "delete the empty libcuda.so* and libnvidia-* files from the image.");
+}
+
+void kl_advise_executable_stack(kl_finding *finding, const char *path) {
+    kl_fix(finding,
+           "Link it with -z noexecstack, or set GLIBC_TUNABLES=glibc.rtld.execstack=2 for the "
+           "program. Few libraries really use one, so clearing the flag usually works%s",
+           path ? " (patchelf 0.18 or later):" : ": patchelf --clear-execstack.");
+    if (path)
+        kl_command(finding, (const char *[]){"patchelf", "--clear-execstack", path, NULL});
+}
+
+void kl_advise_torch_load(kl_finding *finding) {
+    kl_fix(finding,
+           "If you have the extension's sources, kernlink.torch.load builds them unchanged "
+           "and links nothing of PyTorch's, so that this cannot happen.");
+}
+
 void kl_advise_version(kl_finding *finding, const char *needer, const char *library,
                        const char *version) {
     if (kl_starts_with(version, "GLIBC_"))
@@ -227,6 +251,16 @@ static void note_other_spellings(kl_finding *finding, const char *symbol) {
         kl_arena_replace(finding->arena, source, "_", "-"));
 }
 
+static const char *toolkit_libraries(kl_arena *arena) {
+    char *nvcc = kl_program_find("nvcc"), *root = kl_toolkit_nvcc_root(nvcc);
+    const char *dir = kl_arena_printf(arena, "%s/lib64", root ? root : "/usr/local/cuda");
+    if (root && !kl_is_dir(dir))
+        dir = kl_arena_printf(arena, "%s/lib", root);
+    kl_free(nvcc);
+    kl_free(root);
+    return dir;
+}
+
 void kl_advise_device_object(kl_finding *finding, const char *symbol) {
     if (strstr(symbol, "cuda_device_runtime")) {
         kl_fix(finding, "That object is NVIDIA's device runtime. Add it to the final link:");
@@ -236,8 +270,9 @@ void kl_advise_device_object(kl_finding *finding, const char *symbol) {
     note_other_spellings(finding, symbol);
     kl_fix(finding,
            "Link every object made with nvcc -dc together with the one made by nvcc -dlink:");
-    kl_paste(finding, "g++ -shared %s OTHER_OBJECTS DLINK_OBJECT -lcudart -o OUTPUT",
-             object_of(finding->arena, kl_device_source(finding->arena, symbol)));
+    kl_paste(finding, "g++ -shared %s OTHER_OBJECTS DLINK_OBJECT -L%s -lcudart -o OUTPUT",
+             object_of(finding->arena, kl_device_source(finding->arena, symbol)),
+             kl_quote(finding->arena, toolkit_libraries(finding->arena)));
 }
 
 void kl_advise_device_link(kl_finding *finding, const char *symbol) {
@@ -263,7 +298,7 @@ bool kl_advise_public_api(kl_finding *finding, const kl_name *name) {
     static const char *const replacements[][2] = {
         {"at::cuda::blas::gemm at::cuda::blas::bgemm",
          "at::mm, at::addmm or at::bmm on tensors, or cuBLAS itself (cublasSgemm, cublasGemmEx) "
-         "with at::cuda::getCurrentCUDABlasHandle()"},
+         "with at::cuda::getCurrentCUDABlasHandle(), or kl::gemm from <kernlink.hpp>"},
         {"at::cuda::blas::gemv at::cuda::blas::dot at::cuda::blas::vdot",
          "at::mv or at::dot on tensors, or cuBLAS itself with "
          "at::cuda::getCurrentCUDABlasHandle()"},

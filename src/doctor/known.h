@@ -46,6 +46,8 @@ const char *kl_usual_substitute(const kl_name *name, const char **instead_of, co
 /* Each of these adds the fix. needer is how to name the file at fault. */
 void kl_advise_preload(kl_finding *finding, const kl_strings *paths);
 void kl_advise_driver(kl_finding *finding, const char *library);
+void kl_advise_empty_driver(kl_finding *finding);
+void kl_advise_executable_stack(kl_finding *finding, const char *path);
 void kl_advise_version(kl_finding *finding, const char *needer, const char *library,
                        const char *version);
 void kl_advise_device_object(kl_finding *finding, const char *symbol);
@@ -53,6 +55,8 @@ void kl_advise_device_link(kl_finding *finding, const char *symbol);
 void kl_advise_vtable(kl_finding *finding, const char *class_name);
 /* The public function to call in place of a private one of PyTorch. False if none is known. */
 bool kl_advise_public_api(kl_finding *finding, const kl_name *name);
+/* Says that kernlink.torch.load builds an extension that cannot have this fault. */
+void kl_advise_torch_load(kl_finding *finding);
 /* The command that rebuilds a Python package from scratch. python may be NULL. */
 void kl_advise_rebuild(kl_finding *finding, const char *python);
 

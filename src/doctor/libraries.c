@@ -3,6 +3,7 @@
 #include "doctor/exam.h"
 #include "doctor/known.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <unistd.h>
 
@@ -102,7 +103,7 @@ static void add_trail(const absence *a, kl_finding *finding) {
         char target[256];
         ssize_t length =
             place->path && !place->file ? readlink(place->path, target, sizeof target) : 0;
-        if (length > 0)
+        if (length > 0 && !place->blocked)
             kl_evidence(finding, "%s is a broken symlink: %.*s does not exist.", place->path,
                         (int)length, target);
     }
@@ -132,6 +133,7 @@ static kl_finding *start_finding(const absence *a, kl_cause cause, const char *s
     kl_exam_chain(a->exam, finding, a->needer, NULL);
     kl_strings_add(&finding->chain, a->name);
     finding->chain_end = "not found";
+    finding->library = a->elsewhere ? NULL : a->name;
     return finding;
 }
 
@@ -199,6 +201,31 @@ static bool explain_bad_copy(absence *a) {
         kl_fix(finding, "Or remove the file, so that the good copy is used.");
     } else if (a->elsewhere) {
         kl_evidence(finding, "A usable copy is off the search path: %s", a->elsewhere);
+    }
+    return true;
+}
+
+static bool explain_blocked_path(absence *a) {
+    const kl_search_place *place = a->trail.places, *end = place + a->trail.count;
+    while (place < end && !place->blocked)
+        place++;
+    if (place == end)
+        return false;
+    kl_finding *finding = start_finding(a, KL_CAUSE_LIBRARY_NOT_FOUND, place->path, "");
+    if (!finding)
+        return true;
+    bool is_loop = place->blocked == ELOOP, in_folder = kl_is_dir(place->dir);
+    finding->library = NULL;
+    kl_summary(finding, "%s needs %s. The loader gives up on %s at %s, which %s.",
+               kl_object_name(a->needer), a->name, kl_exam_source(a->exam, place),
+               in_folder ? place->path : place->dir,
+               is_loop ? "is a loop of symbolic links" : "leads to no folder");
+    add_trail(a, finding);
+    if (in_folder) {
+        kl_fix(finding, "Remove the link, so that the search goes on to the later folders:");
+        kl_command(finding, (const char *[]){"rm", "--", place->path, NULL});
+    } else {
+        kl_fix(finding, "Take %s out of %s.", place->dir, kl_exam_source(a->exam, place));
     }
     return true;
 }
@@ -404,11 +431,10 @@ static void explain_not_found(const absence *a, const siblings *s) {
                     s->renumbered);
     if (s->unlinked) {
         kl_fix(finding, "That file is the library, and only the link to it is missing:");
-        kl_paste(finding, "ln -sf %s %s", kl_quote(exam->arena, s->unlinked),
-                 kl_quote(exam->arena,
-                          kl_arena_printf(exam->arena, "%s/%s",
-                                          kl_arena_take(exam->arena, kl_path_dir(s->unlinked)),
-                                          a->name)));
+        finding->library = NULL;
+        const char *link =
+            kl_arena_printf(exam->arena, "%s/%s", folder_of(a, s->unlinked), a->name);
+        kl_command(finding, (const char *[]){"ln", "-sf", s->unlinked, link, NULL});
     } else if (copy) {
         advise_folder(a, finding, copy);
         if (kl_is_torch_library(a->name) && !kl_strings_has(&exam->report->assumes, "torch"))
@@ -420,7 +446,7 @@ static void explain_not_found(const absence *a, const siblings *s) {
 }
 
 static void explain_absence(absence *a) {
-    if (explain_bad_copy(a) || explain_driver(a) || explain_runpath(a))
+    if (explain_bad_copy(a) || explain_blocked_path(a) || explain_driver(a) || explain_runpath(a))
         return;
     siblings s = find_siblings(a);
     if (s.sonames.count && !s.unlinked && !kl_equal(s.stem, a->name))

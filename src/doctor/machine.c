@@ -1,6 +1,7 @@
 /* The report on the machine itself: driver, GPUs, toolkits, host compiler, Python, and where they
  * do not fit together. */
 #include "base/process.h"
+#include "base/text.h"
 #include "doctor/doctor.h"
 #include "doctor/known.h"
 #include "toolkit/toolkit.h"
@@ -40,9 +41,15 @@ static void describe_driver(const survey *s) {
                        kl_release_text(s->arena, doctor->driver_version), doctor->driver_path);
     else
         kl_report_note(s->report, "driver: none");
-    for (size_t i = 0; i < doctor->gpu_count; i++)
-        kl_report_note(s->report, "GPU %zu: %s, sm_%u", i, doctor->gpus[i].name,
-                       doctor->gpus[i].sm);
+    for (size_t i = 0, end; i < doctor->gpu_count; i = end) { /* a line for each run of one kind */
+        const kl_seen_gpu *gpu = &doctor->gpus[i];
+        for (end = i + 1; end < doctor->gpu_count && doctor->gpus[end].sm == gpu->sm &&
+                          kl_equal(doctor->gpus[end].name, gpu->name);)
+            end++;
+        kl_report_note(s->report, "GPU %zu%s: %s, sm_%u", i,
+                       end > i + 1 ? kl_arena_printf(s->arena, " to %zu", end - 1) : "", gpu->name,
+                       gpu->sm);
+    }
     if (!doctor->no_gpu)
         return;
     kl_report_note(s->report, "GPU: none");
@@ -50,6 +57,8 @@ static void describe_driver(const survey *s) {
     kl_summary(finding, "No GPU can be used: %s.", doctor->no_gpu);
     if (doctor->driver_path && getenv("CUDA_VISIBLE_DEVICES"))
         kl_fix(finding, "Unset CUDA_VISIBLE_DEVICES, or name a GPU in it.");
+    else if (strstr(doctor->no_gpu, "is an empty file"))
+        kl_advise_empty_driver(finding);
     else
         kl_advise_driver(finding, "libcuda.so.1");
 }
@@ -167,11 +176,8 @@ static unsigned describe_compilers(const survey *s) {
 
 static void describe_python(const survey *s, unsigned nvcc) {
     kl_doctor *doctor = s->doctor;
-    if (!doctor->python.command) {
-        kl_report_note(s->report, "Python: %s", doctor->no_python);
+    if (!doctor->python.command)
         return;
-    }
-    kl_report_note(s->report, "Python: %s, %s", doctor->python.version, doctor->python.command);
     const char *dir = kl_package_dir(doctor, "torch");
     unsigned release = dir ? kl_describe_torch(doctor, s->report, dir) : 0;
     kl_check_installs(doctor, s->report, "torch");
@@ -192,14 +198,15 @@ static void describe_python(const survey *s, unsigned nvcc) {
 
 void kl_survey_machine(kl_doctor *doctor, kl_report *report) {
     survey s = {doctor, report, doctor->arena};
-    report->title = "This machine";
     kl_report_note(report, "system: %s, glibc %s", kl_machine_name(KL_HOST_MACHINE),
                    gnu_get_libc_version());
     describe_driver(&s);
-    describe_toolkits(&s);
     describe_python(&s, describe_compilers(&s));
     if (doctor->system.library_path)
         kl_report_note(report, "LD_LIBRARY_PATH: %s", doctor->system.library_path);
     if (doctor->system.preload.count)
         kl_report_note(report, "preloaded: %s", kl_listing(s.arena, &doctor->system.preload, 16));
+    if (kl_env("PYTHONPATH"))
+        kl_report_note(report, "PYTHONPATH: %s", kl_env("PYTHONPATH"));
+    describe_toolkits(&s);
 }

@@ -1,9 +1,10 @@
 /* Error messages and tracebacks. The last line that the loader, the linker, Python or CUDA would
  * write is taken. If the file that it names is here and fails, that file is examined. Otherwise the
- * report says what the words alone tell. */
+ * report says what the words alone tell. Any other exception is left to suspects.c. */
 #include "base/text.h"
 #include "doctor/doctor.h"
 #include "doctor/known.h"
+#include "doctor/suspects.h"
 #include "symbol/name.h"
 
 typedef struct message {
@@ -77,7 +78,9 @@ static void read_not_found(const message *m) {
                is_driver ? "%s is part of the NVIDIA driver, and is not found."
                          : "%s is not where the loader looks.",
                name);
+    finding->library = *m->file ? name : NULL;
     if (strstr(m->rest, "Permission denied")) {
+        finding->library = NULL;
         kl_summary(finding, "This user may not read %s.", name);
         kl_fix(finding, "Let the user read the file and enter each folder above it.");
     } else if (is_driver) {
@@ -124,25 +127,22 @@ static void read_module_init(const message *m) {
 /* The name in quotes may be that of a module which hides the one meant. */
 static void read_wrong_module(const message *m) {
     const char *module = word_at(m, m->rest);
-    kl_report *local = kl_report_new(NULL);
-    if (local)
-        kl_error_free(kl_examine_import(m->doctor, module, local));
-    if (local && local->path && local->finding_count) {
-        m->report->path = kl_arena_strdup(&m->report->arena, local->path);
-        kl_report_merge(m->report, local);
-    } else {
-        kl_finding *finding = add(m, KL_CAUSE_MODULE_SHADOWED);
-        kl_summary(finding,
-                   "import %s may have found a script or source folder of that name, and "
-                   "not the installed package.",
-                   module);
-        kl_evidence(
-            finding,
-            "A circular import, or another release of the package, gives the same message.");
-        kl_fix(finding, "In the folder where it fails, see what is imported:");
-        kl_paste(finding, "kernlink doctor --import %s", kl_quote(finding->arena, module));
-    }
-    kl_report_free(local);
+    kl_finding *finding = add(m, KL_CAUSE_MODULE_SHADOWED);
+    kl_summary(finding,
+               "import %s may have found a script or source folder of that name, and "
+               "not the installed package.",
+               module);
+    kl_evidence(finding,
+                "A circular import, or another release of the package, gives the same message.");
+    kl_fix(finding, "In the folder where it fails, see what is imported:");
+    kl_paste(finding, "kernlink doctor --import %s", kl_quote(finding->arena, module));
+}
+
+static void read_stack(const message *m) {
+    kl_finding *finding = add(m, KL_CAUSE_EXECUTABLE_STACK);
+    kl_summary(finding, "%s asks for an executable stack, which glibc 2.41 and later refuse.",
+               m->needer);
+    kl_advise_executable_stack(finding, NULL);
 }
 
 /* Each summary and note may have one %s, for the file. */
@@ -162,9 +162,10 @@ static const struct phrase {
     {"symbol ", read_versioned_symbol, .later = " not defined in file "},
     {"version `", read_version, .later = "not found"},
     {"version ", read_version, .later = " not found"},
-    {"cannot enable executable stack",
-     .note = "%s asks for an executable stack, which glibc 2.41 and later refuse. "
-             "Link it with -z noexecstack, or run patchelf --clear-execstack on it."},
+    {"cannot enable executable stack", read_stack, .fix = NULL},
+    {"ELF load command address/offset not", NULL, KL_CAUSE_NOT_A_LIBRARY,
+     .summary = "%s is damaged: a segment is not page-aligned, as after patchelf and then strip.",
+     .fix = "Install it again, or build it again and run patchelf last."},
     {"failed to map segment",
      .note = "%s could not be mapped. Its folder may be mounted noexec, as /tmp "
              "often is (see findmnt -T FILE), or the process is out of memory (see ulimit -v)."},
@@ -299,7 +300,7 @@ static bool examine_here(const message *m, const char *file, const char *module,
     if (file)
         kl_examine(m->doctor, file, false, local);
     else
-        kl_error_free(kl_examine_import(m->doctor, module, local));
+        kl_error_free(kl_follow_import(m->doctor, module, local));
     bool explains = local->verdict == KL_FAILS && (!key || refers_to(local, key));
     if (explains) {
         m->report->path = kl_arena_strdup(&m->report->arena, local->path);
@@ -317,8 +318,25 @@ static bool examine_here(const message *m, const char *file, const char *module,
     return explains;
 }
 
+/* A wrapper may name the file that it tried to load, in a message of its own. */
+static bool follow_paths(const message *m, const char *key) {
+    enum { MOST_PATHS = 8 };
+    size_t left = MOST_PATHS;
+    for (const char *at = m->text; left && (at = strchr(at, '/'));) {
+        size_t length = strcspn(at, " \t\n'\":,)");
+        const char *path = kl_arena_printf(&m->report->arena, "%.*s", (int)length, at);
+        if (kl_is_library_name(kl_path_base(path)) && kl_is_file(path) && left-- &&
+            examine_here(m, path, NULL, key))
+            return true;
+        at += length;
+    }
+    return false;
+}
+
 static bool follow_traceback(const message *m, const char *key) {
     enum { MOST_FILES = 40 };
+    if (follow_paths(m, key))
+        return true;
     const char *module = NULL, *dir = NULL;
     read_frames(m, &module, &dir);
     bool found = module && examine_here(m, NULL, module, key);
@@ -338,9 +356,9 @@ static void explain(const message *m, const struct phrase *phrase) {
     if (strchr(file, '/') && kl_is_file(file)) {
         if (examine_here(m, file, NULL, NULL))
             return;
-    } else if (phrase->read == read_not_found || phrase->read == read_module_init) {
+    } else {
         const char *key =
-            phrase->read == read_not_found ? kl_path_base(m->file) : word_at(m, m->rest);
+            phrase->read == read_module_init ? word_at(m, m->rest) : kl_path_base(m->file);
         if (*key && follow_traceback(m, key))
             return;
     }
@@ -362,7 +380,7 @@ static bool names_version(const char *line, const char *phrase) {
     return kl_starts_with(phrase, "version `") || (library && library < phrase);
 }
 
-/* Explains the line if it has a known phrase. Returns whether to read the lines above it too. */
+/* Explains the line if it has a known phrase. */
 static bool read_line(message *m, const char *line, bool vague) {
     for (size_t i = 0; i < KL_COUNT(phrases); i++) {
         const char *at = strstr(line, phrases[i].text);
@@ -378,17 +396,16 @@ static bool read_line(message *m, const char *line, bool vague) {
             m->file = word_at(m, strstr(m->rest, "\t(") + 1);
         m->needer = *m->file ? kl_path_base(m->file) : "The file";
         explain(m, &phrases[i]);
-        return false;
-    }
-    /* After an earlier exception, the module that is not found is only a fallback. */
-    const char *absent = strstr(line, "No module named ");
-    if (absent && !vague && strstr(m->text, "the above exception"))
         return true;
-    if (absent && m->doctor->python.command) {
-        const char *module = word_at(m, absent + strlen("No module named"));
-        kl_error_free(kl_examine_import(m->doctor, module, m->report));
     }
-    return !absent;
+    return false;
+}
+
+static bool read_lines(message *m, const kl_strings *lines, size_t first, size_t end, bool vague) {
+    while (end-- > first)
+        if (read_line(m, lines->items[end], vague))
+            return true;
+    return false;
 }
 
 /* A symbol by itself, mangled or not, or a mangled one anywhere in the text. */
@@ -425,27 +442,64 @@ static const char *without_colour(kl_arena *arena, const char *text) {
     return kl_arena_take(arena, kl_buf_take(&out));
 }
 
+/* Looks for a phrase, and else leaves the text to the suspects. Returns whether it found one. What
+ * comes before a traceback is often a harmless warning, so the exception is tried first. */
+static bool find_phrase(message *m, const kl_strings *lines, const kl_suspects *suspects) {
+    size_t start = suspects->traceback->first_line;
+    if (read_lines(m, lines, start, lines->count, false))
+        return true;
+    if (kl_suspects_explain(suspects))
+        return false;
+    if (read_lines(m, lines, 0, start, false) ||
+        (!suspects->count && read_lines(m, lines, 0, lines->count, true)))
+        return true;
+    const char *symbol = suspects->traceback->frames.count ? NULL : find_bare_symbol(m);
+    if (symbol)
+        kl_guess_from_symbol(m->report, "The file", with_underscores(m, symbol), NULL);
+    else
+        kl_suspects_guess(suspects);
+    return symbol;
+}
+
+/* Returns whether the report rests on the words alone. */
+static bool read_text(message *m, const kl_strings *lines, const kl_suspects *suspects) {
+    kl_report *report = m->report;
+    if (!find_phrase(m, lines, suspects) || report->path || !report->finding_count)
+        return false;
+    /* A framework's frame is innermost whenever it loads a library on another's behalf. */
+    const kl_package *importer = NULL;
+    for (size_t i = 0; i < suspects->in_frames && (!importer || kl_is_framework(importer)); i++)
+        importer = suspects->items[i];
+    kl_finding *last = report->findings[report->finding_count - 1];
+    if (!suspects->foreign.count)
+        kl_blame(m->doctor, report, last, importer, false);
+    return !last->package;
+}
+
 kl_error *kl_examine_message(kl_doctor *doctor, const char *text, kl_report *report) {
     message m = {doctor, report, without_colour(&report->arena, text), .file = ""};
     kl_strings lines = {0};
     kl_strings_split(&lines, m.text, '\n');
-    bool go_on = true;
-    for (int vague = 0; vague < 2; vague++)
-        for (size_t i = lines.count; go_on && i--;)
-            go_on = read_line(&m, lines.items[i], vague);
+    kl_traceback traceback;
+    kl_traceback_read(&lines, &traceback);
+    kl_suspects suspects;
+    kl_suspects_find(doctor, report, m.text, &traceback, &suspects);
+    bool from_words = read_text(&m, &lines, &suspects);
+    kl_strings_free(&suspects.foreign);
+    kl_traceback_free(&traceback);
     kl_strings_free(&lines);
-    if (report->path || report->title)
+    if (report->title || (report->path && report->verdict != KL_NO_FILE))
         return NULL;
-    const char *symbol = report->finding_count ? NULL : find_bare_symbol(&m);
-    if (symbol)
-        kl_guess_from_symbol(report, "The file", with_underscores(&m, symbol), NULL);
     if (!report->finding_count)
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "the text holds no error that the doctor knows\n"
-                            "  expected: a symbol, or a line such as 'undefined symbol: ...' or "
-                            "'cannot open shared object file'\n"
+                            "  expected: a traceback, a symbol, or a line such as 'undefined "
+                            "symbol: ...' or 'cannot open shared object file'\n"
                             "  fix: give the whole message, or the path of the library");
-    report->title = "From the message alone";
-    kl_report_note(report, "For a sure answer, run kernlink doctor on the file, where it fails.");
+    report->title =
+        from_words ? "From the message alone" : "From the message and the packages here";
+    if (from_words)
+        kl_report_note(report,
+                       "For a sure answer, run kernlink doctor on the file, where it fails.");
     return NULL;
 }

@@ -1,7 +1,9 @@
-/* What import asks of a Python module beyond loading: the right tag, and an init function. */
+/* What import asks of a Python module beyond loading: the right tag, an init function, and a NumPy
+ * that suits it. */
 #include "base/text.h"
 #include "doctor/exam.h"
 #include "doctor/known.h"
+#include "doctor/remedy.h"
 
 #define INIT "PyInit_"
 
@@ -151,6 +153,48 @@ static void explain_init(kl_exam *exam, const char *name, const char *suffix) {
     kl_strings_free(&hidden);
 }
 
+/* NumPy's import_array() and its Cython declarations leave these strings in a module. Those of
+ * NumPy 2, whose builds suit both releases, also name the newer package. */
+static bool has_marks_of_numpy_1(const kl_dynamic *dynamic) {
+    static const char *const marks[] = {"numpy._core", "compiled against ABI version",
+                                        "numpy.core.multiarray failed to import"};
+    kl_elf_section strings;
+    if (!kl_elf_section_named(&dynamic->elf, ".rodata", &strings) || !strings.data.size)
+        return false;
+    for (size_t i = 0; i < KL_COUNT(marks); i++)
+        if (memmem(strings.data.data, strings.data.size, marks[i], strlen(marks[i])))
+            return i;
+    return false;
+}
+
+/* The call may be in a library beside the module, if that too uses Python. */
+bool kl_is_for_numpy_1(kl_doctor *doctor, const char *path, const kl_dynamic *dynamic) {
+    for (size_t i = 0; i < dynamic->needed_count; i++) {
+        const kl_library_file *beside =
+            kl_system_file(&doctor->system, kl_arena_printf(doctor->arena, "%.*s%s",
+                                                            (int)(kl_path_base(path) - path), path,
+                                                            dynamic->needed[i].name));
+        if (beside && beside->state == KL_FILE_SHARED &&
+            has_symbol(&beside->dynamic.symbols, "PyImport_ImportModule", false, NULL) &&
+            has_marks_of_numpy_1(&beside->dynamic))
+            return true;
+    }
+    return has_marks_of_numpy_1(dynamic);
+}
+
+static void explain_numpy(kl_exam *exam) {
+    const kl_package *numpy = kl_is_for_numpy_1(exam->doctor, exam->path, exam->target->dynamic)
+                                  ? kl_find_numpy_2(exam->doctor)
+                                  : NULL;
+    if (!numpy)
+        return;
+    kl_finding *finding = kl_report_add(exam->report, KL_CAUSE_NUMPY_ABI_MISMATCH);
+    kl_summary(finding, "%s was built for NumPy 1; you have NumPy %s.", kl_path_base(exam->path),
+               numpy->version);
+    kl_fix(finding, "Rebuild it with this NumPy, which gives a module that suits both.");
+    kl_advise_rebuild(finding, exam->doctor->python.command);
+}
+
 /* The file's own folder is searched in any case, and sys.path too if the folder is on it. */
 static void warn_if_shadowed(kl_exam *exam, const char *name) {
     const kl_interpreter *python = &exam->doctor->python;
@@ -194,4 +238,5 @@ void kl_explain_module(kl_exam *exam) {
         kl_report_note(exam->report, "Judged for Python %s: %s", python->version, python->command);
     if (!importable)
         explain_init(exam, name, suffix);
+    explain_numpy(exam);
 }

@@ -8,6 +8,14 @@
 
 enum { PACKAGE_DEPTH = 4, PACKAGE_BUDGET = 20000 };
 
+kl_packages *kl_installed(kl_doctor *doctor) {
+    const kl_interpreter *python = &doctor->python;
+    if (!doctor->packages.arena)
+        kl_packages_open(doctor->arena, &python->sites, python->prefix, python->version,
+                         &doctor->packages);
+    return &doctor->packages;
+}
+
 const char *kl_package_dir(kl_doctor *doctor, const char *name) {
     const kl_strings *sites = &doctor->python.sites;
     const char *unpacked =
@@ -60,14 +68,23 @@ static void offer_folder(kl_exam *exam, const char *package, const char *dir, si
     kl_strings_free(&paths);
 }
 
+static const char *read_init(kl_doctor *doctor, const char *dir) {
+    kl_buf text = {0};
+    kl_error_free(kl_file_read(kl_arena_printf(doctor->arena, "%s/__init__.py", dir), &text));
+    return kl_arena_take(doctor->arena, kl_buf_take(&text));
+}
+
 /* torch/__init__.py opens libtorch_global_deps.so with RTLD_GLOBAL, takes from NVIDIA's wheels what
- * that cannot find, and imports torch._C. So libtorch's own symbols do not become global. */
+ * that cannot find, and imports torch._C. So libtorch's own symbols do not become global. Newer
+ * releases load the first copy on sys.path of each of those wheels' libraries before torch._C. */
 static bool import_torch(kl_exam *exam, const char *dir) {
     kl_arena *arena = exam->arena;
     const kl_interpreter *python = &exam->doctor->python;
     const char *core = kl_arena_printf(arena, "%s/_C%s", dir, python->suffixes.items[0]);
     if (!kl_is_file(core))
         return false;
+    size_t offers = exam->load.offer_count;
+    bool preloads = strstr(read_init(exam->doctor, dir), " _preload_cuda_deps()");
     for (size_t i = 0; i < python->sites.count; i++)
         offer_folder(exam, "torch", kl_arena_printf(arena, "%s/nvidia", python->sites.items[i]), 2,
                      true);
@@ -78,14 +95,10 @@ static bool import_torch(kl_exam *exam, const char *dir) {
         if (file && file->state != KL_FILE_SHARED)
             kl_explain_file(exam, first[i], file);
         kl_loader_open(&exam->load, first[i], i == 0 || all_global);
+        for (; preloads && offers < exam->load.offer_count; offers++)
+            exam->load.offers[offers].last_resort = false;
     }
     return true;
-}
-
-static const char *read_init(kl_doctor *doctor, const char *dir) {
-    kl_buf text = {0};
-    kl_error_free(kl_file_read(kl_arena_printf(doctor->arena, "%s/__init__.py", dir), &text));
-    return kl_arena_take(doctor->arena, kl_buf_take(&text));
 }
 
 static bool refers_to(kl_arena *arena, const char *source, const char *path) {
@@ -173,10 +186,16 @@ static const char *package_shipping(kl_exam *exam, const char *library, const ch
 }
 
 const char *kl_package_wanted(kl_exam *exam) {
-    if (!exam->target || !exam->load.fault_count)
+    if (!exam->target)
         return NULL;
-    if (!kl_strings_has(&exam->report->assumes, "torch") && uses_installed_torch(exam))
+    /* What torch/__init__.py loads first can break a file of its own that would load alone. */
+    bool in_torch = exam->torch_dir && kl_path_is_below(exam->path, exam->torch_dir) &&
+                    !exam->doctor->earlier_count;
+    if (!kl_strings_has(&exam->report->assumes, "torch") &&
+        (in_torch || (exam->load.fault_count && uses_installed_torch(exam))))
         return "torch";
+    if (!exam->load.fault_count)
+        return NULL;
     const char *own = package_of(exam->doctor, exam->path);
     const char *own_dir = own ? kl_package_dir(exam->doctor, own) : NULL;
     if (own_dir && !kl_strings_has(&exam->report->assumes, own) && !kl_equal(own, "torch") &&

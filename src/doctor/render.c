@@ -15,10 +15,19 @@ static void add_finding(kl_json *json, const kl_finding *finding) {
     kl_json_open(json, NULL, '{');
     kl_json_string(json, "cause", kl_cause_id(finding->cause));
     kl_json_string(json, "severity", severity(finding));
+    kl_json_string(json, "package", finding->package);
     kl_json_string(json, "summary", finding->summary);
     kl_json_list(json, "chain", kl_strings_argv(&finding->chain));
     kl_json_list(json, "evidence", kl_strings_argv(&finding->evidence));
     kl_json_string(json, "fix", kl_buf_text(&fix));
+    kl_json_open(json, "commands", '[');
+    for (size_t i = 0; i < finding->commands.count; i++) {
+        kl_json_open(json, NULL, '[');
+        for (; i < finding->commands.count && *finding->commands.items[i]; i++)
+            kl_json_string(json, NULL, finding->commands.items[i]);
+        kl_json_close(json, ']');
+    }
+    kl_json_close(json, ']');
     kl_json_close(json, '}');
     json->out.failed |= fix.failed;
     kl_buf_free(&fix);
@@ -139,11 +148,11 @@ static void add_verdict(const kl_report *report, kl_buf *out) {
 
 /* The path is shown from root on, if that is not NULL. */
 static void add_heading(const page *p, const kl_report *report, const char *root) {
-    if (report->title || !report->path) {
+    const char *path = report->subject ? report->subject : report->path;
+    if (report->title || !path) {
         add_wrapped(p->out, "", report->title ? report->title : "");
         return;
     }
-    const char *path = report->path;
     if (root && kl_starts_with(path, root) && path[strlen(root)])
         path += strlen(root) + strspn(path + strlen(root), "/");
     kl_buf verdict = {0};
@@ -188,8 +197,68 @@ static void add_group(const page *p, const kl_report *group) {
                       group->report_count);
 }
 
+/* Writes the home folder as ~, in a form that a shell still expands in a quoted word. */
+static void add_masked_line(kl_buf *out, const char *lead, const char *text) {
+    const char *home = kl_env("HOME");
+    size_t length = home ? strlen(home) - kl_ends_with(home, "/") : 0;
+    kl_buf line = {0};
+    for (const char *at = text; *at;) {
+        bool quoted = *at == '\'';
+        const char *end =
+            length && strncmp(at + quoted, home, length) == 0 ? at + quoted + length : "x";
+        bool is_home = strchr("/: ,", *end) && (at == text || strchr(" :=(,", at[-1]));
+        if (is_home)
+            kl_buf_puts(&line, quoted ? "~/'" : "~");
+        else
+            kl_buf_putc(&line, *at);
+        at = is_home ? end + (quoted && *end) : at + 1;
+    }
+    kl_buf_puts(out, lead);
+    add_text(out, kl_buf_text(&line));
+    kl_buf_putc(out, '\n');
+    kl_buf_free(&line);
+}
+
+/* A finding gets its summary and its commands, or else the first of its fix. No line is wrapped. */
+static void add_brief(const page *p, const kl_report *report) {
+    enum { LINES = 30, MOST_NOTES = 14, FRAME = 4 };
+    size_t notes = report->notes.count < MOST_NOTES ? report->notes.count : MOST_NOTES;
+    size_t room = LINES - FRAME - notes, shown = 0;
+    add_masked_line(p->out, "", report->title);
+    for (; shown < report->finding_count; shown++) {
+        const kl_finding *finding = report->findings[shown];
+        size_t commands = 0;
+        for (size_t i = 0; i < finding->commands.count; i++)
+            commands += !*finding->commands.items[i];
+        size_t lines = commands ? commands : !!finding->fix.count;
+        if (1 + lines > room)
+            break;
+        room -= 1 + lines;
+        kl_buf_puts(p->out, shown ? "" : "\n");
+        add_styled(p, finding->is_error ? "1;31" : "1;33", severity(finding));
+        add_masked_line(p->out, ": ", finding->summary);
+        for (size_t i = 0; i < finding->fix.count && lines; i++) {
+            bool is_paste = kl_starts_with(finding->fix.items[i], KL_PASTE);
+            if (is_paste || !commands) {
+                add_masked_line(p->out, is_paste ? "" : KL_PASTE, finding->fix.items[i]);
+                lines--;
+            }
+        }
+    }
+    if (shown < report->finding_count)
+        kl_buf_printf(p->out, "%zu more findings are in kernlink doctor --json.\n",
+                      report->finding_count - shown);
+    kl_buf_putc(p->out, '\n');
+    for (size_t i = 0; i < notes; i++)
+        add_masked_line(p->out, "", report->notes.items[i]);
+}
+
 void kl_report_write_text(const kl_report *report, bool colour, kl_buf *out) {
     page p = {out, colour};
+    if (report->is_brief) {
+        add_brief(&p, report);
+        return;
+    }
     if (report->is_group) {
         add_group(&p, report);
         return;

@@ -40,6 +40,16 @@ const char *kl_quote(kl_arena *arena, const char *word) {
     return kl_arena_take(arena, kl_buf_take(&out));
 }
 
+void kl_command(kl_finding *finding, const char *const *argv) {
+    kl_buf line = {0};
+    for (const char *const *word = argv; *word; word++)
+        kl_buf_printf(&line, " %s", kl_quote(finding->arena, *word));
+    kl_paste(finding, "%s", kl_buf_text(&line) + !!line.size);
+    kl_strings_add_all(&finding->commands, argv);
+    kl_strings_add(&finding->commands, "");
+    kl_buf_free(&line);
+}
+
 const char *kl_listing(kl_arena *arena, const kl_strings *items, size_t limit) {
     kl_buf out = {0};
     for (size_t i = 0; i < items->count && i < limit; i++)
@@ -66,6 +76,7 @@ static void free_finding(kl_finding *finding) {
     kl_strings_free(&finding->evidence);
     kl_strings_free(&finding->fix);
     kl_strings_free(&finding->chain);
+    kl_strings_free(&finding->commands);
 }
 
 void kl_report_free(kl_report *report) {
@@ -113,11 +124,30 @@ void kl_report_drop_errors(kl_report *report) {
     report->finding_count = kept;
 }
 
+void kl_report_soften(kl_report *report, size_t first) {
+    for (size_t i = first; i < report->finding_count; i++)
+        report->findings[i]->is_error = false;
+}
+
 static bool says_already(const kl_report *report, const kl_finding *finding) {
     for (size_t i = 0; i < report->finding_count; i++)
         if (kl_equal(report->findings[i]->summary, finding->summary))
             return true;
     return false;
+}
+
+kl_finding *kl_report_copy(kl_report *report, const kl_finding *from) {
+    kl_finding *to = kl_report_add(report, from->cause);
+    to->is_error = from->is_error;
+    to->is_aside = from->is_aside;
+    to->package = kl_arena_strdup(&report->arena, from->package);
+    to->chain_end = kl_arena_strdup(&report->arena, from->chain_end);
+    kl_summary(to, "%s", from->summary);
+    kl_strings_add_all(&to->evidence, kl_strings_argv(&from->evidence));
+    kl_strings_add_all(&to->fix, kl_strings_argv(&from->fix));
+    kl_strings_add_all(&to->commands, kl_strings_argv(&from->commands));
+    kl_strings_add_all(&to->chain, kl_strings_argv(&from->chain));
+    return to;
 }
 
 void kl_report_merge(kl_report *report, const kl_report *other) {
@@ -127,18 +157,9 @@ void kl_report_merge(kl_report *report, const kl_report *other) {
         kl_strings_add_once(&report->assumes, other->assumes.items[i]);
     for (size_t i = 0; i < other->notes.count; i++)
         kl_strings_add_once(&report->notes, other->notes.items[i]);
-    for (size_t i = 0; i < other->finding_count; i++) {
-        const kl_finding *from = other->findings[i];
-        if (says_already(report, from))
-            continue;
-        kl_finding *to = kl_report_add(report, from->cause);
-        to->is_error = from->is_error;
-        to->chain_end = kl_arena_strdup(&report->arena, from->chain_end);
-        kl_summary(to, "%s", from->summary);
-        kl_strings_add_all(&to->evidence, kl_strings_argv(&from->evidence));
-        kl_strings_add_all(&to->fix, kl_strings_argv(&from->fix));
-        kl_strings_add_all(&to->chain, kl_strings_argv(&from->chain));
-    }
+    for (size_t i = 0; i < other->finding_count; i++)
+        if (!says_already(report, other->findings[i]))
+            kl_report_copy(report, other->findings[i]);
 }
 
 static void replace_in_list(kl_arena *arena, kl_strings *list, const char *from, const char *to) {
@@ -161,11 +182,16 @@ void kl_report_replace_root(kl_report *report, const char *from, const char *to)
         replace_in_list(&report->arena, &finding->evidence, from, to);
         replace_in_list(&report->arena, &finding->fix, from, to);
         replace_in_list(&report->arena, &finding->chain, from, to);
+        for (size_t j = 0; j < finding->commands.count; j++)
+            if (strstr(finding->commands.items[j], from))
+                kl_strings_free(&finding->commands);
     }
 }
 
 static bool comes_before(const kl_finding *a, const kl_finding *b) {
-    return a->is_error != b->is_error ? a->is_error : a->cause < b->cause;
+    if (a->is_error != b->is_error)
+        return a->is_error;
+    return a->is_aside != b->is_aside ? b->is_aside : a->cause < b->cause;
 }
 
 static void sort_findings(kl_report *report) {
@@ -178,6 +204,22 @@ static void sort_findings(kl_report *report) {
         }
 }
 
+static void keep_first_of_each_package(kl_report *report) {
+    size_t kept = 0;
+    for (size_t i = 0; i < report->finding_count; i++) {
+        kl_finding *finding = report->findings[i];
+        bool is_repeat = false;
+        for (size_t j = 0; finding->package && j < kept; j++)
+            is_repeat |= report->findings[j]->package &&
+                         kl_equal(report->findings[j]->package, finding->package);
+        if (is_repeat)
+            free_finding(finding);
+        else
+            report->findings[kept++] = finding;
+    }
+    report->finding_count = kept;
+}
+
 void kl_report_settle(kl_report *report) {
     for (size_t i = 0; i < report->report_count; i++) {
         kl_report *member = report->reports[i];
@@ -186,6 +228,7 @@ void kl_report_settle(kl_report *report) {
             report->verdict = kl_report_ok(member) ? KL_LOADS : KL_FAILS;
     }
     sort_findings(report);
+    keep_first_of_each_package(report);
 }
 
 bool kl_report_ok(const kl_report *report) {

@@ -7,6 +7,9 @@
 
 /* Most important first: where several fit, the earlier is the cause. The ids never change. */
 #define KL_CAUSES(X)                                                                               \
+    X(FILES_MISSING, "files-missing")                                                              \
+    X(PACKAGES_CONFLICT, "packages-conflict")                                                      \
+    X(REQUIREMENT_UNMET, "requirement-unmet")                                                      \
     X(NOT_A_LIBRARY, "not-a-library")                                                              \
     X(FILE_TRUNCATED, "file-truncated")                                                            \
     X(WRONG_ARCHITECTURE, "wrong-architecture")                                                    \
@@ -31,6 +34,12 @@
     X(DEFINITION_MISSING, "definition-missing")                                                    \
     X(MODULE_INIT_MISSING, "module-init-missing")                                                  \
     X(STATIC_TLS_EXHAUSTED, "static-tls-exhausted")                                                \
+    X(EXECUTABLE_STACK, "executable-stack")                                                        \
+    X(NUMPY_ABI_MISMATCH, "numpy-abi-mismatch")                                                    \
+    X(MODULE_MISSING, "module-missing")                                                            \
+    X(RELEASE_MISMATCH, "release-mismatch")                                                        \
+    X(IMPORT_CRASHED, "import-crashed")                                                            \
+    X(UNEXPLAINED_ERROR, "unexplained-error")                                                      \
     X(NO_CODE_FOR_GPU, "no-code-for-gpu")                                                          \
     X(PTX_TOO_NEW, "ptx-too-new")                                                                  \
     X(TWO_CUDA_RUNTIMES, "two-cuda-runtimes")                                                      \
@@ -48,10 +57,17 @@ typedef struct kl_finding {
     kl_cause cause;
     bool is_error; /* false at first for the causes from no-code-for-gpu on */
     const char *summary;
+    const char *package; /* the name of the one at fault, or NULL */
+    bool is_aside;       /* true of the package, but not known to matter */
+    kl_strings commands; /* the words of each, and then an empty one */
     kl_strings evidence;
     kl_strings fix;        /* paragraphs, and lines to paste, which start with KL_PASTE */
     kl_strings chain;      /* each file needs the next */
     const char *chain_end; /* a remark on the last of the chain, or NULL */
+    /* What the finding rests on, for blame.c. Each may be NULL, and none is rendered or merged. */
+    const char *needer, *provider; /* paths; the provider is the file at fault, if it is unusable */
+    const char *library;           /* the name of one that is nowhere on this machine */
+    const char *symbol;
     kl_arena *arena;
 } kl_finding;
 
@@ -60,13 +76,15 @@ typedef struct kl_finding {
 typedef enum kl_verdict { KL_NO_FILE, KL_LOADS, KL_FAILS } kl_verdict;
 
 struct kl_report {
-    const char *path;  /* NULL if the report is not about a file */
-    const char *title; /* the text's first line, for a report with no verdict */
+    const char *path;    /* NULL if the report is not about a file */
+    const char *title;   /* the text's first line, for a report with no verdict */
+    const char *subject; /* what the text gives the verdict on, if that is not the path */
     kl_verdict verdict;
     kl_strings assumes, notes;
     kl_finding **findings;
     size_t finding_count;
     bool is_group;
+    bool is_brief;       /* the text is one page, to paste into a bug report */
     kl_report **reports; /* a group's members */
     size_t report_count;
     char *json, *text;
@@ -81,18 +99,24 @@ kl_report *kl_report_add_member(kl_report *group, const char *path);
 kl_finding *kl_report_add(kl_report *report, kl_cause cause);
 void kl_report_note(kl_report *report, const char *format, ...) KL_PRINTF(2, 3); /* once each */
 void kl_report_drop_errors(kl_report *report);
+/* Makes a warning of each finding from the first on. */
+void kl_report_soften(kl_report *report, size_t first);
+kl_finding *kl_report_copy(kl_report *report, const kl_finding *from);
 /* Copies into report what it does not say already. */
 void kl_report_merge(kl_report *report, const kl_report *other);
 /* Replaces the folder that a wheel was unpacked in with the wheel's path. A command cannot reach
  * into a wheel, so lines to paste get SITE_PACKAGES instead. */
 void kl_report_replace_root(kl_report *report, const char *from, const char *to);
-/* Orders the findings, those of a group's members too, and sets a group's verdict. */
+/* Orders the findings, those of a group's members too, keeps the first of each package, and sets a
+ * group's verdict. */
 void kl_report_settle(kl_report *report);
 
 void kl_summary(kl_finding *finding, const char *format, ...) KL_PRINTF(2, 3);
 #define kl_evidence(finding, ...) kl_strings_addf(&(finding)->evidence, __VA_ARGS__)
 #define kl_fix(finding, ...) kl_strings_addf(&(finding)->fix, __VA_ARGS__)
 #define kl_paste(finding, ...) kl_strings_addf(&(finding)->fix, KL_PASTE __VA_ARGS__)
+/* Adds a command, whose argv ends with NULL, to the commands and as a line to paste. */
+void kl_command(kl_finding *finding, const char *const *argv);
 
 /* Text that lives in arena. Without memory these give "" and set arena->failed. */
 const char *kl_quote(kl_arena *arena, const char *word); /* one word of a shell command */

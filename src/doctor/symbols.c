@@ -118,6 +118,7 @@ static void report_group(kl_symbol_group *group) {
         return;
     }
     finding = group->finding = kl_report_add(exam->report, rule->cause);
+    finding->symbol = group->first->symbol;
     for (size_t i = 0; i < group->count && i < MOST_NAMED; i++) {
         const kl_missing *missing = group->members[i];
         kl_evidence(finding, "Needed: %s%s%s", missing->name.text,

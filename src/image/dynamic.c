@@ -206,7 +206,8 @@ static kl_error *read_tables(kl_reader entries, kl_dynamic *out) {
 }
 
 kl_error *kl_dynamic_open(const kl_elf *elf, kl_dynamic *out) {
-    *out = (kl_dynamic){.elf = *elf};
+    /* On x86-64 a file with no PT_GNU_STACK gets an executable stack. */
+    *out = (kl_dynamic){.elf = *elf, .executable_stack = elf->header.e_machine == EM_X86_64};
     if (elf->header.e_phentsize != sizeof(Elf64_Phdr))
         return damaged("program header table");
     Elf64_Phdr segment;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static kl_library_state refuse(kl_library_file *file, kl_library_state state, kl_error *problem) {
     file->problem = problem;
@@ -21,6 +22,19 @@ static kl_error *check_header(const Elf64_Ehdr *header) {
                             system);
     if (header->e_ident[EI_VERSION] != EV_CURRENT || header->e_version != EV_CURRENT)
         return kl_error_new(KL_ERROR_FORMAT, "its ELF header is damaged");
+    return NULL;
+}
+
+/* mmap needs a segment to lie at the same place in a page of the file as in a page of memory. */
+static kl_error *check_segments(const kl_elf *elf) {
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    Elf64_Phdr segment;
+    for (size_t i = 0; kl_elf_segment_at(elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && (segment.p_vaddr - segment.p_offset) % page)
+            return kl_error_new(KL_ERROR_FORMAT,
+                                "segment %zu, at offset %#" PRIx64 " and address %#" PRIx64
+                                ", is not aligned to a page of %" PRIu64 " bytes",
+                                i, segment.p_offset, segment.p_vaddr, page);
     return NULL;
 }
 
@@ -53,6 +67,8 @@ static kl_library_state judge(kl_library_file *file) {
                       kl_error_new(KL_ERROR_FORMAT,
                                    "it has %zu bytes, but its segments end at byte %" PRIu64, size,
                                    expected));
+    if ((err = check_segments(&elf)))
+        return refuse(file, KL_FILE_MISALIGNED, err);
     if ((err = kl_dynamic_open(&elf, &file->dynamic))) {
         kl_dynamic_close(&file->dynamic);
         return refuse(file, KL_FILE_UNLOADABLE, err);

@@ -15,12 +15,13 @@ typedef enum kl_library_state {
     KL_FILE_BIG_ENDIAN, /* from here on, a search that meets the file fails */
     KL_FILE_NOT_ELF,
     KL_FILE_TRUNCATED,
+    KL_FILE_MISALIGNED,
     KL_FILE_UNLOADABLE, /* ELF, but damaged or of another kind */
 } kl_library_state;
 
 typedef struct kl_library_file {
     kl_library_state state;
-    kl_error *problem; /* why, if it is unreadable, truncated or unloadable */
+    kl_error *problem; /* why, unless it is foreign or no ELF file */
     dev_t device;
     ino_t inode;
     kl_mapping bytes;

@@ -29,6 +29,7 @@ typedef struct kl_search_place {
     const char *dir;             /* NULL where the source gives a whole path */
     const char *path;            /* NULL for a cache with no entry */
     const kl_library_file *file; /* NULL if nothing is there */
+    int blocked; /* the errno, such as ELOOP, at which the loader leaves this source, or 0 */
 } kl_search_place;
 
 typedef struct kl_trail {

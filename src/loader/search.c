@@ -8,9 +8,12 @@
  *   5. The default folders. With -z nodefaultlib these are left out, here and in the cache.
  *
  * In each folder the hwcaps subfolders come first. A file for another machine is passed over, but
- * any other file of the right name ends the search, usable or not. */
+ * any other file of the right name ends the search, usable or not. A path that cannot be followed,
+ * such as a loop of links, ends that one list of folders. */
 #include "base/text.h"
 #include "loader/load.h"
+
+#include <errno.h>
 
 /* Which of the first 64 hwcaps subfolders a folder has. Most have none. */
 typedef struct known_dir {
@@ -120,7 +123,13 @@ static void try_dirs(search *s, kl_source source, const kl_object *owner, const 
                 try_place(s, place);
         }
         place.path = kl_arena_printf(&system->arena, "%s/%s", dir.path, s->name);
+        struct stat info;
+        int failure =
+            stat(place.path, &info) == 0 || errno == ENOENT || errno == EACCES ? 0 : errno;
+        place.blocked = failure && (*dir.path != '/' || kl_is_dir(dir.path)) ? failure : 0;
         try_place(s, place);
+        if (place.blocked)
+            return;
     }
 }
 

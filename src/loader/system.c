@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "base/text.h"
 
+#include <gnu/libc-version.h>
 #include <stdlib.h>
 
 /* The default folders, the hwcaps folders, $LIB and $PLATFORM differ by distribution, release and
@@ -147,6 +148,8 @@ kl_error *kl_system_open(kl_system *out) {
     /* glibc keeps 288 bytes for each namespace and an optional part: 1,664 bytes by default. */
     out->optional_tls = tunable("glibc.rtld.optional_static_tls=", 512);
     out->spare_tls = 288 * tunable("glibc.rtld.nns=", 4) + out->optional_tls;
+    out->refuses_executable_stack =
+        strverscmp(gnu_get_libc_version(), "2.41") >= 0 && tunable("glibc.rtld.execstack=", 1) != 2;
     ask_loader(out);
     kl_system_read_cache(out, "/etc/ld.so.cache");
 

@@ -21,6 +21,7 @@ typedef struct kl_system {
     kl_strings subdirs; /* the hwcaps folders tried before each folder itself, best first */
     uint64_t spare_tls; /* static thread-local storage kept for libraries opened later */
     uint64_t optional_tls;
+    bool refuses_executable_stack; /* in dlopen, unless the program started with one */
     kl_cache_entry *cache;
     size_t cache_count;
     kl_mapping cache_bytes;

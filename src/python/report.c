@@ -13,7 +13,8 @@ static PyObject *wrap_report(const kl_report *report) {
 
 PyObject *kl_py_run_doctor(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *paths, *module, *error, *python, *after, *result = NULL;
-    if (!PyArg_ParseTuple(args, "OOOOOO&", &paths, &module, &error, &python, &after,
+    double timeout;
+    if (!PyArg_ParseTuple(args, "OOOOOdO&", &paths, &module, &error, &python, &after, &timeout,
                           kl_py_take_package_dirs, NULL))
         return NULL;
     kl_arena arena = {0};
@@ -22,7 +23,8 @@ PyObject *kl_py_run_doctor(PyObject *Py_UNUSED(self), PyObject *args) {
                            .module = *kl_py_argv(&arena, module),
                            .error = *kl_py_argv(&arena, error),
                            .python = *kl_py_argv(&arena, python),
-                           .after = kl_py_argv(&arena, after)};
+                           .after = kl_py_argv(&arena, after),
+                           .timeout = timeout};
     if (!PyErr_Occurred()) {
         kl_report *report = NULL;
         kl_error *err;

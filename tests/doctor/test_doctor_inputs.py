@@ -167,6 +167,8 @@ MESSAGES = [
         "library-not-found",
         "has libfoo",
     ),
+    ("x.so: cannot enable executable stack", "executable-stack", "noexecstack"),
+    ("x.so: undefined symbol: iJIT_NotifyEvent", "definition-missing", "MKL"),
     ("x.so: wrong ELF class: ELFCLASS32", "wrong-architecture", "x.so"),
     ("libgomp.so.1: cannot allocate memory in static TLS block", "static-tls-exhausted", "libgomp"),
     ("does not define module export function (PyInit__C)", "module-init-missing", "PyInit__C"),
@@ -214,12 +216,8 @@ def test_every_message_in_the_docs_is_known(lab):
         assert lab.doctor("--error", message)["findings"], message
 
 
-@pytest.mark.parametrize(
-    ("message", "mention"),
-    [("cannot enable executable stack", "noexecstack"), ("failed to map segment", "noexec,")],
-)
-def test_refusal_by_the_system(lab, message, mention):
-    assert mention in lab.doctor("--error", f"x.so: {message}")["notes"][0]
+def test_refusal_by_the_system(lab):
+    assert "noexec," in lab.doctor("--error", "x.so: failed to map segment")["notes"][0]
 
 
 def test_attribute_error_leads_to_the_script_that_hides_a_module(lab):
@@ -269,6 +267,7 @@ def test_traceback_that_names_only_the_missing_library(lab, statement):
         (["--nonsense"], "unknown option"),
         (["--import"], "needs a value"),
         (["--import", "a", "--import=b"], "twice"),
+        (["--import", "a", "--timeout", "soon"], "number of seconds"),
         (["--import", "a..b"], "name of a module"),
         (["x.so", "--error", "y"], "only one"),
         ([""], "empty"),
@@ -290,7 +289,7 @@ def test_waits_for_a_pipeline_but_not_for_an_idle_pipe(lab):
     assert "not-a-library" in lab.run("sh", "-c", script, lab.command, check=False).stdout
     reader, writer = os.pipe()
     text = subprocess.check_output([lab.command, "doctor"], stdin=reader, text=True, timeout=120)
-    assert text.startswith("This machine")
+    assert text.startswith("kernlink doctor: ")
     os.close(reader)
     os.close(writer)
 

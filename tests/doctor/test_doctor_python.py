@@ -199,19 +199,20 @@ def test_import_follows_a_virtual_environment(lab):
     lab.write("source/editable/__init__.py")
     mapping = {"editable": str(lab / "source/editable")}
     lab.write(site / "__editable___editable_1_0_finder.py", f"MAPPING = {mapping}")
-    lab.env["PATH"] = f"{lab / 'env/bin'}:{lab.env['PATH']}"
-    for module, expected in [("space.fast", []), ("editable.fast", ["module-init-missing"])]:
-        done = lab.run(lab.command, "doctor", "--json", "--import", module, check=False)
-        assert causes(json.loads(done.stdout)) == expected
+    python = ("--python", lab / "env/bin/python")
+    message = "    import editable.fast\nImportError: does not define init function (PyInit_fast)"
+    done = lab.run(lab.command, "doctor", "--json", *python, "--error", message, check=False)
+    assert json.loads(done.stdout)["path"] == str(lab / "source/editable/fast.so")
     assert not (lab / "ran").exists()
+    lab.run(lab.command, "doctor", *python, "--import", "space.fast")
 
 
 @pytest.mark.parametrize(
-    ("module", "errors"), [("sys", []), ("json", []), ("json.absent", ["library-not-found"])]
+    ("module", "errors"), [("sys", []), ("json", []), ("json.absent", ["module-missing"])]
 )
 def test_import_with_no_native_file(lab, module, errors):
     report = lab.doctor("--import", module)
-    assert (report["loads"], causes(report)) == (None, errors)
+    assert (report["loads"], causes(report)) == (not errors, errors)
 
 
 def test_without_python(lab):

@@ -41,11 +41,7 @@ def test_installed_package(lab, name):
     folder = package_dir(name)
     assert_no_false_error(lab, lab.doctor(folder, *folder.parent.glob(f"{name}.libs")))
     report = lab.doctor("--import", name)
-    # A package may ship a module that it imports only on demand, and whose library is missing.
-    blamed = [f["chain"][0] for f in report["findings"] if f["severity"] == "error"]
-    assert report["loads"] == (not blamed)
-    for path in blamed:
-        assert lab.really_loads(path, first=f"import {name};").returncode != 0, report
+    assert (report["loads"], report["findings"]) == (True, [])
 
 
 AFTER_TORCH = {"how": IMPORT, "first": "import torch;"}

@@ -454,3 +454,45 @@ def test_release_in_the_middle_of_a_name(lab):
     lab.calls("libtop.so", "image", "-limage-1", *HERE)
     (lab / "libimage-1.so").rename(lab / "libimage-2.so")
     lab.broken("libtop.so", "library-not-found", "libimage-2.so", "soname-mismatch")
+
+
+def test_loop_of_links_ends_that_list_of_folders(lab):
+    lab.gives("good/libdep.so", "dep")
+    lab.calls("libtop.so", "dep", "-Lgood", "-ldep")
+    lab.calls("libown.so", "dep", "-Lgood", "-ldep", RUNPATH + "$ORIGIN/good")
+    (lab / "bad").mkdir()
+    (lab / "bad/libdep.so").symlink_to("libdep.so")
+    (lab / "loop").symlink_to("loop")
+    lab.set_path("LD_LIBRARY_PATH", "loop", "good")
+    lab.healthy("libtop.so")
+    lab.env["LD_LIBRARY_PATH"] = "loop:good"
+    lab.broken("libtop.so", "library-not-found", "loop of symbolic links")
+    lab.set_path("LD_LIBRARY_PATH", "bad", "good")
+    lab.healthy("libown.so")
+    (command,) = lab.broken("libtop.so", "library-not-found", "loop of symbolic links")["commands"]
+    lab.run(*command)
+    lab.healthy("libtop.so")
+
+
+def test_segment_that_is_not_page_aligned(lab):
+    path = lab.gives("libdep.so", "dep")
+    lab.calls("libtop.so", "dep", "-ldep", *HERE)
+    data = bytearray(path.read_bytes())
+    data[int.from_bytes(data[32:40], "little") + 56 + 8] += 0x40  # the second segment's offset
+    path.write_bytes(data)
+    lab.broken("libtop.so", "not-a-library", "libdep.so is damaged", "page-aligned", "patchelf")
+
+
+def test_empty_driver_library(lab):
+    driver = lab.gives("libcuda.so.1", "cuInit", "-Wl,-soname,libcuda.so.1")
+    lab.calls("libtop.so", "cuInit", driver, *HERE)
+    driver.write_bytes(b"")
+    assert "disk" not in words(lab.broken("libtop.so", "not-a-library", "empty", "--gpus all"))
+
+
+def test_executable_stack_is_judged_as_this_glibc_does(lab):
+    lab.gives("libtop.so", "f", "-Wl,-z,execstack")
+    if lab.really_loads("libtop.so").returncode:
+        lab.broken("libtop.so", "executable-stack", "noexecstack")
+    else:
+        assert "glibc 2.41" in lab.healthy("libtop.so")["notes"][0]

@@ -23,6 +23,7 @@
 #include "cxx/statics.h"
 #include "cxx/template.h"
 #include "cxx/type_choice.h"
+#include "doctor/traceback.h"
 #include "extension/build.h"
 #include "extension/diagnostics.h"
 #include "image/binary.h"
@@ -34,6 +35,8 @@
 #include "library/build/table.h"
 #include "loader/system.h"
 #include "module/saved.h"
+#include "package/package.h"
+#include "package/version.h"
 #include "resolve/query.h"
 #include "symbol/canonical.h"
 #include "symbol/demangle.h"
@@ -448,6 +451,49 @@ static void fuzz_ir(const char *data, size_t size) {
     kl_free(text);
 }
 
+/* The text is read as a traceback, and each line as a requirement. */
+static void fuzz_traceback(const char *data, size_t size) {
+    kl_arena arena = {0};
+    kl_strings lines = {0};
+    kl_strings_split(&lines, kl_arena_printf(&arena, "%.*s", (int)size, data), '\n');
+    kl_traceback traceback;
+    kl_traceback_read(&lines, &traceback);
+    kl_traceback_free(&traceback);
+    for (size_t i = 0; i < lines.count; i++) {
+        kl_requirement r;
+        kl_requirement_parse(&arena, lines.items[i], &r);
+        kl_marker_holds(&arena, r.marker, "3.11.7", &lines);
+        kl_version_fit(lines.items[0], r.spec);
+        kl_spec_is_possible(&arena, r.spec);
+    }
+    kl_strings_free(&lines);
+    kl_arena_free(&arena);
+}
+
+/* The input stands for every file of a distribution's record, a conda package's and dpkg's. */
+static void fuzz_records(const char *data, size_t size) {
+    static const char *const names[] = {
+        "a-1.dist-info/METADATA",        "a-1.dist-info/WHEEL",   "a-1.dist-info/RECORD", "status",
+        "a-1.dist-info/direct_url.json", "conda-meta/a-1-0.json", "info/a.list"};
+    kl_arena arena = {0};
+    char *dir = NULL;
+    if (!ok(kl_dir_make_temporary(&dir)))
+        return;
+    for (size_t i = 0; i < KL_COUNT(names); i++) {
+        const char *path = kl_arena_printf(&arena, "%s/%s", dir, names[i]);
+        if (ok(kl_dir_make(kl_arena_take(&arena, kl_path_dir(path)))))
+            ok(kl_file_write(path, data, size));
+    }
+    kl_packages set;
+    kl_packages_open(&arena, &(kl_strings){.items = &dir, .count = 1}, dir, "3.11.7", &set);
+    kl_packages_owner(&set, kl_arena_printf(&arena, "%s/a/b.py", dir));
+    kl_find_dpkg_owner(&set, dir, "/usr/lib/liba.so");
+    kl_packages_close(&set);
+    kl_dir_remove(dir);
+    kl_free(dir);
+    kl_arena_free(&arena);
+}
+
 static void print_as_kernel(const char *format, ...) {
     kl_buf out = {0};
     va_list args;
@@ -479,6 +525,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"names", fuzz_names},
                    {"source", fuzz_source},
                    {"ir", fuzz_ir},
+                   {"traceback", fuzz_traceback},
+                   {"records", fuzz_records},
                    {"stored", fuzz_stored},
                    {"ld_cache", fuzz_ld_cache},
                    {"dwarf", fuzz_dwarf},

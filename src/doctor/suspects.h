@@ -1,0 +1,31 @@
+/* Explains an exception by the packages that its frames and its message involve. */
+#ifndef KL_DOCTOR_SUSPECTS_H
+#define KL_DOCTOR_SUSPECTS_H
+
+#include "doctor/remedy.h"
+#include "doctor/traceback.h"
+
+enum { KL_MOST_SUSPECTS = 16 };
+
+typedef struct kl_suspects {
+    kl_doctor *doctor;
+    kl_report *report;
+    const char *text;
+    const kl_traceback *traceback;
+    /* Those of the frames, innermost first, then those that are only named. */
+    const kl_package *items[KL_MOST_SUSPECTS];
+    size_t count, in_frames;
+    const char *module;      /* the one that the message names, or NULL */
+    const kl_package *named; /* the package of that module, or NULL */
+    kl_strings foreign;      /* the packages in frames of another environment */
+} kl_suspects;
+
+/* Free out->foreign afterwards. */
+void kl_suspects_find(kl_doctor *doctor, kl_report *report, const char *text,
+                      const kl_traceback *traceback, kl_suspects *out);
+/* Adds the cause, if there is a sure sign of one. */
+bool kl_suspects_explain(const kl_suspects *suspects);
+/* Adds the best guess. There is always one for a traceback or an exception. */
+void kl_suspects_guess(const kl_suspects *suspects);
+
+#endif
