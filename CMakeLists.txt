@@ -122,7 +122,8 @@ set_target_properties(kernlink_gemm PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
 # libkernlink_cpu.a is the CUDA runtime of the cpu device, for users' programs and libraries. Like
 # the other archive it exports nothing, and needs no sanitizer or link-time optimiser.
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/cpu/runtime/*.c)
-file(GLOB below_runtime CONFIGURE_DEPENDS src/base/*.c src/symbol/*.c src/cpu/run/*.c src/cpu/check/*.c)
+file(GLOB below_runtime CONFIGURE_DEPENDS src/base/*.c src/symbol/*.c src/cpu/host/*.c
+     src/cpu/run/*.c src/cpu/check/*.c)
 add_library(kernlink_runtime OBJECT ${runtime_sources})
 add_library(kernlink_cpu STATIC $<TARGET_OBJECTS:kernlink_runtime> ${below_runtime} src/image/elf.c
             src/image/import_host.c)

@@ -40,7 +40,7 @@ static bool blame_wheel(const blame *b) {
 }
 
 /* The record of a library of this name in a package that one of the users needs, or is. */
-static const kl_claim *find_intended(const blame *b, const char *name, const kl_package *but) {
+static const kl_owned_file *find_intended(const blame *b, const char *name, const kl_package *but) {
     kl_packages *set = kl_installed(b->doctor);
     kl_packages_read_files(set);
     for (size_t i = 0; i < 2 * set->count; i++) {
@@ -49,7 +49,7 @@ static const kl_claim *find_intended(const blame *b, const char *name, const kl_
             (package != user && !kl_package_needs(user, package) &&
              !(user->carrier && kl_package_needs(user->carrier, package))))
             continue;
-        for (const kl_claim *claim = package->files; claim; claim = claim->next)
+        for (const kl_owned_file *claim = package->files; claim; claim = claim->next)
             if (kl_equal(kl_path_base(claim->path), kl_path_base(name)))
                 return claim;
     }
@@ -62,11 +62,11 @@ static bool blame_intruder(const blame *b) {
     if (!intruder || !intruder->is_python || !b->needer || intruder == b->needer ||
         kl_package_needs(b->needer, intruder) || kl_is_framework(intruder))
         return false;
-    const kl_claim *intended = find_intended(b, b->finding->provider, intruder);
+    const kl_owned_file *intended = find_intended(b, b->finding->provider, intruder);
     if (!intended || kl_equal(intended->package->key, intruder->key))
         return false;
     /* A package that merely bundles a copy of the library is there for its own sake. */
-    bool overwrote = !kl_claim_holds(intended, false);
+    bool overwrote = !kl_owned_file_is_intact(intended, false);
     if (!overwrote && !kl_starts_with(intruder->key, "nvidia-"))
         return false;
     kl_finding *finding = restate(b, KL_CAUSE_PACKAGES_CONFLICT, intruder);
@@ -94,11 +94,11 @@ static bool blame_damage(const blame *b) {
     const kl_package *owners[] = {b->provider, b->needer};
     const char *paths[] = {finding->provider, finding->needer};
     for (size_t i = 0; i < KL_COUNT(owners); i++) {
-        const kl_claim *claim =
+        const kl_owned_file *claim =
             owners[i] && paths[i] ? kl_packages_claims(kl_installed(b->doctor), paths[i]) : NULL;
         while (claim && claim->package != owners[i])
             claim = claim->rival;
-        if (!claim || kl_claim_holds(claim, claim->size < most_read))
+        if (!claim || kl_owned_file_is_intact(claim, claim->size < most_read))
             continue;
         restate(b, KL_CAUSE_FILES_MISSING, owners[i]);
         kl_summary(finding, "%s is damaged: %s has changed since it was installed.",
@@ -112,7 +112,7 @@ static bool blame_damage(const blame *b) {
 static bool blame_deletion(const blame *b) {
     const kl_finding *f = b->finding;
     const char *name = f->chain_end ? f->chain.items[f->chain.count - 1] : f->library;
-    const kl_claim *claim = name ? find_intended(b, name, NULL) : NULL;
+    const kl_owned_file *claim = name ? find_intended(b, name, NULL) : NULL;
     if (!claim || kl_is_file(claim->path))
         return false;
     kl_finding *finding = restate(b, KL_CAUSE_FILES_MISSING, claim->package);
@@ -140,6 +140,9 @@ static bool is_relevant(const blame *b, const kl_package *user, const kl_require
         return r->use == KL_REQUIRED;
     if (r->use != KL_REQUIRED)
         return false;
+    if (library && kl_starts_with(key, kl_arena_printf(b->doctor->arena, "%.*s",
+                                                       (int)strcspn(library, ".-_"), library)))
+        return true;
     if (r->package && b->provider)
         return r->package == b->provider || r->package == b->provider->carrier ||
                kl_is_framework(r->package);
@@ -221,6 +224,10 @@ static bool blame_absent_library(const blame *b) {
         kl_cure_rebuild(b->doctor, finding, user);
         return true;
     }
+    /* A library that no table knows is most likely in a package that was left out. */
+    const kl_requirement *unmet = user ? kl_find_unmet(user) : NULL;
+    if (unmet && !kl_supplier_of(kl_path_base(finding->library)))
+        return kl_explain_unmet(b->doctor, b->report, finding, user, unmet);
     kl_cure_library(b->doctor, finding, user);
     if (user) {
         kl_evidence(finding, "%s", finding->summary);

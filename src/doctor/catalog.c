@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 static const kl_supplier suppliers[] = {
@@ -166,6 +167,20 @@ const char *kl_package_for_module(kl_arena *arena, const char *module) {
             return renamed[i][1];
     return kl_is_one_of(module, top, same) ? kl_arena_printf(arena, "%.*s", (int)top, module)
                                            : NULL;
+}
+
+const char *kl_release_for_torch(kl_arena *arena, const char *key, const char *torch) {
+    if (!kl_starts_with(torch, "2."))
+        return NULL;
+    long minor = strtol(torch + strlen("2."), NULL, 10);
+    if (kl_equal(key, "torchvision"))
+        return kl_arena_printf(arena, "==0.%ld.*", minor + 15);
+    if (kl_starts_with(key, "fbgemm-gpu") && minor >= 5)
+        return kl_arena_printf(arena, "==1.%ld.*", minor - 5);
+    if (kl_equal(key, "torchaudio")) /* from 2.11 on, one release serves later torches too */
+        return kl_arena_printf(arena, ">=2.%ld,<=%.*s", minor < 11 ? minor : 11,
+                               (int)strcspn(torch, "+"), torch);
+    return NULL;
 }
 
 static const kl_story stories[] = {

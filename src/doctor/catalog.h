@@ -24,6 +24,10 @@ const char *kl_self_contained_variant(const char *key);
  * package under an unclaimed one. */
 const char *kl_package_for_module(kl_arena *arena, const char *module);
 
+/* For a package that is released in step with PyTorch, the specifier of the release that goes with
+ * this version of torch. NULL for any other. */
+const char *kl_release_for_torch(kl_arena *arena, const char *key, const char *torch);
+
 typedef struct kl_story {
     const char *sign; /* part of a symbol or of an error message */
     const char *text;

@@ -76,6 +76,37 @@ static void add_one(kl_doctor *doctor, kl_finding *finding, kl_installer install
     kl_add_command(doctor, finding, installer, action, (const char *[]){spec, NULL});
 }
 
+/* Installs the release that goes with torch, if that is known and is not the present one. */
+static bool match_torch(kl_doctor *doctor, kl_finding *finding, const kl_package *package) {
+    const kl_package *torch = kl_packages_find(kl_installed(doctor), "torch");
+    const char *spec =
+        torch ? kl_release_for_torch(doctor->arena, package->key, torch->version) : NULL;
+    if (!spec || package->source)
+        return false;
+    kl_installer installer = kl_installer_for(doctor, package);
+    if (kl_version_fit(package->version, spec) == KL_FITS) {
+        const char *variant = strchrnul(torch->version, '+');
+        if (installer > KL_BY_UV || kl_equal(variant, strchrnul(package->version, '+')))
+            return false;
+        kl_fix(finding,
+               "Install the build that goes with torch %s, from the index that torch is from:",
+               torch->version);
+        add_one(doctor, finding, installer, KL_REINSTALL,
+                kl_arena_printf(doctor->arena, "%s==%.*s%s", package->name,
+                                (int)strcspn(package->version, "+"), package->version, variant));
+        return true;
+    }
+    kl_fix(finding, "Install the release of %s that goes with torch %s:", package->name,
+           torch->version);
+    kl_strings specs = {0};
+    kl_strings_addf(&specs, "%s%s", kl_installer_name(doctor, installer, package),
+                    installer == KL_BY_APT ? "" : spec);
+    keep_frameworks(doctor, finding, installer, package, &specs);
+    kl_add_command(doctor, finding, installer, KL_INSTALL, kl_strings_argv(&specs));
+    kl_strings_free(&specs);
+    return true;
+}
+
 static void add_from_source(kl_doctor *doctor, kl_finding *finding, kl_action action,
                             const kl_package *package) {
     const char *specs[] = {"-e", package->source, NULL};
@@ -120,6 +151,8 @@ void kl_cure_upgrade(kl_doctor *doctor, kl_finding *finding, const kl_package *p
         kl_cure_upgrade(doctor, finding, other, package);
         return;
     }
+    if (match_torch(doctor, finding, package))
+        return;
     kl_installer installer = kl_installer_for(doctor, package);
     if (other && (other == package || kl_is_framework(other) || kl_equal(other->key, "numpy") ||
                   kl_installer_for(doctor, other) != installer))
@@ -144,8 +177,11 @@ void kl_cure_upgrade(kl_doctor *doctor, kl_finding *finding, const kl_package *p
 
 void kl_cure_rebuild(kl_doctor *doctor, kl_finding *finding, const kl_package *package) {
     kl_installer installer = kl_installer_for(doctor, package);
+    if (match_torch(doctor, finding, package))
+        return;
     if (!kl_package_is_local_build(package) || installer > KL_BY_UV) {
         kl_cure_upgrade(doctor, finding, package, NULL);
+        kl_fix(finding, "If that is its newest release already, an older one may be the match.");
         return;
     }
     kl_fix(finding, "Compile %s again, against what is installed now%s:", package->name,
@@ -256,7 +292,8 @@ void kl_cure_requirement(kl_doctor *doctor, kl_finding *finding, const kl_packag
         meet(doctor, finding, needer, r, fit);
         return;
     }
-    move(doctor, finding, needer, target, fit);
+    if (!kl_equal(target->key, "torch") || !match_torch(doctor, finding, needer))
+        move(doctor, finding, needer, target, fit);
     kl_fix(finding, "If there is no such release, %s%s is the other way%s.", r->name, r->spec,
            suits_others ? "" : ", but other packages here rule that out");
 }

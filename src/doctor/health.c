@@ -48,7 +48,8 @@ static bool has_own_tag(kl_doctor *doctor, const char *path) {
 static kl_strings list_candidates(kl_doctor *doctor, const kl_package *package) {
     kl_strings paths = {0};
     kl_packages_read_files(kl_installed(doctor));
-    for (const kl_claim *claim = package->files; claim && package->is_python; claim = claim->next) {
+    for (const kl_owned_file *claim = package->files; claim && package->is_python;
+         claim = claim->next) {
         const char *suffix = strchr(kl_path_base(claim->path), '.');
         if ((kl_strings_has(&doctor->python.suffixes, suffix) || has_own_tag(doctor, suffix)) &&
             kl_is_file(claim->path))
@@ -94,9 +95,9 @@ static bool starts_as_elf(const char *path) {
 
 /* A library that was replaced by something unusable, or NULL. */
 static const char *find_damaged(kl_doctor *doctor, const kl_package *package) {
-    for (const kl_claim *claim = package->files; claim; claim = claim->next) {
+    for (const kl_owned_file *claim = package->files; claim; claim = claim->next) {
         if (kl_ends_with(claim->path, ".py") || !*claim->hash ||
-            kl_claim_holds(claim, !starts_as_elf(claim->path)))
+            kl_owned_file_is_intact(claim, !starts_as_elf(claim->path)))
             continue;
         const kl_library_file *file = kl_system_file(&doctor->system, claim->path);
         if (file && file->state > KL_FILE_PROGRAM)

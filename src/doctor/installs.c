@@ -78,7 +78,7 @@ kl_finding *kl_check_wheel(kl_doctor *doctor, kl_report *report, kl_finding *fin
 
 /* Slim images drop tests, and careless wheels overwrite each other's. An empty __init__.py is
  * shared by the wheels of a namespace, which works without it. */
-static bool matters(const kl_claim *claim) {
+static bool matters(const kl_owned_file *claim) {
     static const char spare[] = "test tests testing doc docs example examples benchmarks scripts";
     const char *root = claim->package->root;
     const char *part = claim->path + (kl_path_is_below(claim->path, root) ? strlen(root) : 0);
@@ -88,12 +88,12 @@ static bool matters(const kl_claim *claim) {
     return claim->size || !*claim->hash;
 }
 
-static const char *shown_path(const kl_claim *claim) {
+static const char *shown_path(const kl_owned_file *claim) {
     const char *root = claim->package->root;
     return claim->path + (kl_path_is_below(claim->path, root) ? strlen(root) + 1 : 0);
 }
 
-static bool is_essential(const kl_claim *claim) {
+static bool is_essential(const kl_owned_file *claim) {
     const char *path = shown_path(claim), *slash = strchr(path, '/');
     return kl_starts_with_any(path + strcspn(path, "."), ".cpython- .abi3.") ||
            (slash && kl_equal(slash, "/__init__.py"));
@@ -103,7 +103,7 @@ kl_finding *kl_check_files(kl_doctor *doctor, kl_report *report, const kl_packag
     kl_packages_read_files(kl_installed(doctor));
     kl_strings missing = {0};
     bool essential = false;
-    for (const kl_claim *claim = package->files; claim; claim = claim->next) {
+    for (const kl_owned_file *claim = package->files; claim; claim = claim->next) {
         /* An image may keep only the bytecode. */
         if (access(claim->path, F_OK) == 0 || !matters(claim) ||
             kl_is_file(kl_arena_printf(doctor->arena, "%sc", claim->path)))
@@ -129,8 +129,8 @@ kl_finding *kl_check_files(kl_doctor *doctor, kl_report *report, const kl_packag
 
 kl_finding *kl_check_contents(kl_doctor *doctor, kl_report *report, const kl_package *package) {
     kl_packages_read_files(kl_installed(doctor));
-    for (const kl_claim *claim = package->files; claim; claim = claim->next) {
-        if (!matters(claim) || !kl_is_file(claim->path) || kl_claim_holds(claim, true) ||
+    for (const kl_owned_file *claim = package->files; claim; claim = claim->next) {
+        if (!matters(claim) || !kl_is_file(claim->path) || kl_owned_file_is_intact(claim, true) ||
             kl_packages_owner(kl_installed(doctor), claim->path) != package)
             continue;
         kl_finding *finding = kl_restate(report, NULL, KL_CAUSE_FILES_MISSING, package);
@@ -152,14 +152,14 @@ static size_t count_users(kl_doctor *doctor, const kl_package *package) {
 }
 
 /* Returns the claim of another package to a library of this one, or to several of its modules. */
-static const kl_claim *find_overlap(kl_doctor *doctor, const kl_package *package) {
+static const kl_owned_file *find_overlap(kl_doctor *doctor, const kl_package *package) {
     enum { SEVERAL = 3 };
     kl_packages *set = kl_installed(doctor);
     kl_packages_read_files(set);
     size_t count = 0;
-    for (const kl_claim *own = package->files; own; own = own->next)
-        for (const kl_claim *other = kl_map_get(&set->by_path, own->path, strlen(own->path)); other;
-             other = other->rival)
+    for (const kl_owned_file *own = package->files; own; own = own->next)
+        for (const kl_owned_file *other = kl_map_get(&set->by_path, own->path, strlen(own->path));
+             other; other = other->rival)
             if (other->package != package && *own->hash && *other->hash &&
                 !kl_equal(own->hash, other->hash) && matters(own) &&
                 (!kl_ends_with(own->path, ".py") || ++count == SEVERAL))
@@ -168,7 +168,7 @@ static const kl_claim *find_overlap(kl_doctor *doctor, const kl_package *package
 }
 
 /* Returns whether to keep the package that has this claim, and not its rival. */
-static bool is_kept(kl_doctor *doctor, const kl_claim *claim, const kl_package *rival,
+static bool is_kept(kl_doctor *doctor, const kl_owned_file *claim, const kl_package *rival,
                     bool has_failed) {
     kl_arena *arena = doctor->arena;
     const kl_package *package = claim->package;
@@ -183,13 +183,13 @@ static bool is_kept(kl_doctor *doctor, const kl_claim *claim, const kl_package *
         kl_package_for_module(arena, kl_arena_printf(arena, "%.*s", (int)strcspn(path, "/"), path));
     if (usual && kl_equal(usual, package->key) != kl_equal(usual, rival->key))
         return kl_equal(usual, package->key);
-    return kl_claim_holds(claim, false) != has_failed;
+    return kl_owned_file_is_intact(claim, false) != has_failed;
 }
 
 kl_finding *kl_check_overlap(kl_doctor *doctor, kl_report *report, const kl_package *package,
                              bool has_failed) {
     kl_arena *arena = doctor->arena;
-    const kl_claim *claim = find_overlap(doctor, package);
+    const kl_owned_file *claim = find_overlap(doctor, package);
     if (!claim)
         return NULL;
     const kl_package *other = claim->package;

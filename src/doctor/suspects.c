@@ -327,16 +327,16 @@ static const kl_package *find_mentioned(const kl_suspects *s, const kl_package *
 static void guess_release(const kl_suspects *s, kl_cause cause) {
     kl_arena *arena = s->doctor->arena;
     const kl_package *used = s->named ? s->named : find_mentioned(s, s->items[0]);
-    if (!used && s->in_frames > 1 && cause != KL_CAUSE_IMPORT_CRASHED)
+    if (!used && s->in_frames > 1 &&
+        (cause != KL_CAUSE_IMPORT_CRASHED || kl_is_framework(s->items[0])))
         used = s->items[0];
     const kl_package *user = caller_of(s, used);
     user = user ? user : s->items[0];
     bool is_pair = used && used != user;
-    kl_finding *finding = kl_restate(
-        s->report, NULL,
-        is_pair && cause != KL_CAUSE_IMPORT_CRASHED ? KL_CAUSE_RELEASE_MISMATCH : cause, user);
+    kl_finding *finding =
+        kl_restate(s->report, NULL, is_pair ? KL_CAUSE_RELEASE_MISMATCH : cause, user);
     if (is_pair)
-        kl_summary(finding, "%s was probably written for another release of %s than your %s.",
+        kl_summary(finding, "%s was probably built for another release of %s than your %s.",
                    kl_package_title(arena, user), used->name, used->version);
     else if (s->in_frames)
         kl_summary(finding, "%s fails as it is imported, under Python %s.",

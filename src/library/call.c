@@ -3,7 +3,7 @@
 #include "library/library.h"
 
 #include "base/text.h"
-#include "cpu/run/host.h"
+#include "cpu/host/host.h"
 #include "device/gpu.h"
 #include "launch/graph.h"
 #include "launch/launch.h"

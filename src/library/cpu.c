@@ -3,8 +3,8 @@
 #include "library/library.h"
 
 #include "base/text.h"
+#include "cpu/host/host.h"
 #include "cpu/run/device.h"
-#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 
 static kl_device_code *code_of(const kl_dso *dso) {

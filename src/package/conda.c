@@ -98,7 +98,7 @@ void kl_read_conda_package(kl_packages *set, const char *entry) {
 
 /* The files of a package that installed a distribution count as that distribution's. */
 void kl_read_conda_files(kl_packages *set, kl_package *package) {
-    kl_claim claim = {.hash = "", .package = package};
+    kl_owned_file claim = {.hash = "", .package = package};
     for (size_t i = 0; i < set->count; i++)
         if (set->items[i]->carrier == package)
             claim.package = set->items[i];

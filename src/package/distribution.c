@@ -93,7 +93,7 @@ void kl_read_distribution_files(kl_packages *set, kl_package *package) {
         if (!hash)
             continue;
         *hash++ = *size++ = '\0';
-        kl_claim claim = {.hash = "", .size = strtoull(size, NULL, 10), .package = package};
+        kl_owned_file claim = {.hash = "", .size = strtoull(size, NULL, 10), .package = package};
         if (kl_starts_with(hash, "sha256=") && strlen(hash += strlen("sha256=")) == HASH_LENGTH &&
             *size && package->installer <= KL_BY_UV)
             claim.hash = kl_arena_printf(set->arena, "%s", hash);

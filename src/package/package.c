@@ -103,7 +103,7 @@ void kl_packages_close(kl_packages *set) {
     *set = (kl_packages){0};
 }
 
-void kl_packages_claim(kl_packages *set, const char *root, const char *path, kl_claim claim) {
+void kl_packages_claim(kl_packages *set, const char *root, const char *path, kl_owned_file claim) {
     const char *base = kl_path_base(path);
     if (!kl_ends_with(base, ".py") && !kl_ends_with(base, ".so") &&
         !(strstr(base, ".so.") && kl_is_digit(strrchr(base, '.')[1])))
@@ -114,7 +114,7 @@ void kl_packages_claim(kl_packages *set, const char *root, const char *path, kl_
             continue;
     claim.path = kl_arena_printf(set->arena, "%.*s/%s", length, root, path + (*path == '/'));
     claim.next = claim.package->files;
-    kl_claim *added = kl_arena_alloc(set->arena, 1, sizeof *added);
+    kl_owned_file *added = kl_arena_alloc(set->arena, 1, sizeof *added);
     void **slot = kl_map_slot(&set->by_path, set->arena, claim.path, strlen(claim.path));
     if (!added || !slot)
         return;
@@ -143,16 +143,16 @@ static const char *in_real_folder(kl_arena *arena, const char *path) {
     return path;
 }
 
-const kl_claim *kl_packages_claims(kl_packages *set, const char *path) {
+const kl_owned_file *kl_packages_claims(kl_packages *set, const char *path) {
     kl_packages_read_files(set);
     path = in_real_folder(set->arena, path);
     return kl_map_get(&set->by_path, path, strlen(path));
 }
 
 const kl_package *kl_packages_owner(kl_packages *set, const char *path) {
-    const kl_claim *first = kl_packages_claims(set, path);
-    for (const kl_claim *claim = first; claim; claim = claim->rival)
-        if (kl_claim_holds(claim, false))
+    const kl_owned_file *first = kl_packages_claims(set, path);
+    for (const kl_owned_file *claim = first; claim; claim = claim->rival)
+        if (kl_owned_file_is_intact(claim, false))
             return claim->package;
     if (first)
         return first->package;
@@ -174,7 +174,7 @@ static bool has_hash(const kl_mapping *bytes, const char *hash) {
     return true;
 }
 
-bool kl_claim_holds(const kl_claim *claim, bool thorough) {
+bool kl_owned_file_is_intact(const kl_owned_file *claim, bool thorough) {
     struct stat info;
     if (stat(claim->path, &info) != 0)
         return false;

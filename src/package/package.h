@@ -9,14 +9,14 @@
 typedef enum kl_installer { KL_BY_PIP, KL_BY_UV, KL_BY_CONDA, KL_BY_APT } kl_installer;
 
 /* A package's record of one Python source file or library. */
-typedef struct kl_claim {
+typedef struct kl_owned_file {
     const char *path; /* absolute, in a folder with no link in its name */
     const char *hash; /* SHA-256 in URL-safe base64, or "" if neither it nor the size is recorded */
     uint64_t size;
     struct kl_package *package;
-    struct kl_claim *next;  /* the package's next file */
-    struct kl_claim *rival; /* the next claim to the same path */
-} kl_claim;
+    struct kl_owned_file *next;  /* the package's next file */
+    struct kl_owned_file *rival; /* the next claim to the same path */
+} kl_owned_file;
 
 typedef struct kl_package {
     const char *name, *key, *version;
@@ -29,7 +29,7 @@ typedef struct kl_package {
     kl_requirement *requirements;
     size_t requirement_count;
     kl_strings extras;                  /* those that other packages ask of it */
-    kl_claim *files;                    /* once kl_packages_read_files has run */
+    kl_owned_file *files;               /* once kl_packages_read_files has run */
     const struct kl_package *hidden_by; /* has its name, and comes first on the path */
     const struct kl_package *carrier;   /* the conda package that installed this distribution */
 } kl_package;
@@ -53,12 +53,12 @@ void kl_packages_read_files(kl_packages *set);
 /* The Python distribution of this name, in any spelling, or NULL. */
 kl_package *kl_packages_find(kl_packages *set, const char *name);
 /* The first claim to a file, which need not exist, or NULL. */
-const kl_claim *kl_packages_claims(kl_packages *set, const char *path);
+const kl_owned_file *kl_packages_claims(kl_packages *set, const char *path);
 /* The package that a file came from, or NULL. Of several, it is one whose record has the file's
  * present size. */
 const kl_package *kl_packages_owner(kl_packages *set, const char *path);
 /* Returns whether the file is there as it was installed. A thorough check reads it whole. */
-bool kl_claim_holds(const kl_claim *claim, bool thorough);
+bool kl_owned_file_is_intact(const kl_owned_file *claim, bool thorough);
 
 bool kl_requirement_is_met(const kl_requirement *requirement);
 /* The requirement by which from needs to, itself or through one package between, or NULL. */
@@ -73,7 +73,7 @@ const char *kl_record_text(kl_buf *text, const char *dir, const char *name);
 /* Adds a package to the set. Returns NULL for a name or version that no installer would write. */
 kl_package *kl_packages_add(kl_packages *set, kl_package package);
 /* Records a file by its path from root, unless it is neither Python source nor a library. */
-void kl_packages_claim(kl_packages *set, const char *root, const char *path, kl_claim claim);
+void kl_packages_claim(kl_packages *set, const char *root, const char *path, kl_owned_file claim);
 /* The place just after "key": in JSON text, or "". */
 const char *kl_json_member(const char *text, const char *key);
 /* Reads the string at *at, which may follow a comma or [. Returns NULL if there is none. */

@@ -1,7 +1,7 @@
 /* Sends what kernels print on the cpu device to sys.stdout, and lets Ctrl-C stop them. */
 #include "python/core.h"
 
-#include "cpu/run/host.h"
+#include "cpu/host/host.h"
 #include "cpu/run/stop.h"
 
 /* Clears the current exception, and keeps it in *kept unless that has one. */

@@ -3,8 +3,8 @@
 #include "python/torch_table.h"
 
 #include "base/text.h"
+#include "cpu/host/host.h"
 #include "cpu/include/device_code_abi.h"
-#include "cpu/run/host.h"
 #include "library/library.h"
 
 #define CAPSULE "kernlink.extension_function"

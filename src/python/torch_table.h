@@ -6,7 +6,7 @@
 
 #include "python/core.h"
 
-#include "cpu/run/host.h"
+#include "cpu/host/host.h"
 #include "extension/include/kernlink/torch/table.h"
 
 enum { KL_TORCH_CPU = 0, KL_TORCH_CUDA = 1 };

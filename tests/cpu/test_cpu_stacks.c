@@ -1,6 +1,6 @@
 /* The stacks of a block's threads leave the process its mappings and its address space. */
 #include "check.h"
-#include "cpu/run/stacks.h"
+#include "cpu/host/stacks.h"
 
 #include <sys/resource.h>
 

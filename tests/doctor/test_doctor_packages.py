@@ -105,6 +105,26 @@ def test_the_framework_is_kept(env, pinned, op):
     assert (env.site / "torch-2.11.0.dist-info").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "version", "torch", "cure"),
+    [
+        ("torchvision", "0.20.1", "2.11.0", "install torchvision==0.26.* torch==2.11.0"),
+        ("torchaudio", "2.11.1", "2.9.1", "install torchaudio>=2.9,<=2.9.1 torch==2.9.1"),
+        ("torchvision", "0.26.0", "2.11.0+cpu", "--no-deps torchvision==0.26.0+cpu"),
+    ],
+)
+def test_companion_of_torch(env, name, version, torch, cure):
+    env.install("torch", torch, importing("torch", "def load(): raise OSError('it is odd')"))
+    env.install(name, version, importing(name, "import torch; torch.load()"), ["torch"])
+    (command,) = env.pip_words(env.diagnose(name, "release-mismatch", f"than your {torch}"))
+    assert command.endswith(cure)
+
+
+def test_unknown_library_is_put_down_to_a_package_that_was_left_out(env):
+    env.install("pool", "25", needing(env, "pool", "libpool.so"), ["colours", "libpool-cu12"])
+    env.diagnose("pool", "requirement-unmet", "pool 25 needs libpool-cu12, which is not")
+
+
 def test_an_unrelated_broken_pin_is_not_blamed(env):
     env.install("app", "1", importing("app", "import yaml"), ["docs-theme", "PyYAML>=5"])
     finding = env.diagnose("app", "requirement-unmet", "app 1 needs PyYAML >=5, which is not")

@@ -7,6 +7,12 @@
 
 #include <pthread.h>
 
+/* ThreadSanitizer cannot see the lock that the dynamic loader holds around its own allocations. */
+const char *__tsan_default_suppressions(void);
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void) {
+    return "called_from_lib:ld-linux\n";
+}
+
 enum { THREADS = 4, ROUNDS = 50, LENGTH = 4096 };
 
 static const char source[] = "__device__ int offset;\n"

@@ -15,7 +15,7 @@
 #define KL_CPU_CHECK_CHECK_H
 
 #include "cpu/check/races.h"
-#include "cpu/run/fiber.h"
+#include "cpu/host/fiber.h"
 
 /* Each worker has one of these, which starts zeroed. */
 typedef struct kl_cpu_check {

@@ -2,7 +2,7 @@
 #ifndef KL_CPU_CHECK_LINES_H
 #define KL_CPU_CHECK_LINES_H
 
-#include "cpu/run/image.h"
+#include "cpu/host/image.h"
 
 enum { KL_CALLS_DEPTH = 6 };
 

@@ -2,8 +2,8 @@
 #ifndef KL_CPU_CHECK_REGIONS_H
 #define KL_CPU_CHECK_REGIONS_H
 
-#include "cpu/run/grid.h"
-#include "cpu/run/host.h"
+#include "cpu/host/host.h"
+#include "cpu/host/image.h"
 
 typedef enum kl_region_kind {
     KL_REGION_NONE,

@@ -8,8 +8,8 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "cpu/compile/ir.h"
+#include "cpu/host/image.h"
 #include "cpu/include/cpu_abi.h"
-#include "cpu/run/image.h"
 
 #include <stdlib.h>
 
@@ -184,7 +184,8 @@ static unsigned vector_alignment(const job *j, const char *line) {
     const char *tag = read_node(j, kl_ir_find(line, ", !tbaa ")), *type = read_node(j, tag);
     const char *name = type ? kl_ir_find(type, "!\"_ZTS") : NULL;
     const char *size = name ? kl_ir_find(type, ", i64 ") : NULL;
-    if (!size || !kl_ir_find(tag, ", i64 0, "))
+    size_t id = size ? strcspn(tag, ",") : 0; /* for a member, the second type is another */
+    if (!size || !tag[id] || !tag[id + 1] || strncmp(tag, tag + id + strlen(", "), id + 1) != 0)
         return 0;
     name += strspn(name, "0123456789");
     size_t length = kl_word_length(name), bytes = strtoul(size, NULL, 10);

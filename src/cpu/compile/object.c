@@ -5,7 +5,7 @@
 #include "cpu/compile/instrument.h"
 #include "cpu/compile/job.h"
 #include "cpu/compile/saturate.h"
-#include "cpu/run/image.h"
+#include "cpu/host/image.h"
 #include "image/import.h"
 
 #include <errno.h>

@@ -4,8 +4,8 @@
 #include "compile/probe.h"
 #include "cpu/compile/log.h"
 #include "cpu/compile/rewrite.h"
+#include "cpu/host/image.h"
 #include "cpu/include/cpu_abi.h"
-#include "cpu/run/image.h"
 #include "symbol/demangle.h"
 #include "symbol/spelling.h"
 

@@ -3,7 +3,7 @@
 #define KL_CPU_COMPILE_PROGRAM_H
 
 #include "compile/compile.h"
-#include "cpu/run/image.h"
+#include "cpu/host/image.h"
 #include "cxx/tokens.h"
 
 /* Names the variable that points to the kernel for the request's name of this index. */

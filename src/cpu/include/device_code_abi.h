@@ -38,7 +38,7 @@ typedef struct kl_device_calls {
                    int is_cooperative, void **params, kl_device_reporter *report, void *context);
     /* Ends a call of a host function: writes out what was printed, and reports a kernel's fault. */
     void (*finish)(kl_device_reporter *report, void *context);
-    /* Makes the library's kernels print and stop as the loader's do. See cpu/run/host.h. */
+    /* Makes the library's kernels print and stop as the loader's do. See cpu/host/host.h. */
     void (*set_host)(const struct kl_cpu_host *host);
 } kl_device_calls;
 

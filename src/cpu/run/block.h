@@ -4,8 +4,8 @@
 
 #include "base/buf.h"
 #include "cpu/check/order.h"
-#include "cpu/run/fiber.h"
-#include "cpu/run/image.h"
+#include "cpu/host/fiber.h"
+#include "cpu/host/image.h"
 
 /* Consecutive lanes of a warp that wait for the same thing. The request is the first lane's. */
 typedef struct kl_cpu_wait {

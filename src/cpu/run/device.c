@@ -2,8 +2,8 @@
 
 #include "base/dl.h"
 #include "base/text.h"
+#include "cpu/host/image.h"
 #include "cpu/run/grid.h"
-#include "cpu/run/image.h"
 #include "cpu/run/print.h"
 #include "cpu/run/signal.h"
 #include "cpu/run/worker.h"

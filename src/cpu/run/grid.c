@@ -9,8 +9,8 @@
 
 #include "base/interrupt.h"
 #include "base/pool.h"
+#include "cpu/host/host.h"
 #include "cpu/run/format.h"
-#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 #include "cpu/run/signal.h"
 #include "cpu/run/worker.h"

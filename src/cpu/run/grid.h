@@ -2,22 +2,9 @@
 #ifndef KL_CPU_RUN_GRID_H
 #define KL_CPU_RUN_GRID_H
 
-#include "cpu/include/cpu_abi.h"
-#include "cpu/run/image.h"
+#include "cpu/host/host.h"
+#include "cpu/host/image.h"
 #include "device/device.h"
-
-/* A kernel in a loaded module. */
-typedef struct kl_cpu_entry {
-    void (*function)(void);
-    const kl_cpu_kernel *descriptor;
-    void *library; /* from dlopen */
-    uintptr_t base;
-    const kl_cpu_image *image;
-} kl_cpu_entry;
-
-/* Returns whether an address lies in device memory that host code allocates. If so *block is the
- * allocation that holds it, and has no size if there is none. */
-typedef bool kl_cpu_heap(uintptr_t address, kl_extent *block);
 
 /* Returns when every block has finished, or one has failed. name is for the error, whose kl_reason
  * gives the kind of a kernel's fault. The launch's `extents` may be NULL, and so may heap.

@@ -1,7 +1,7 @@
 #include "cpu/run/print.h"
 
 #include "base/pool.h"
-#include "cpu/run/host.h"
+#include "cpu/host/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* What kernlink and its generated code call in the runtime, beyond CUDA's own functions. */
+#include "cpu/host/host.h"
 #include "cpu/include/cuda_runtime_api.h"
-#include "cpu/run/host.h"
 #include "cpu/run/print.h"
 #include "cpu/runtime/code.h"
 #include "cpu/runtime/heap.h"

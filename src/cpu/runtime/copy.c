@@ -1,6 +1,6 @@
 /* Copies and sets. Each works on a box of bytes, of which a plain copy is the case with one row. */
+#include "cpu/host/host.h"
 #include "cpu/run/device.h"
-#include "cpu/run/host.h"
 #include "cpu/runtime/array.h"
 #include "cpu/runtime/heap.h"
 #include "cpu/runtime/work.h"

@@ -1,6 +1,7 @@
 /* Launches, the attributes of kernels, and occupancy. A launch that a GPU refuses is refused here,
  * with the same code. */
 #include "base/map.h"
+#include "cpu/runtime/heap.h"
 #include "cpu/runtime/work.h"
 
 enum {
@@ -214,7 +215,7 @@ static cudaError_t run_recorded(const void *data) {
         launch.params[i] = next;
         next += size_of_parameter(recorded->function, i);
     }
-    kl_runtime_run(recorded->function, &launch);
+    kl_runtime_run(recorded->function, &launch, kl_heap_locate);
     kl_free(launch.params);
     return cudaSuccess;
 }
@@ -259,7 +260,7 @@ static cudaError_t check_and_run(const void *stub, cudaLaunchConfig_t config, vo
     }
     if (kl_work_is_recorded(config.stream))
         return record_launch(&k.code->function, &launch, config.stream);
-    kl_runtime_run(&k.code->function, &launch);
+    kl_runtime_run(&k.code->function, &launch, kl_heap_locate);
     return cudaSuccess;
 }
 

@@ -19,6 +19,7 @@
 #ifndef KL_CPU_RUNTIME_RUNTIME_H
 #define KL_CPU_RUNTIME_RUNTIME_H
 
+#include "cpu/host/host.h"
 #include "cpu/include/cuda_runtime_api.h"
 #include "cpu/runtime/code.h"
 
@@ -57,7 +58,7 @@ cudaError_t kl_runtime_synchronize(void);
 /* Takes over an error, which may be NULL, as the fault that the next wait reports. */
 void kl_runtime_note_fault(kl_error *err);
 /* Runs a launch, unless an earlier one has had a fault. */
-void kl_runtime_run(const kl_function *function, const kl_launch *launch);
+void kl_runtime_run(const kl_function *function, const kl_launch *launch, kl_cpu_heap *heap);
 /* These go around a stream's host function. A GPU calls that on another thread, so the caller's
  * last error, which the first returns, must survive it. */
 cudaError_t kl_runtime_begin_host_function(void);

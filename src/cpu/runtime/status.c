@@ -2,7 +2,6 @@
  * shows its output and its fault only at the next call that waits, so both are held until then.
  * From that call on the fault is sticky: every call that uses the device returns its code. */
 #include "cpu/run/print.h"
-#include "cpu/runtime/heap.h"
 #include "cpu/runtime/runtime.h"
 
 #include <pthread.h>
@@ -124,7 +123,7 @@ void kl_runtime_note_fault(kl_error *err) {
     kl_error_free(later);
 }
 
-void kl_runtime_run(const kl_function *function, const kl_launch *launch) {
+void kl_runtime_run(const kl_function *function, const kl_launch *launch, kl_cpu_heap *heap) {
     kl_runtime_lock();
     bool has_failed = fault;
     kl_runtime_unlock();
@@ -132,8 +131,7 @@ void kl_runtime_run(const kl_function *function, const kl_launch *launch) {
         return;
 
     kl_buf printed = {0};
-    kl_error *err =
-        kl_cpu_grid_run(function->handle, function->name, launch, kl_heap_locate, &printed);
+    kl_error *err = kl_cpu_grid_run(function->handle, function->name, launch, heap, &printed);
     kl_runtime_lock();
     if (printed.size)
         kl_buf_add(&output, printed.data, printed.size);

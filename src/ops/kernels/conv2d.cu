@@ -217,6 +217,10 @@ struct conv2d {
                                  weights + (y + down) * plan.weight_strides[0] +
                                      (x + along) * plan.weight_strides[1],
                                  taps + at);
+#ifdef __KERNLINK_CPU__ // a row's padding is loaded and never used, but check=True sees the load
+                    else if (down < height)
+                        taps[at] = Value();
+#endif
                 }
                 wait_for_fetches();
                 if (row < rows)

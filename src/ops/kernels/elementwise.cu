@@ -27,7 +27,12 @@ __device__ __forceinline__ void elementwise(const elementwise_plan<Dims, Count> 
 #pragma unroll
             for (int k = 0; k < Count; k++)
                 offsets[u][k] = Dims == 1 ? Index(plan.head * plan.steps[k]) : 0;
+#ifdef __KERNLINK_CPU__ // its own chunk, since check=True sees a race in reading another's output
+            plan.chunks.advance(first + (first + u * Threads < count ? u * Threads : 0),
+                                offsets[u]);
+#else
             plan.chunks.advance(u ? least(first + u * Threads, count - 1) : first, offsets[u]);
+#endif
             (operands.load(u, offsets[u], plan.steps), ...);
         }
 #pragma unroll

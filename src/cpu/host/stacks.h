@@ -1,7 +1,7 @@
 /* A stack for each thread of a block, KL_CPU_STACK_STRIDE apart, with inaccessible gaps between.
  * Only the pages in use take memory. */
-#ifndef KL_CPU_RUN_STACKS_H
-#define KL_CPU_RUN_STACKS_H
+#ifndef KL_CPU_HOST_STACKS_H
+#define KL_CPU_HOST_STACKS_H
 
 #include "cpu/include/cpu_abi.h"
 

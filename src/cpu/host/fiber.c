@@ -1,5 +1,5 @@
 /* Starts and resumes fibers, with the switch of kl_switch.h or else with ucontext. */
-#include "cpu/run/fiber.h"
+#include "cpu/host/fiber.h"
 
 #include "base/alloc.h"
 #include "cpu/include/kl_switch.h"

@@ -1,4 +1,4 @@
-#include "cpu/run/host.h"
+#include "cpu/host/host.h"
 
 #include <stdatomic.h>
 

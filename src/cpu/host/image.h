@@ -2,9 +2,10 @@
  * end lists the kernels with it, and the device finds them with it.
  *
  * After the object come the path and the text of each source, as blobs, and then their offset. */
-#ifndef KL_CPU_RUN_IMAGE_H
-#define KL_CPU_RUN_IMAGE_H
+#ifndef KL_CPU_HOST_IMAGE_H
+#define KL_CPU_HOST_IMAGE_H
 
+#include "cpu/include/cpu_abi.h"
 #include "image/elf.h"
 
 /* Its table of lines has this name for the folder of the runtime's headers. */
@@ -50,5 +51,14 @@ kl_cpu_symbol *kl_cpu_image_find_nth(const kl_cpu_image *image, const char *name
                                      size_t occurrence);
 /* Returns the symbol that the pointer stored at address points into. */
 const kl_cpu_symbol *kl_cpu_image_follow(const kl_cpu_image *image, uint64_t address);
+
+/* A kernel in a loaded module. */
+typedef struct kl_cpu_entry {
+    void (*function)(void);
+    const kl_cpu_kernel *descriptor;
+    void *library; /* from dlopen */
+    uintptr_t base;
+    const kl_cpu_image *image;
+} kl_cpu_entry;
 
 #endif

@@ -1,5 +1,5 @@
 /* Maps the stacks, and keeps the process within its limits on mappings and address space. */
-#include "cpu/run/stacks.h"
+#include "cpu/host/stacks.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

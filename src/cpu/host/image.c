@@ -3,7 +3,7 @@
  *   _Z5saxpyfPf   the kernel                  saxpy               one that is extern "C"
  *   _ZZ5saxpyfPfE11__kl_kernel                _ZZ5saxpyE11__kl_kernel
  *   _ZZZ5saxpyfPfE...   a local of its body, which is a lambda */
-#include "cpu/run/image.h"
+#include "cpu/host/image.h"
 
 #include "base/text.h"
 

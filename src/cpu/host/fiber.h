@@ -8,10 +8,10 @@
  * - Each has a stack of its own. One switches straight to the next, and one that has returned is
  *   used again in the next block. That is several times as fast, but a stack costs as much as some
  *   hundreds of copies. So the stacks are made only after many copies, and are then kept. */
-#ifndef KL_CPU_RUN_FIBER_H
-#define KL_CPU_RUN_FIBER_H
+#ifndef KL_CPU_HOST_FIBER_H
+#define KL_CPU_HOST_FIBER_H
 
-#include "cpu/run/stacks.h"
+#include "cpu/host/stacks.h"
 
 #include <stddef.h>
 

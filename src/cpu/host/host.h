@@ -4,8 +4,8 @@
  * A built library has a copy of cpu/run, and so a kl_cpu_host, of its own. Its loader passes
  * kl_cpu_host_get() to that copy's kl_cpu_host_set, and the library's kernels then print and stop
  * as all others do. So these structs are part of a library's stored format. */
-#ifndef KL_CPU_RUN_HOST_H
-#define KL_CPU_RUN_HOST_H
+#ifndef KL_CPU_HOST_HOST_H
+#define KL_CPU_HOST_HOST_H
 
 #include "device/device.h"
 
@@ -15,6 +15,10 @@ typedef struct kl_cpu_loans {
     size_t count;
     struct kl_cpu_loans *outer;
 } kl_cpu_loans;
+
+/* Returns whether an address lies in device memory that host code allocates. If so *block is the
+ * allocation that holds it, and has no size if there is none. */
+typedef bool kl_cpu_heap(uintptr_t address, kl_extent *block);
 
 typedef struct kl_cpu_host {
     /* Writes what kernels printed. Returns 0 if it could not, and the text then goes to stdout. Any
