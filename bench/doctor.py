@@ -46,7 +46,7 @@ def median_seconds(*commands: list, rounds: int = ROUNDS) -> list[float]:
     for _ in range(rounds):
         for command, taken in zip(commands, times, strict=True):
             start = time.perf_counter()
-            subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
             taken.append(time.perf_counter() - start)
     return [statistics.median(taken) for taken in times]
 
@@ -74,6 +74,8 @@ def measure(torch: Path, folder: str) -> list[bool]:
     doctor, ldd = median_seconds([*DOCTOR, healthy], ["ldd", "-r", healthy])
     print(f"libtorch_python.so: doctor {doctor * 1e3:.0f} ms, ldd -r {ldd * 1e3:.0f} ms")
     met = [verdict("healthy, relative to ldd -r", doctor / ldd, 1)]
+
+    met.append(verdict("the whole environment, seconds", *median_seconds(DOCTOR), 2))
 
     names = ["c10", "c10_cuda", "torch_cpu", "torch_cuda", "torch_python"]
     flags = [f"-I{torch}/include", f"-L{torch}/lib", "-Wl,--no-as-needed"]

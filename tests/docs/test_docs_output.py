@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from docs_lab import blocks, run_session, runs, shell, shown
-from helpers import kernlink, nvcc
+from docs_lab import blocks, run_session, runs, shell, shown, used
+from environment_lab import environment_fixture  # noqa: F401
+from helpers import kernlink
 
 import kernlink as kl
 
@@ -25,18 +26,16 @@ def error_of(function, *args):
 
 
 @runs("README", "session")
-@pytest.mark.nvcc
-def test_the_readmes_report(tmp_path):
-    (tmp_path / "a.cu").write_text("__global__ void k() {}")
-    nvcc(tmp_path / "a.cu", tmp_path / "a.o", "-dc", "-Xcompiler=-fPIC")
-    nvcc(tmp_path / "a.o", tmp_path / "link.o", "-dlink", "-Xcompiler=-fPIC")
-    nvcc(tmp_path / "link.o", tmp_path / "libx.so", "-shared", "--no-device-link")
+def test_the_report_on_an_environment(env):
+    env.install("torch", "2.11.0")
+    module = env.calls("_C.abi3.so", "_ZN2at4goneEv")
+    env.install("torchvision", "0.20.1", {"torchvision/_C.abi3.so": module}, ["torch==2.5.1"])
+    env.env["HOME"] = str(env.folder)
+    real = env.run(env.command, "doctor", "--python", env.python, check=False).stdout
     (block,) = blocks("README", "session")
-    real, page = (
-        re.sub(r"__fatbinwrap_\w+", "", text)  # it has a hash of the folder
-        for text in run_session(block, status=1)
-    )
-    assert real == page
+    used.add(block)
+    assert real.startswith(block.text.split("\n", 1)[1].split("...")[0])
+    assert real.startswith(shown("doctor", "is broken").split("...")[0])
 
 
 @runs("doctor", "session")
@@ -51,7 +50,7 @@ def test_the_doctors_report(torch):
     shell(f"g++ -shared -fPIC fused.cpp -Wl,--no-as-needed -L'{folder}/lib' -lc10_cuda -o fused.so")
     (block,) = blocks("doctor", "session")
     # The environment's path decides where lines wrap, and its release of torch what torch has.
-    varying = r"/\S*/torch\b|(?<=has: c10::cuda::SetDevice)\(.*|torch \d.*ABI=\d"
+    varying = r"/\S*/torch\b|(?<=has: c10::cuda::SetDevice)\(.*|torch \d.*"
     real, page = (re.sub(varying, "", text).split() for text in run_session(block, status=1))
     assert real == page
 

@@ -478,3 +478,10 @@ def test_device_link(lab):
     lab.broken("libtop.so", "device-object-missing", "my_kernel.cu")
     lab.run(*link, "link.o", "my_kernel.o")
     lab.healthy("libtop.so")
+
+
+def test_link_line_for_a_device_object_has_the_toolkits_folder(lab):
+    need("nvcc")
+    fix = lab.doctor("--error", "__fatbinwrap_1a2b3c4d_4_a_cu_5e6f")["findings"][0]["fix"]
+    (flag,) = [word for word in fix.split() if word.startswith("-L")]
+    lab.c("libuser.so", "int x;", flag, "-lcudart")
