@@ -88,7 +88,14 @@ static bool blame_damage(const blame *b) {
         restate(b, finding->cause, b->provider);
         kl_summary(finding, "In %s, %s", title(b, b->provider),
                    finding->evidence.count ? finding->evidence.items[0] : "");
-        kl_cure_reinstall(b->doctor, finding, b->provider);
+        const kl_owned_file *file = kl_packages_claims(kl_installed(b->doctor), finding->provider);
+        if (file && *file->hash && finding->cause == KL_CAUSE_NOT_A_LIBRARY &&
+            kl_owned_file_is_intact(file, true)) {
+            kl_evidence(finding, "The file is just as the package ships it.");
+            kl_cure_rebuild(b->doctor, finding, b->provider);
+        } else {
+            kl_cure_reinstall(b->doctor, finding, b->provider);
+        }
         return true;
     }
     const kl_package *owners[] = {b->provider, b->needer};
@@ -162,8 +169,18 @@ static bool blame_pins_of(const blame *b, const kl_package *user, int depth) {
     return user && blame_pins_of(b, user->carrier, depth);
 }
 
+/* The pin on the provider may also be that of a package which brought both sides in. */
 static bool blame_pin(const blame *b) {
-    return blame_pins_of(b, b->needer, 1) || blame_pins_of(b, b->importer, 1);
+    if (blame_pins_of(b, b->needer, 1) || blame_pins_of(b, b->importer, 1))
+        return true;
+    const kl_packages *set = kl_installed(b->doctor);
+    for (size_t i = 0; b->provider && b->needer && i < set->count; i++) {
+        const kl_package *user = set->items[i];
+        const kl_requirement *r = kl_package_needs(user, b->provider);
+        if (r && !kl_requirement_is_met(r) && kl_package_needs(user, b->needer))
+            return kl_explain_unmet(b->doctor, b->report, b->finding, user, r);
+    }
+    return false;
 }
 
 static bool blame_story(const blame *b) {

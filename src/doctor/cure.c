@@ -71,6 +71,29 @@ static void keep_frameworks(kl_doctor *doctor, kl_finding *finding, kl_installer
     }
 }
 
+/* An installer would change the other environment that such a folder belongs to, or miss it. */
+static bool is_on_pythonpath(kl_doctor *doctor, kl_finding *finding, const kl_package *package) {
+    kl_strings dirs = {0};
+    if (package && package->is_python && kl_env("PYTHONPATH"))
+        kl_strings_split(&dirs, kl_env("PYTHONPATH"), ':');
+    bool found = false;
+    for (size_t i = 0; i < dirs.count && !found; i++) {
+        char *real = kl_path_real(dirs.items[i]), *prefix = kl_path_real(doctor->python.prefix);
+        found = real && prefix && kl_equal(real, package->root) && !kl_path_is_below(real, prefix);
+        kl_free(real);
+        kl_free(prefix);
+    }
+    kl_strings_free(&dirs);
+    if (found) {
+        kl_fix(finding,
+               "That %s comes from %s, through PYTHONPATH, and not from this environment. "
+               "Take that folder out, and try again:",
+               package->name, package->root);
+        kl_paste(finding, "unset PYTHONPATH");
+    }
+    return found;
+}
+
 static void add_one(kl_doctor *doctor, kl_finding *finding, kl_installer installer,
                     kl_action action, const char *spec) {
     kl_add_command(doctor, finding, installer, action, (const char *[]){spec, NULL});
@@ -115,6 +138,8 @@ static void add_from_source(kl_doctor *doctor, kl_finding *finding, kl_action ac
 }
 
 void kl_cure_reinstall(kl_doctor *doctor, kl_finding *finding, const kl_package *package) {
+    if (is_on_pythonpath(doctor, finding, package))
+        return;
     kl_installer installer = kl_installer_for(doctor, package);
     kl_fix(finding, "Install %s again:", package->name);
     if (package->source && installer <= KL_BY_UV)
@@ -125,6 +150,8 @@ void kl_cure_reinstall(kl_doctor *doctor, kl_finding *finding, const kl_package 
 
 void kl_cure_other_wheel(kl_doctor *doctor, kl_finding *finding, const kl_package *package,
                          const char *op) {
+    if (is_on_pythonpath(doctor, finding, package))
+        return;
     kl_installer installer = kl_installer_for(doctor, package);
     if (package->source || installer > KL_BY_UV) {
         kl_cure_reinstall(doctor, finding, package);
@@ -147,8 +174,10 @@ void kl_cure_other_wheel(kl_doctor *doctor, kl_finding *finding, const kl_packag
 
 void kl_cure_upgrade(kl_doctor *doctor, kl_finding *finding, const kl_package *package,
                      const kl_package *other) {
-    if (other && kl_is_framework(package) && !kl_is_framework(other)) {
-        kl_cure_upgrade(doctor, finding, other, package);
+    if (is_on_pythonpath(doctor, finding, package))
+        return;
+    if (other && kl_equal(package->key, "torch")) {
+        kl_cure_upgrade(doctor, finding, other, NULL);
         return;
     }
     if (match_torch(doctor, finding, package))
@@ -165,17 +194,24 @@ void kl_cure_upgrade(kl_doctor *doctor, kl_finding *finding, const kl_package *p
         if (other)
             kl_strings_add(&specs, kl_installer_name(doctor, installer, other));
     } else {
-        kl_strings_add(&specs, bound(doctor, installer, package, ">="));
+        kl_strings_addf(&specs, "%s%s", bound(doctor, installer, package, ">="),
+                        others_clauses(doctor, package, other, true));
         if (other)
             kl_strings_addf(&specs, "%s%s", bound(doctor, installer, other, ">="),
                             others_clauses(doctor, other, package, true));
         keep_frameworks(doctor, finding, installer, package, &specs);
     }
     kl_add_command(doctor, finding, installer, KL_UPGRADE, kl_strings_argv(&specs));
+    /* conda-forge has moved the files of NAME-ng to NAME, and the update can lose their links. */
+    if (installer == KL_BY_CONDA && kl_ends_with(package->name, "-ng"))
+        add_one(doctor, finding, installer, KL_REINSTALL,
+                kl_arena_replace(doctor->arena, package->name, "-ng", ""));
     kl_strings_free(&specs);
 }
 
 void kl_cure_rebuild(kl_doctor *doctor, kl_finding *finding, const kl_package *package) {
+    if (is_on_pythonpath(doctor, finding, package))
+        return;
     kl_installer installer = kl_installer_for(doctor, package);
     if (match_torch(doctor, finding, package))
         return;
@@ -198,6 +234,8 @@ void kl_cure_rebuild(kl_doctor *doctor, kl_finding *finding, const kl_package *p
 
 void kl_cure_replace(kl_doctor *doctor, kl_finding *finding, const kl_package *removed,
                      const char *spec) {
+    if (is_on_pythonpath(doctor, finding, removed))
+        return;
     kl_installer installer = kl_installer_for(doctor, removed);
     if (spec)
         kl_fix(finding, "Remove %s, and then install %.*s afresh:", removed->name,
@@ -279,12 +317,19 @@ static void move(kl_doctor *doctor, kl_finding *finding, const kl_package *neede
 
 void kl_cure_requirement(kl_doctor *doctor, kl_finding *finding, const kl_package *needer,
                          const kl_requirement *r) {
+    if (is_on_pythonpath(doctor, finding, r->package) ||
+        (r->package && is_on_pythonpath(doctor, finding, needer)))
+        return;
     const kl_package *target = r->package;
     kl_fit fit = target ? kl_version_fit(target->version, r->spec) : KL_FITS;
     const char *others = target ? others_clauses(doctor, target, needer, false) : "";
     bool suits_others =
         kl_spec_is_possible(doctor->arena, kl_arena_printf(doctor->arena, "%s%s", r->spec, others));
     bool is_loose = r->use == KL_FOR_AN_EXTRA && fit == KL_TOO_NEW;
+    if (!needer && !suits_others) {
+        kl_fix(finding, "It takes %s%s, which other packages here rule out.", r->name, r->spec);
+        return;
+    }
     /* A framework's own pins come before those of the packages around it. */
     bool stays = !needer || (kl_is_framework(needer) && !is_loose &&
                              (suits_others || !target || !kl_equal(target->key, "numpy")));

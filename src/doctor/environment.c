@@ -30,7 +30,7 @@ static void note_versions(kl_doctor *doctor, kl_report *report) {
 void kl_survey_environment(kl_doctor *doctor, kl_report *report) {
     const kl_packages *set = kl_installed(doctor);
     for (size_t i = 0; i < set->count; i++)
-        if (!set->items[i]->hidden_by)
+        if (!set->items[i]->hidden_by && !set->items[i]->is_carrier)
             kl_check_package(doctor, report, set->items[i]);
     if (doctor->python.command)
         note_versions(doctor, report);

@@ -202,7 +202,7 @@ void kl_examine(kl_doctor *doctor, const char *path, bool by_import, kl_report *
     kl_loader_free(&exam.load);
 }
 
-bool kl_would_load(kl_doctor *doctor, const char *path) {
+kl_outlook kl_try_loading(kl_doctor *doctor, const char *path) {
     kl_exam exam = {doctor, doctor->arena, kl_report_new(NULL), path,
                     .torch_dir = kl_package_dir(doctor, "torch")};
     if (exam.report)
@@ -210,7 +210,10 @@ bool kl_would_load(kl_doctor *doctor, const char *path) {
     bool loads = exam.target && !exam.load.fault_count;
     for (size_t i = 0; doctor->system.refuses_executable_stack && i < exam.load.object_count; i++)
         loads &= exam.load.objects[i]->at_start || !exam.load.objects[i]->dynamic->executable_stack;
+    bool lacks_only_versions = exam.load.fault_count;
+    for (size_t i = 0; i < exam.load.fault_count; i++)
+        lacks_only_versions &= exam.load.faults[i].kind == KL_FAULT_VERSION;
     kl_loader_free(&exam.load);
     kl_report_free(exam.report);
-    return loads;
+    return loads ? KL_WOULD_LOAD : lacks_only_versions ? KL_LACKS_VERSION : KL_WOULD_FAIL;
 }

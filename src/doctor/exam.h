@@ -42,6 +42,7 @@ typedef struct kl_doctor {
     const char *built_for;  /* the folder that a library just built is going to, or NULL */
     bool imports_torch;     /* PyTorch itself is what the user asked about */
     bool only_warns;        /* a real import has given the verdict */
+    kl_map versions_met;    /* the symbol versions of modules that were found to load */
     kl_strings shipped;     /* the libraries in Python's packages, once has_shipped is set */
     bool has_shipped, has_gpus;
     const char *driver_path, *no_gpu; /* these and the rest once has_gpus is set */
@@ -65,8 +66,9 @@ typedef struct kl_exam {
 
 /* exam.c */
 void kl_examine(kl_doctor *doctor, const char *path, bool by_import, kl_report *report);
-/* Returns whether the loader would take the library, and explains nothing. */
-bool kl_would_load(kl_doctor *doctor, const char *path);
+/* Says whether the loader would take the library, and explains nothing. */
+typedef enum kl_outlook { KL_WOULD_LOAD, KL_WOULD_FAIL, KL_LACKS_VERSION } kl_outlook;
+kl_outlook kl_try_loading(kl_doctor *doctor, const char *path);
 
 /* chain.c */
 /* Sets the finding's chain: from the file examined to needer, then to provider, which may be NULL.

@@ -5,6 +5,7 @@
 #include "doctor/remedy.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -114,11 +115,52 @@ static const char *find_failing(kl_doctor *doctor, const kl_package *package) {
         const char *path = kl_arena_printf(doctor->arena, "%s", paths.items[i]);
         if (!is_module(doctor, path))
             continue;
-        if (kl_would_load(doctor, path)) {
+        if (kl_try_loading(doctor, path) == KL_WOULD_LOAD) {
             found = NULL;
             break;
         }
-        found = found ? found : path;
+        if (!found || (!has_own_tag(doctor, found) && has_own_tag(doctor, path)))
+            found = path;
+    }
+    kl_strings_free(&paths);
+    return found;
+}
+
+/* Returns whether the module asks for a symbol version that none before it has, and notes those. */
+static bool has_new_version(kl_doctor *doctor, const kl_package *package, const char *path,
+                            bool note) {
+    const kl_dynamic *dynamic = &kl_system_file(&doctor->system, path)->dynamic;
+    bool is_new = false;
+    for (size_t i = 0; i < dynamic->version_count; i++) {
+        const char *name = dynamic->versions[i].file ? dynamic->versions[i].name : NULL;
+        char key[64];
+        if (!name || !kl_starts_with_any(name, "GLIBC CXXABI_ GCC_ GOMP_"))
+            continue;
+        snprintf(key, sizeof key, "%d%s", package->installer,
+                 name); /* conda has its own runtimes */
+        void **seen = kl_map_slot(&doctor->versions_met, doctor->arena, key, strlen(key));
+        is_new |= seen && !*seen;
+        if (seen && note)
+            *seen = doctor;
+    }
+    return is_new;
+}
+
+/* A module that fails while others load. That is no accident if the C or C++ runtime is too old for
+ * it, or if the package lacks one that it requires. */
+static const char *find_crippled(kl_doctor *doctor, const kl_package *package) {
+    kl_strings paths = list_candidates(doctor, package);
+    const kl_requirement *unmet = package->carrier ? kl_find_unmet(package->carrier) : NULL;
+    const char *found = NULL;
+    for (size_t i = 0; i < paths.count && !found; i++) {
+        const char *path = kl_arena_printf(doctor->arena, "%s", paths.items[i]);
+        if (!is_module(doctor, path) || (!unmet && !has_new_version(doctor, package, path, false)))
+            continue;
+        kl_outlook outlook = kl_try_loading(doctor, path);
+        if (outlook == KL_LACKS_VERSION || (unmet && outlook != KL_WOULD_LOAD))
+            found = path;
+        else
+            has_new_version(doctor, package, path, true);
     }
     kl_strings_free(&paths);
     return found;
@@ -128,22 +170,23 @@ static bool check_native_code(kl_doctor *doctor, kl_report *report, const kl_pac
     const char *path = find_damaged(doctor, package);
     if (!path && kl_find_numpy_2(doctor))
         path = kl_find_numpy_1_module(doctor, package);
-    if (!path && !(path = find_failing(doctor, package)))
+    if (!path && !(path = find_failing(doctor, package)) &&
+        !(path = find_crippled(doctor, package)))
         return false;
     kl_report *part = kl_report_new(path);
     if (!part)
         return false;
     kl_examine(doctor, path, false, part);
     kl_report_settle(part);
-    bool fails = !kl_report_ok(part) && part->finding_count;
+    const kl_finding *first = part->finding_count ? part->findings[0] : NULL;
+    /* In any other case the package's own code may well load what the file lacks. */
+    bool fails = first && first->is_error &&
+                 (first->commands.count || first->library || first->package ||
+                  first->cause == KL_CAUSE_SYMBOL_VERSION_MISSING ||
+                  first->cause == KL_CAUSE_LIBRARY_SHADOWED);
     if (fails) {
-        const kl_finding *first = part->findings[0];
         kl_finding *finding = kl_report_copy(report, first);
-        /* Without a cure, the package's own code may well load what the file lacks. */
-        finding->is_error = first->cause != KL_CAUSE_DRIVER_MISSING &&
-                            (first->commands.count || first->library ||
-                             first->cause == KL_CAUSE_SYMBOL_VERSION_MISSING ||
-                             first->cause == KL_CAUSE_LIBRARY_SHADOWED);
+        finding->is_error = first->cause != KL_CAUSE_DRIVER_MISSING;
         if (!first->package) {
             finding->package = kl_arena_strdup(&report->arena, package->name);
             kl_summary(finding, "%s: %s", kl_package_title(doctor->arena, package), first->summary);

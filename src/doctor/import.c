@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "doctor/doctor.h"
 
-enum { PACKAGE_DEPTH = 16, PACKAGE_BUDGET = 50000 };
+enum { PACKAGE_DEPTH = 16, PACKAGE_BUDGET = 50000, MOST_WARNED_OF = 8 };
 
 /* A build for another interpreter is the usual reason why a native module is not found. */
 static const char *find_other_build(kl_doctor *doctor, const kl_strings *dirs, const char *name) {
@@ -19,7 +19,7 @@ static const char *find_other_build(kl_doctor *doctor, const kl_strings *dirs, c
 }
 
 static void examine_file(kl_doctor *doctor, const char *path, bool by_import, kl_report *report) {
-    if (doctor->only_warns && !kl_would_load(doctor, path))
+    if (doctor->only_warns && kl_try_loading(doctor, path) != KL_WOULD_LOAD)
         return;
     kl_report *part = kl_report_new(path);
     if (part) {
@@ -42,7 +42,7 @@ static void examine_package(kl_doctor *doctor, const char *dir, kl_report *repor
     const kl_strings *chosen = modules[0].count   ? &modules[0]
                                : modules[1].count ? &modules[1]
                                                   : &paths;
-    for (size_t i = 0; i < chosen->count; i++)
+    for (size_t i = 0; i < chosen->count && !(doctor->only_warns && i == MOST_WARNED_OF); i++)
         examine_file(doctor, chosen->items[i], false, report);
     kl_strings_free(&paths);
     kl_strings_free(&modules[0]);

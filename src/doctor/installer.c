@@ -23,6 +23,10 @@ static bool is_managed_by_system(kl_doctor *doctor) {
 kl_installer kl_installer_for(kl_doctor *doctor, const kl_package *package) {
     kl_packages *set = kl_installed(doctor);
     bool by_uv = strstr(read_in_prefix(doctor, "pyvenv.cfg"), "\nuv = ");
+    /* A virtual environment gets a copy of its own of what it has from the system. */
+    if (package && package->installer == KL_BY_APT && package->is_python &&
+        *read_in_prefix(doctor, "pyvenv.cfg"))
+        return by_uv ? KL_BY_UV : KL_BY_PIP;
     if (package && (package->installer != KL_BY_PIP || kl_packages_find(set, "pip")))
         return package->installer;
     if (by_uv || package)

@@ -172,6 +172,8 @@ static bool is_kept(kl_doctor *doctor, const kl_owned_file *claim, const kl_pack
                     bool has_failed) {
     kl_arena *arena = doctor->arena;
     const kl_package *package = claim->package;
+    if (!strstr(package->key, "-contrib") != !strstr(rival->key, "-contrib"))
+        return strstr(package->key, "-contrib"); /* it has all of the other, and more */
     size_t users = count_users(doctor, package), rival_users = count_users(doctor, rival);
     if (users != rival_users)
         return users > rival_users;

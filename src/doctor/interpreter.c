@@ -5,11 +5,13 @@
 #include "base/text.h"
 
 /* Runs under -S, and then calls site itself, with the parts that would run other code replaced.
- * Each value is a letter, its text and a NUL. */
+ * PYTHONPATH comes as an argument, so that no file on it can pass for os or site. Each value is a
+ * letter, its text and a NUL. */
 static const char script[] =
     "import sys\n"
     "if sys.path[:1] == ['']: del sys.path[0]\n"
     "import _imp, os, site\n"
+    "if sys.argv[1]: sys.path[:0] = sys.argv[1].split(':')\n"
     "def add_paths(folder, name, known):\n"
     "    try:\n"
     "        with open(os.path.join(folder, name), 'rb') as file: lines = "
@@ -66,7 +68,8 @@ static void read_answer(kl_interpreter *python) {
 }
 
 static kl_error *ask(const char *command, const char *const *env, kl_interpreter *out) {
-    const char *argv[] = {command, "-S", "-B", "-c", script, NULL};
+    const char *path = kl_env("PYTHONPATH");
+    const char *argv[] = {command, "-S", "-B", "-c", script, path ? path : "", NULL};
     kl_process_result result;
     kl_error *err = kl_process_run(argv, env, &result);
     if (!err && !result.status) {
@@ -87,7 +90,8 @@ static kl_error *ask(const char *command, const char *const *env, kl_interpreter
 /* The files under examination may be on LD_LIBRARY_PATH, so the interpreter gets that variable only
  * if it cannot start without. */
 kl_error *kl_interpreter_open(const char *command, kl_interpreter *out) {
-    static const char *const unset[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT", NULL};
+    static const char *const unset[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT", "PYTHONPATH",
+                                        NULL};
     *out = (kl_interpreter){0};
     kl_error *err = ask(command, unset, out);
     if (kl_error_code(err) == KL_ERROR_SYSTEM && kl_env("LD_LIBRARY_PATH")) {

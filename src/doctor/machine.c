@@ -54,6 +54,7 @@ static void describe_driver(const survey *s) {
         return;
     kl_report_note(s->report, "GPU: none");
     kl_finding *finding = add_warning(s, KL_CAUSE_DRIVER_MISSING);
+    finding->is_aside = true;
     kl_summary(finding, "No GPU can be used: %s.", doctor->no_gpu);
     if (doctor->driver_path && getenv("CUDA_VISIBLE_DEVICES"))
         kl_fix(finding, "Unset CUDA_VISIBLE_DEVICES, or name a GPU in it.");

@@ -197,26 +197,35 @@ static void add_group(const page *p, const kl_report *group) {
                       group->report_count);
 }
 
-/* Writes the home folder as ~, in a form that a shell still expands in a quoted word. */
-static void add_masked_line(kl_buf *out, const char *lead, const char *text) {
-    const char *home = kl_env("HOME");
+/* Writes a folder as ~, in a form that a shell still expands in a quoted word. */
+static const char *mask(kl_arena *arena, const char *text, const char *home) {
     size_t length = home ? strlen(home) - kl_ends_with(home, "/") : 0;
+    if (!length)
+        return text;
+    const char *word = kl_quote(arena, kl_arena_printf(arena, "%.*s/ ", (int)length, home));
+    const char *start = kl_arena_printf(arena, "%.*s", (int)(strlen(word) - strlen(" '")), word);
+    text = kl_arena_replace(arena, text, start, *word == '$' ? "~/$'" : "~/'");
     kl_buf line = {0};
     for (const char *at = text; *at;) {
-        bool quoted = *at == '\'';
-        const char *end =
-            length && strncmp(at + quoted, home, length) == 0 ? at + quoted + length : "x";
-        bool is_home = strchr("/: ,", *end) && (at == text || strchr(" :=(,", at[-1]));
-        if (is_home)
-            kl_buf_puts(&line, quoted ? "~/'" : "~");
-        else
-            kl_buf_putc(&line, *at);
-        at = is_home ? end + (quoted && *end) : at + 1;
+        bool is_home = strncmp(at, home, length) == 0 && strchr("/: ,", at[length]) &&
+                       (at == text || strchr(" :=(,", at[-1]));
+        kl_buf_putc(&line, (char)(is_home ? '~' : *at));
+        at += is_home ? length : 1;
     }
+    return kl_arena_take(arena, kl_buf_take(&line));
+}
+
+/* With is_cut, only the first sentence. */
+static void add_masked_line(kl_buf *out, const char *lead, const char *text, bool is_cut) {
+    kl_arena arena = {0};
+    const char *home = kl_env("HOME"), *end = is_cut ? strstr(text, ". ") : NULL;
+    char *real = home ? kl_path_real(home) : NULL;
+    text = end ? kl_arena_printf(&arena, "%.*s.", (int)(end - text), text) : text;
     kl_buf_puts(out, lead);
-    add_text(out, kl_buf_text(&line));
+    add_text(out, mask(&arena, mask(&arena, text, real), home));
     kl_buf_putc(out, '\n');
-    kl_buf_free(&line);
+    kl_free(real);
+    kl_arena_free(&arena);
 }
 
 /* A finding gets its summary and its commands, or else the first of its fix. No line is wrapped. */
@@ -224,7 +233,7 @@ static void add_brief(const page *p, const kl_report *report) {
     enum { LINES = 30, MOST_NOTES = 14, FRAME = 4 };
     size_t notes = report->notes.count < MOST_NOTES ? report->notes.count : MOST_NOTES;
     size_t room = LINES - FRAME - notes, shown = 0;
-    add_masked_line(p->out, "", report->title);
+    add_masked_line(p->out, "", report->title, false);
     for (; shown < report->finding_count; shown++) {
         const kl_finding *finding = report->findings[shown];
         size_t commands = 0;
@@ -236,11 +245,11 @@ static void add_brief(const page *p, const kl_report *report) {
         room -= 1 + lines;
         kl_buf_puts(p->out, shown ? "" : "\n");
         add_styled(p, finding->is_error ? "1;31" : "1;33", severity(finding));
-        add_masked_line(p->out, ": ", finding->summary);
+        add_masked_line(p->out, ": ", finding->summary, false);
         for (size_t i = 0; i < finding->fix.count && lines; i++) {
             bool is_paste = kl_starts_with(finding->fix.items[i], KL_PASTE);
             if (is_paste || !commands) {
-                add_masked_line(p->out, is_paste ? "" : KL_PASTE, finding->fix.items[i]);
+                add_masked_line(p->out, is_paste ? "" : KL_PASTE, finding->fix.items[i], !is_paste);
                 lines--;
             }
         }
@@ -250,7 +259,7 @@ static void add_brief(const page *p, const kl_report *report) {
                       report->finding_count - shown);
     kl_buf_putc(p->out, '\n');
     for (size_t i = 0; i < notes; i++)
-        add_masked_line(p->out, "", report->notes.items[i]);
+        add_masked_line(p->out, "", report->notes.items[i], false);
 }
 
 void kl_report_write_text(const kl_report *report, bool colour, kl_buf *out) {

@@ -31,6 +31,9 @@ static void read_frame(kl_suspects *s, const char *path) {
         kl_ends_with(path, ".py") ? kl_packages_owner(kl_installed(s->doctor), path) : NULL;
     if (owner && (owner->is_python || top))
         add_suspect(s, owner);
+    if (!s->importing && is_suspect(s, owner) && kl_strings_has(&s->traceback->modules, path) &&
+        !kl_ends_with(path, "/__main__.py"))
+        s->importing = owner;
     bool is_here = false;
     for (size_t i = 0; top && i < s->doctor->python.sites.count; i++)
         is_here |= kl_path_is_below(path, s->doctor->python.sites.items[i]);
@@ -50,6 +53,15 @@ void kl_suspects_find(kl_doctor *doctor, kl_report *report, const char *text,
     for (size_t i = 0; i < traceback->frames.count && i < MOST_FRAMES; i++)
         read_frame(out, traceback->frames.items[i]);
     out->in_frames = out->count;
+    const char *error = traceback->errors.count ? traceback->errors.items[0] : text;
+    size_t length = strcspn(error, "\n");
+    out->message =
+        kl_arena_printf(doctor->arena, "%.*s", (int)(length < 300 ? length : 300), error);
+    /* A function may import too. */
+    if (!out->importing && out->count &&
+        kl_starts_with_any(error, "ImportError ModuleNotFoundError") &&
+        kl_packages_owner(kl_installed(doctor), traceback->frames.items[0]) == out->items[0])
+        out->importing = out->items[0];
     if (out->count)
         kl_strings_free(&out->foreign);
     for (size_t i = 0; i < traceback->errors.count * KL_COUNT(marks) && !out->module; i++)
@@ -66,23 +78,16 @@ static const char *find_error(const kl_suspects *s, const char *part) {
     return NULL;
 }
 
-static const char *first_line(const kl_suspects *s) {
-    const char *error = s->traceback->errors.count ? s->traceback->errors.items[0] : s->text;
-    size_t length = strcspn(error, "\n");
-    return kl_arena_printf(s->doctor->arena, "%.*s", (int)(length < 300 ? length : 300), error);
-}
-
-static bool conclude(const kl_suspects *s, kl_finding *finding) {
+bool kl_suspects_conclude(const kl_suspects *s, kl_finding *finding) {
     if (finding) {
         finding->is_error = true;
         finding->is_aside = false;
-        kl_evidence(finding, "The message: %s", first_line(s));
+        kl_evidence(finding, "The message: %s", s->message);
     }
     return finding;
 }
 
-/* The innermost package whose code asked for something of another, or NULL. */
-static const kl_package *caller_of(const kl_suspects *s, const kl_package *other) {
+const kl_package *kl_suspects_caller(const kl_suspects *s, const kl_package *other) {
     for (size_t i = 0; i < s->in_frames; i++)
         if (s->items[i] != other)
             return s->items[i];
@@ -127,16 +132,15 @@ static bool explain_shadowing(const kl_suspects *s) {
 
 static bool explain_install(const kl_suspects *s) {
     for (size_t i = 0; i < s->count; i++)
-        if (conclude(s, kl_check_wheel(s->doctor, s->report, NULL, s->items[i])))
+        if (kl_suspects_conclude(s, kl_check_wheel(s->doctor, s->report, NULL, s->items[i])))
             return true;
     const kl_package *nearest = s->named ? s->named : s->count ? s->items[0] : NULL;
-    return nearest && (s->module || s->traceback->at_import) &&
-           (conclude(s, kl_check_files(s->doctor, s->report, nearest)) ||
-            conclude(s, kl_check_overlap(s->doctor, s->report, nearest, true)));
+    return nearest && (s->module || s->importing) &&
+           (kl_suspects_conclude(s, kl_check_files(s->doctor, s->report, nearest)) ||
+            kl_suspects_conclude(s, kl_check_overlap(s->doctor, s->report, nearest, true)));
 }
 
-/* NumPy prints its own warning, even if the package then catches the exception. */
-static bool explain_numpy(const kl_suspects *s, bool by_warning) {
+bool kl_suspects_explain_numpy(const kl_suspects *s, bool by_warning) {
     static const char *const signs[] = {"numpy.dtype size changed",
                                         "_ARRAY_API not found",
                                         "numpy.core.multiarray failed to import",
@@ -156,10 +160,10 @@ static bool explain_numpy(const kl_suspects *s, bool by_warning) {
         if (!package->hidden_by &&
             (i < s->count || !s->in_frames || kl_package_needs(s->items[0], package)) &&
             kl_find_numpy_1_module(doctor, package))
-            return conclude(s, kl_explain_numpy_1(doctor, s->report, NULL, package));
+            return kl_suspects_conclude(s, kl_explain_numpy_1(doctor, s->report, NULL, package));
     }
     if (has_numpy_2 && s->in_frames)
-        return conclude(s, kl_explain_numpy_1(doctor, s->report, NULL, s->items[0]));
+        return kl_suspects_conclude(s, kl_explain_numpy_1(doctor, s->report, NULL, s->items[0]));
     const kl_package *package = s->in_frames ? s->items[0] : NULL;
     kl_finding *finding = kl_restate(s->report, NULL, KL_CAUSE_NUMPY_ABI_MISMATCH, package);
     const kl_package *numpy = kl_packages_find(kl_installed(doctor), "numpy");
@@ -172,7 +176,7 @@ static bool explain_numpy(const kl_suspects *s, bool by_warning) {
                    s->foreign.count ? s->foreign.items[0] : "A module");
         kl_fix(finding, "Upgrade the package that has the module, or install numpy<2.");
     }
-    return conclude(s, finding);
+    return kl_suspects_conclude(s, finding);
 }
 
 static bool explain_story(const kl_suspects *s) {
@@ -185,22 +189,24 @@ static bool explain_story(const kl_suspects *s) {
         return false;
     r.use = KL_REQUIRED;
     r.package = kl_packages_find(kl_installed(s->doctor), r.name);
-    const kl_package *needer = caller_of(s, r.package);
+    const kl_package *needer = kl_suspects_caller(s, r.package);
     bool is_here = !s->foreign.count && !kl_requirement_is_met(&r);
     kl_finding *finding = kl_restate(s->report, NULL, KL_CAUSE_RELEASE_MISMATCH, needer);
     kl_summary(finding, "%s needs %s%s%s. %s",
                needer ? kl_package_title(s->doctor->arena, needer) : "The code", story->requirement,
                is_here && r.package ? "; you have " : "",
                is_here && r.package ? r.package->version : "", story->text);
-    if (is_here && (needer || !kl_is_framework(r.package)))
+    if (is_here && (needer || !r.package))
         kl_cure_requirement(s->doctor, finding, needer, &r);
     else
-        kl_fix(finding, "Upgrade the code that uses it, or install %s.", story->requirement);
-    return conclude(s, finding);
+        kl_fix(finding,
+               "Change the code that uses it. Going back to %s also works, if the other packages "
+               "allow that.",
+               story->requirement);
+    return kl_suspects_conclude(s, finding);
 }
 
-/* Returns whether text has the name as a word of its own, in any spelling. */
-static bool mentions(kl_arena *arena, const char *text, const char *name) {
+bool kl_text_mentions(kl_arena *arena, const char *text, const char *name) {
     const char *key = kl_package_key(arena, name);
     text = kl_package_key(arena, text);
     for (const char *at = text; *key && (at = strstr(at, key)); at++)
@@ -218,20 +224,20 @@ static bool is_involved(const kl_suspects *s, const kl_requirement *r) {
         kl_starts_with(kl_package_key(arena, r->name), kl_package_key(arena, provider)))
         return true;
     for (size_t i = 0; i < s->traceback->errors.count; i++)
-        if (mentions(arena, s->traceback->errors.items[i], r->name))
+        if (kl_text_mentions(arena, s->traceback->errors.items[i], r->name))
             return true;
     return false;
 }
 
 static bool explain_pin(const kl_suspects *s) {
-    for (unsigned use = KL_REQUIRED; s->traceback->at_import && use >= KL_FOR_AN_EXTRA; use--)
+    for (unsigned use = KL_REQUIRED; (s->importing || s->named) && use >= KL_FOR_AN_EXTRA; use--)
         for (size_t i = 0; i < s->count; i++)
             for (size_t j = 0; j < s->items[i]->requirement_count; j++) {
                 const kl_requirement *r = &s->items[i]->requirements[j];
                 if (r->use == use && r->package != s->items[i] && !kl_requirement_is_met(r) &&
                     is_involved(s, r))
-                    return conclude(s,
-                                    kl_explain_unmet(s->doctor, s->report, NULL, s->items[i], r));
+                    return kl_suspects_conclude(
+                        s, kl_explain_unmet(s->doctor, s->report, NULL, s->items[i], r));
             }
     return false;
 }
@@ -246,7 +252,7 @@ static bool explain_missing_module(const kl_suspects *s) {
         kl_package_for_module(doctor->arena, s->module), "", "", "", KL_REQUIRED, NULL};
     const kl_requirement *unmet = needer && !known.name ? kl_find_unmet(needer) : NULL;
     if (unmet)
-        return conclude(s, kl_explain_unmet(doctor, s->report, NULL, needer, unmet));
+        return kl_suspects_conclude(s, kl_explain_unmet(doctor, s->report, NULL, needer, unmet));
     if (s->foreign.count || !doctor->python.command)
         return false;
     size_t before = s->report->finding_count;
@@ -258,10 +264,15 @@ static bool explain_missing_module(const kl_suspects *s) {
         if (needer)
             kl_summary(finding, "%s imports %s, which is not installed.",
                        kl_package_title(doctor->arena, needer), s->module);
+        const kl_story *story = kl_story_of(s->message);
+        if (story)
+            kl_evidence(finding, "%s", story->text);
         if (known.name && !kl_packages_find(kl_installed(doctor), known.name)) {
             kl_strings_free(&finding->fix);
             kl_cure_requirement(doctor, finding, needer, &known);
-        } else if (needer) { /* perhaps a module that Python or a namespace has dropped */
+        } else if (needer &&
+                   !kl_is_framework(
+                       needer)) { /* perhaps a module that Python or a namespace has dropped */
             kl_fix(finding, "Otherwise a later release may do without it.");
             kl_cure_upgrade(doctor, finding, needer, NULL);
         }
@@ -271,7 +282,7 @@ static bool explain_missing_module(const kl_suspects *s) {
 
 /* ctypes.util.find_library fails without the loader, so each package has its own words for it. */
 static bool explain_named_library(const kl_suspects *s) {
-    const char *error = first_line(s);
+    const char *error = s->message;
     bool is_lost = strcasestr(error, "not found") || strstr(error, "find ") ||
                    strstr(error, "load ") || strstr(error, "locate ") || strstr(error, "was found");
     const kl_supplier *supplier =
@@ -284,140 +295,23 @@ static bool explain_named_library(const kl_suspects *s) {
                kl_package_title(s->doctor->arena, s->items[0]), supplier->library);
     if (!kl_cure_library(s->doctor, finding, s->items[0]))
         kl_fix(finding, "Install that library with the system's package manager.");
-    return conclude(s, finding);
+    return kl_suspects_conclude(s, finding);
 }
 
 /* A package may have swallowed the loader's error, and failed later for want of its native code. */
 static bool explain_native_code(const kl_suspects *s) {
-    for (size_t i = 0; (s->traceback->at_import || s->named) && i < s->count; i++) {
+    for (size_t i = 0; (s->importing || s->named) && i < s->count; i++) {
         size_t before = s->report->finding_count;
         kl_check_package(s->doctor, s->report, s->items[i]);
         for (size_t j = before; j < s->report->finding_count; j++)
             if (s->report->findings[j]->is_error)
-                return conclude(s, s->report->findings[j]);
+                return kl_suspects_conclude(s, s->report->findings[j]);
     }
     return false;
 }
 
 bool kl_suspects_explain(const kl_suspects *s) {
     return (!s->foreign.count && explain_shadowing(s)) || explain_install(s) ||
-           explain_numpy(s, false) || explain_pin(s) || explain_story(s) ||
+           kl_suspects_explain_numpy(s, false) || explain_pin(s) || explain_story(s) ||
            explain_missing_module(s) || explain_named_library(s) || explain_native_code(s);
-}
-
-static bool guess_pin(const kl_suspects *s) {
-    for (size_t i = 0; i < s->count && i < 2; i++) {
-        const kl_requirement *unmet = kl_find_unmet(s->items[i]);
-        if (unmet && (unmet->package || !s->named))
-            return conclude(s, kl_explain_unmet(s->doctor, s->report, NULL, s->items[i], unmet));
-    }
-    return false;
-}
-
-/* A package that is named in the message, though no frame is in it. */
-static const kl_package *find_mentioned(const kl_suspects *s, const kl_package *user) {
-    for (size_t i = 0; i < user->requirement_count; i++) {
-        const kl_requirement *r = &user->requirements[i];
-        if (r->package && r->package != user && mentions(s->doctor->arena, first_line(s), r->name))
-            return r->package;
-    }
-    return NULL;
-}
-
-static void guess_release(const kl_suspects *s, kl_cause cause) {
-    kl_arena *arena = s->doctor->arena;
-    const kl_package *used = s->named ? s->named : find_mentioned(s, s->items[0]);
-    if (!used && s->in_frames > 1 &&
-        (cause != KL_CAUSE_IMPORT_CRASHED || kl_is_framework(s->items[0])))
-        used = s->items[0];
-    const kl_package *user = caller_of(s, used);
-    user = user ? user : s->items[0];
-    bool is_pair = used && used != user;
-    kl_finding *finding =
-        kl_restate(s->report, NULL, is_pair ? KL_CAUSE_RELEASE_MISMATCH : cause, user);
-    if (is_pair)
-        kl_summary(finding, "%s was probably built for another release of %s than your %s.",
-                   kl_package_title(arena, user), used->name, used->version);
-    else if (s->in_frames)
-        kl_summary(finding, "%s fails as it is imported, under Python %s.",
-                   kl_package_title(arena, user), s->doctor->python.version);
-    else
-        kl_summary(finding,
-                   "%s lacks what the code asks of it, so that was probably written for "
-                   "another release.",
-                   kl_package_title(arena, user));
-    kl_strings others = {0};
-    for (size_t i = 0; !used && i < user->requirement_count; i++)
-        if (user->requirements[i].use == KL_REQUIRED && user->requirements[i].package)
-            kl_strings_add_once(&others, kl_package_title(arena, user->requirements[i].package));
-    if (others.count)
-        kl_evidence(finding, "It may be too old for what it runs with: %s.",
-                    kl_listing(arena, &others, 8));
-    kl_strings_free(&others);
-    kl_evidence(finding, "No pin is broken that explains it, and no file is damaged.");
-    kl_cure_upgrade(s->doctor, finding, user, used);
-    conclude(s, finding);
-}
-
-/* With no package in a frame, the text may still name one that has a fault or is the wrong release
- * for another. */
-static bool guess_by_words(const kl_suspects *s) {
-    enum { MOST_READ = 1 << 12 };
-    kl_arena *arena = s->doctor->arena;
-    size_t length = strlen(s->text);
-    const char *text = s->text + (length > MOST_READ ? length - MOST_READ : 0);
-    const kl_packages *set = kl_installed(s->doctor);
-    for (size_t i = 0; i < set->count && !s->report->finding_count; i++) {
-        const kl_package *package = set->items[i];
-        const kl_requirement *unmet = kl_find_unmet(package);
-        if (package->hidden_by || !package->is_python)
-            continue;
-        if (mentions(arena, text, package->name))
-            kl_check_package(s->doctor, s->report, package);
-        else if (unmet && mentions(arena, text, unmet->name))
-            kl_explain_unmet(s->doctor, s->report, NULL, package, unmet);
-    }
-    return s->report->finding_count && conclude(s, s->report->findings[0]);
-}
-
-void kl_suspects_guess(const kl_suspects *s) {
-    if (explain_numpy(s, true) || (!s->count && !s->foreign.count && guess_by_words(s)) ||
-        (!s->traceback->frames.count && !s->traceback->errors.count))
-        return;
-    kl_arena *arena = s->doctor->arena;
-    bool crashed = find_error(s, "Fatal Python error");
-    kl_cause cause = crashed ? KL_CAUSE_IMPORT_CRASHED : KL_CAUSE_UNEXPLAINED_ERROR;
-    if (s->count && (s->traceback->at_import || s->named)) {
-        if (!conclude(s,
-                      kl_check_contents(s->doctor, s->report, s->named ? s->named : s->items[0])) &&
-            !guess_pin(s))
-            guess_release(s, cause);
-        return;
-    }
-    kl_strings names = {0};
-    kl_strings_add_all(&names, kl_strings_argv(&s->foreign));
-    for (size_t i = 0; i < s->count; i++) {
-        kl_strings_add(&names, kl_package_title(arena, s->items[i]));
-        size_t before = s->report->finding_count;
-        kl_check_package(s->doctor, s->report, s->items[i]);
-        kl_report_soften(s->report, before);
-    }
-    kl_finding *finding = kl_report_add(s->report, cause);
-    if (names.count)
-        kl_summary(finding, "The error was raised in %s%s.", names.items[0],
-                   s->foreign.count ? ", in another environment than this" : "");
-    else if (s->traceback->frames.count)
-        kl_summary(finding, "The error was raised in %s, which is part of no package.",
-                   s->traceback->frames.items[0]);
-    else
-        kl_summary(finding, "The message is of no kind that an installation explains.");
-    if (names.count > 1)
-        kl_evidence(finding, "The frames, innermost first, are in %s.",
-                    kl_listing(arena, &names, 8));
-    kl_fix(finding, "%s",
-           s->foreign.count
-               ? "Run kernlink doctor where it fails, or name that interpreter with --python."
-               : "Look for the cause in the code that raised it, or in the call.");
-    conclude(s, finding);
-    kl_strings_free(&names);
 }

@@ -2,11 +2,16 @@
 
 #include "base/text.h"
 
-/* Skips torchrun's "[rank0]:", pytest's "E" and the bar of an exception group. */
-static const char *without_prefix(const char *line) {
-    if (*line == '[' && strstr(line, "]:"))
-        line = strstr(line, "]:") + 2;
+/* A log puts a time or a worker's name before each line. Python's own first words show how wide
+ * that is, and *width keeps it for the lines that follow. pytest's "E" and any bars go too. */
+static const char *without_prefix(const char *line, size_t *width) {
+    const char *start = strstr(line, "Traceback (most recent call last):");
+    start = start ? start : strstr(line, "  File \"");
+    if (start)
+        *width = (size_t)(start - line);
+    line += strnlen(line, *width);
     line += kl_starts_with(line, "E  ");
+    line += kl_starts_with(line, "│") ? strlen("│") : 0;
     return line + strspn(line, " \t|>");
 }
 
@@ -62,10 +67,10 @@ void kl_traceback_read(const kl_strings *lines, kl_traceback *out) {
     enum { LONGEST_ERROR = 1 << 14 };
     *out = (kl_traceback){0};
     block *blocks = NULL, *b = NULL;
-    size_t count = 0, frame_indent = 0;
+    size_t count = 0, frame_indent = 0, width = 0;
     bool has_cause = false, is_cut = false;
     for (size_t i = 0; i < lines->count; i++) {
-        const char *line = without_prefix(lines->items[i]);
+        const char *line = without_prefix(lines->items[i], &width);
         size_t indent = (size_t)(line - lines->items[i]);
         char *path = frame_path(line);
         bool is_header = strstr(line, "Traceback (most recent call last)");
@@ -83,23 +88,25 @@ void kl_traceback_read(const kl_strings *lines, kl_traceback *out) {
         }
         if (b && path) {
             frame_indent = indent;
-            out->at_import |= strstr(line, "in <module>") && b->frames.count;
+            if (strstr(line, " in <module>") || !strstr(line, " in "))
+                kl_strings_add(&out->modules, path);
             kl_strings_add(&b->frames, path);
         } else if (b && is_dump) {
             b->is_innermost_first = true;
         } else if (b && (is_error || (b->error.size && !b->is_innermost_first)) &&
                    b->error.size < LONGEST_ERROR) {
             kl_buf_printf(&b->error, "%s\n", line);
-            out->at_import |= kl_starts_with_any(line, "ImportError ModuleNotFoundError");
         }
         kl_free(path);
     }
     for (size_t i = 0; i < count; i++)
         add_block(&blocks[has_cause ? i : count - 1 - i], out);
+    out->is_present = count;
     kl_free(blocks);
 }
 
 void kl_traceback_free(kl_traceback *traceback) {
     kl_strings_free(&traceback->errors);
     kl_strings_free(&traceback->frames);
+    kl_strings_free(&traceback->modules);
 }

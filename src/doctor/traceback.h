@@ -6,10 +6,11 @@
 
 /* Of chained exceptions, the one most likely to be the cause comes first in both lists. */
 typedef struct kl_traceback {
-    kl_strings errors; /* each from its type to the end of its message */
-    kl_strings frames; /* the paths of source files, innermost first */
-    size_t first_line; /* where it starts, or 0 */
-    bool at_import;    /* an import statement was running */
+    kl_strings errors;  /* each from its type to the end of its message */
+    kl_strings frames;  /* the paths of source files, innermost first */
+    kl_strings modules; /* the paths of those that were running a module's top level */
+    size_t first_line;  /* where it starts, or 0 */
+    bool is_present;    /* the text has a traceback or an exception, or a piece of one */
 } kl_traceback;
 
 void kl_traceback_read(const kl_strings *lines, kl_traceback *out);

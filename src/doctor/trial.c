@@ -6,6 +6,7 @@
 
 #include <signal.h>
 
+enum { IMPORTED = 107 }; /* the child's status, for a module that has closed the pipe */
 #define MARK "\n-- the import failed --\n"
 
 /* Takes the time limit and the modules. It watches both ways in which Python opens a library, and
@@ -15,12 +16,12 @@ static const char script[] =
     "import sys, os, _imp, faulthandler\n"
     "limit, modules = float(sys.argv[1]), sys.argv[2:]\n"
     "del sys.argv[1:]\n"
-    "out, pid = open(os.dup(1), 'wb'), os.getpid()\n"
+    "out, pid = open(os.dup(1), 'wb', 0), os.getpid()\n"
     "os.dup2(2, 1)\n"
     "def tell(text):\n"
     "    if os.getpid() != pid: return\n"
-    "    out.write(text.replace('\\0', ' ').encode('utf-8', 'surrogateescape') + b'\\0')\n"
-    "    out.flush()\n"
+    "    try: out.write(text.replace('\\0', ' ').encode('utf-8', 'surrogateescape') + b'\\0')\n"
+    "    except (OSError, ValueError): pass\n"
     "def watch(function, describe):\n"
     "    def watched(*args):\n"
     "        tell(describe(*args))\n"
@@ -44,6 +45,7 @@ static const char script[] =
     "try:\n"
     "    for name in modules: __import__(name)\n"
     "    tell('k%s' % (getattr(sys.modules.get(name), '__file__', None) or '',))\n"
+    "    os._exit(107)\n"
     "except BaseException:\n"
     "    sys.stderr = sys.__stderr__\n"
     "    sys.stderr.write('\\n-- the import failed --\\n')\n"
@@ -120,8 +122,11 @@ static bool explain_opening(const trial *t, size_t index, bool is_fatal) {
 }
 
 static bool worked_later(const trial *t, size_t index) {
+    const char *name = kl_path_base(t->openings[index].name); /* libx.so.2 will do for libx.so */
     for (size_t i = index + 1; i < t->count; i++)
-        if (!t->openings[i].error && kl_equal(t->openings[i].name, t->openings[index].name))
+        if (!t->openings[i].error &&
+            (t->openings[i].is_module ? kl_equal(t->openings[i].name, t->openings[index].name)
+                                      : kl_starts_with(kl_path_base(t->openings[i].name), name)))
             return true;
     return false;
 }
@@ -219,7 +224,8 @@ static void promote_swallowed(kl_report *report, size_t first) {
 
 static void explain_failure(const trial *t, double seconds) {
     const char *text = kl_buf_text(&t->result.err), *traceback = strstr(text, MARK);
-    if (!traceback && (t->result.timed_out || strstr(text, "Timeout (0"))) {
+    if (!traceback &&
+        (t->result.timed_out || (t->result.status == 1 && strstr(text, "Timeout (")))) {
         explain_hang(t, seconds);
         return;
     }
@@ -273,6 +279,7 @@ kl_error *kl_try_import(kl_doctor *doctor, const char *module, double seconds, k
               ? kl_error_no_memory()
               : kl_process_run_limited(kl_strings_argv(&argv), env, seconds + GRACE, &t.result);
     if (!err) {
+        t.file = t.result.status == IMPORTED ? "" : NULL;
         read_events(&t);
         if (t.file)
             explain_success(&t);

@@ -91,6 +91,7 @@ void kl_read_conda_package(kl_packages *set, const char *entry) {
         (python->installer == KL_BY_CONDA || kl_ends_with(record, ".egg-info"))) {
         python->installer = KL_BY_CONDA;
         python->carrier = package;
+        package->is_carrier = true;
     } else if (python && kl_path_is_below(python->root, set->conda_prefix)) {
         package->hidden_by = python; /* pip has replaced it, and conda was not told */
     }

@@ -1,5 +1,6 @@
 /* A Python distribution's record, NAME-VERSION.dist-info. It holds
  *     METADATA          "Field: value" lines up to the first empty one; PKG-INFO in an egg-info
+ *     requires.txt      in an egg-info, a requirement a line, and then sections for extras
  *     WHEEL             the same, with a Tag for each interpreter and platform that it suits
  *     RECORD            a CSV line for each file: PATH,sha256=HASH,SIZE
  *     INSTALLER         "pip", "uv" or "conda"
@@ -66,6 +67,10 @@ void kl_read_distribution(kl_packages *set, const char *site, const char *entry)
     if (package) {
         kl_requirement requirement;
         for (const char *line; (line = next_field(arena, &text, "Requires-Dist:"));)
+            if (kl_requirement_parse(arena, line, &requirement))
+                KL_APPEND(package->requirements, package->requirement_count, requirement);
+        text = package->requirement_count ? "" : kl_record_text(&buffer, record, "requires.txt");
+        for (const char *line; (line = next_field(arena, &text, "")) && *line != '[';)
             if (kl_requirement_parse(arena, line, &requirement))
                 KL_APPEND(package->requirements, package->requirement_count, requirement);
         text = kl_record_text(&buffer, record, "WHEEL");

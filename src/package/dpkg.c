@@ -29,10 +29,22 @@ const kl_package *kl_find_dpkg_owner(kl_packages *set, const char *admin, const 
     if (!line && kl_starts_with(path, "/usr/")) /* /lib may be a link to /usr/lib */
         line = strstr(lists, kl_arena_printf(arena, "\n%s\n", path + strlen("/usr")));
     const char *name = line ? memrchr(lists, '\t', (size_t)(line - lists)) : NULL;
-    kl_package *package = name ? kl_arena_alloc(arena, 1, sizeof *package) : NULL;
+    if (!name)
+        return NULL;
+    const char *end = strchrnul(name + 1, '\t');
+    for (size_t i = 0; i < set->count && strstr(path, "-packages/") && !kl_ends_with(path, "-info");
+         i++) {
+        const char *record = kl_arena_printf(arena, "\n%s\n", set->items[i]->record);
+        if (memmem(name, (size_t)(end - name), record, strlen(record)))
+            return set->items[i];
+    }
+    name = kl_arena_printf(arena, "%.*s", (int)strcspn(name + 1, ":\n"), name + 1);
+    void **known = kl_map_slot(&set->dpkg, arena, name, strlen(name));
+    if (!known || *known)
+        return known ? *known : NULL;
+    kl_package *package = *known = kl_arena_alloc(arena, 1, sizeof *package);
     if (!package)
         return NULL;
-    name = kl_arena_printf(arena, "%.*s", (int)strcspn(name + 1, ":\n"), name + 1);
     kl_buf status = {0};
     const char *at = strstr(kl_record_text(&status, admin, "status"),
                             kl_arena_printf(arena, "Package: %s\n", name));

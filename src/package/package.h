@@ -26,6 +26,7 @@ typedef struct kl_package {
     const char *tags;          /* of its wheel, with a space after each */
     const char *source;        /* the URL of the source tree that it was built from, or NULL */
     bool is_editable;
+    bool is_carrier;
     kl_requirement *requirements;
     size_t requirement_count;
     kl_strings extras;                  /* those that other packages ask of it */
@@ -39,7 +40,7 @@ typedef struct kl_packages {
     kl_package **items; /* Python's, in the order of the path, then conda's */
     size_t count;
     const char *conda_prefix; /* NULL unless it is a conda environment */
-    kl_map python, conda, by_path;
+    kl_map python, conda, dpkg, by_path;
     bool has_files;
     kl_buf dpkg_lists;
 } kl_packages;
@@ -83,7 +84,8 @@ void kl_read_distribution(kl_packages *set, const char *site, const char *entry)
 void kl_read_distribution_files(kl_packages *set, kl_package *package);
 void kl_read_conda_package(kl_packages *set, const char *entry);
 void kl_read_conda_files(kl_packages *set, kl_package *package);
-/* admin is dpkg's folder. The package is not one of the set's items. */
+/* admin is dpkg's folder. Unless it installed a Python distribution, which then stands for it, the
+ * package is not one of the set's items. */
 const kl_package *kl_find_dpkg_owner(kl_packages *set, const char *admin, const char *path);
 
 #endif

@@ -16,6 +16,10 @@ def test_only_import_runs_code(env):
     (env / "ran").unlink()
     for arguments in [(), (env.site / "app",), ("--error", pasted)]:
         env.doctor(*arguments)
+    env.write("far/os.py", "open('ran', 'w')")
+    env.set_path("PYTHONPATH", "far")
+    env.doctor()
+    del env.env["PYTHONPATH"]
     assert not (env / "ran").exists()
     assert env.doctor("--import", "app")["loads"] is False
     assert (env / "ran").exists()
@@ -47,6 +51,11 @@ def test_import_that_hangs_is_stopped(env):
     assert finding["cause"] == "import-crashed" and 'slow.py", line 3' in words(finding)
     with pytest.raises(ProcessLookupError):
         os.kill(int((env / "pid").read_text()), 0)
+
+
+def test_module_that_closes_every_descriptor_has_still_imported(env):
+    env.write("daemon.py", "import os; os.closerange(0, 99)")
+    assert env.doctor("--import", "daemon")["loads"] is True
 
 
 def test_thread_that_outlives_the_import_is_not_waited_for(env):
@@ -120,6 +129,8 @@ FORMS = [
     '[rank0]:   File "{0}", line 1, in <module>\r\n[rank0]: ImportError: {1}\r\n',
     "ImportError     Traceback (most recent call last)\nCell In[1], line 1\n----> 1 import app\n\n"
     "File {0}:1\n----> 1 f()\n\n\x1b[31mImportError\x1b[0m: {1}",
+    'web-1  | Traceback (most recent call last):\nweb-1  |   File "{0}", line 1, in <module>\n'
+    "web-1  |     f()\nweb-1  | TypeError: {1}",
     "test_a.py:1: in <module>\n    import app\n{0}:1: in <module>\n    f()\nE   TypeError: {1}",
 ]
 

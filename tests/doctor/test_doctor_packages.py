@@ -226,10 +226,11 @@ def test_torch_loads_the_first_copy_of_a_wheels_library(env):
         "    ctypes.CDLL([f for p in sys.path for f in glob.glob(p + '/nvidia/*/lib/*')][0])\n"
         "_preload_cuda_deps()\nfrom . import _C"
     )
-    env.install("torch", "2.11.0", files, ["nvidia-nccl-cu13"])
-    env.install("nvidia-nccl-cu13", "2.28", {"nvidia/nccl/lib/libnccl.so.2": good})
-    env.install("nvidia-nccl-cu12", "2.18", {"nvidia/nccl/lib/libnccl.so.2": old}, site=env / "top")
-    env.set_path("PYTHONPATH", "top")
+    base = env / "base"
+    env.write(env.site / "base.pth", str(base))
+    env.install("torch", "2.11.0", files, ["nvidia-nccl-cu13"], site=base)
+    env.install("nvidia-nccl-cu13", "2.28", {"nvidia/nccl/lib/libnccl.so.2": good}, site=base)
+    env.install("nvidia-nccl-cu12", "2.18", {"nvidia/nccl/lib/libnccl.so.2": old})
     finding = env.diagnose("torch", "packages-conflict", "nvidia-nccl-cu12 2.18 hides")
     assert env.pip_words(finding) == ["uninstall -y nvidia-nccl-cu12"]
     assert causes(env.doctor()) == ["packages-conflict"]
@@ -290,6 +291,72 @@ def test_name_that_a_release_dropped(env):
     env.install("web", "2", importing("web", "from werkzeug.urls import other"), ["werkzeug"])
     finding = env.diagnose("web", "release-mismatch", "another release of werkzeug than your 3.0")
     assert env.pip_words(finding) == ["install --upgrade web>=2 werkzeug>=3.0"]
+
+
+def test_no_installer_is_aimed_at_a_folder_on_pythonpath(env):
+    files = importing("fast", "import fast._C")
+    env.install("fast", "1", files, tag="cp36-cp36m-linux_" + platform.machine(), site=env / "far")
+    env.set_path("PYTHONPATH", "far")
+    finding = env.diagnose("fast", "python-version-mismatch", "Python 3.6")
+    assert finding["commands"] == [] and "unset PYTHONPATH" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["import torch; torch.tensr", "from torch import Tensr", "import mine", "import setting"],
+)
+def test_mistake_of_the_users_gets_no_command(env, code):
+    env.install("torch", "2.11.0", importing("torch", "def f(): raise RuntimeError('bad shape')"))
+    env.install("setting", "1", importing("setting", "int('maybe')"))
+    env.write("mine.py", "import torch; torch.f()")
+    (finding,) = env.doctor(stdin=env.attempt(code).stderr)["findings"]
+    assert (finding["cause"], finding["commands"]) == ("unexplained-error", [])
+
+
+def test_old_name_in_the_users_code_downgrades_nothing(env):
+    env.install("numpy", "2.1.0")
+    (finding,) = env.doctor(stdin=env.attempt("import numpy; numpy.float").stderr)["findings"]
+    assert "plain float" in finding["summary"] and finding["commands"] == []
+
+
+def test_of_two_packages_with_the_same_files_the_larger_stays(env):
+    env.install("user", "1", requires=["cv-headless"])
+    for name in ["cv-headless", "cv-contrib-headless"]:
+        env.install(name, "4", {f"cv/{file}.py": f"x = '{name}'" for file in "abc"})
+    finding = env.doctor()["findings"][0]
+    assert (finding["severity"], env.pip_words(finding)[0]) == (
+        "warning",
+        "uninstall -y cv-headless",
+    )
+
+
+def test_one_module_that_needs_a_newer_runtime_breaks_its_package(env):
+    env.write("map", "CXXABI_9.9 { f; };")
+    flags = ["-Wl,-soname,librun.so", "-Wl,--version-script=map"]
+    new = native(
+        env,
+        "sci",
+        env.gives("run/librun.so", "f", *flags),
+        RUNPATH + str(env / "run"),
+        name="stats",
+        extra='extern "C" int f(); int g() { return f(); }',
+    )
+    env.install("sci", "1", new | native(env, "sci"))
+    assert causes(env.doctor()) == []
+    env.write("map", "CXXABI_1.3 { f; };")
+    env.gives("run/librun.so", "f", *flags)
+    assert causes(env.doctor()) == ["symbol-version-missing"]
+
+
+def test_home_folder_is_masked_behind_a_link_and_in_quotes(env):
+    env.install("app", "1", tag="py3-none-win_amd64")
+    home = env / "jo hn's"
+    home.mkdir()
+    (home / "env").symlink_to(env / "env")
+    (env / "link").symlink_to(home)
+    env.env["HOME"] = str(env / "link")
+    text = env.run(env.command, "doctor", "--python", home / "env/bin/python", check=False).stdout
+    assert "jo hn" not in text and "  ~/'env/bin/python' -m pip" in text
 
 
 def test_commands_are_those_of_uv(env):
