@@ -215,11 +215,13 @@ def test_import_with_no_native_file(lab, module, errors):
     assert (report["loads"], causes(report)) == (not errors, errors)
 
 
-def test_without_python(lab):
+def test_without_python(lab, tmp_path):
     lab.c(f"fast{SUFFIX}", module_source("fast"))
     lab.calls("libtop.so", "absent")
     lab.env["PATH"] = "/nowhere"
-    done = lab.run(lab.command, "doctor", "--json", f"fast{SUFFIX}", "libtop.so", check=False)
+    outside_environments = shutil.copy(lab.command, tmp_path)
+    argv = [outside_environments, "doctor", "--json", f"fast{SUFFIX}", "libtop.so"]
+    done = lab.run(*argv, check=False)
     module, library = json.loads(done.stdout)["reports"]
     assert module["loads"] and "no python3 on PATH" in module["notes"][0]
     assert causes(library) == ["definition-missing"]
