@@ -2,12 +2,12 @@
 
 import base64
 import hashlib
+import importlib.metadata
 import json
 import venv
 import zipfile
 from pathlib import Path
 
-import pip
 import pytest
 from doctor_lab import Lab
 
@@ -36,7 +36,8 @@ class Environment(Lab):
         venv.create(self / "env", symlinks=True)
         (self.site,) = (self / "env/lib").glob("python*/site-packages")
         self.python = str(self / "env/bin/python")
-        (self.site / "pip").symlink_to(Path(pip.__file__).parent)
+        # Importing pip, or asking for its spec, breaks a later import of setuptools.
+        (self.site / "pip").symlink_to(importlib.metadata.distribution("pip").locate_file("pip"))
         (self / "index").mkdir()
         self.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(self / "index")}
         self.env |= {"PYTHONDONTWRITEBYTECODE": "1", "HOME": str(self / "home")}
