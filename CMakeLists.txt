@@ -99,8 +99,9 @@ add_library(kernlink_core STATIC $<TARGET_OBJECTS:kernlink_objects>)
 target_include_directories(kernlink_core PUBLIC include src)
 target_link_libraries(kernlink_core PUBLIC ${core_libraries})
 
-# libkernlink_gemm.a holds kl_gemm alone, for users' own libraries.
-set(gemm_pattern "/src/((gemm|base|toolkit)/|device/cuda|tensor/(dtype|overlap|tensor)\\.c)[^/]*$")
+# libkernlink_gemm.a holds what users' own code links for a GPU: kl_gemm, and the host's side of checks.
+string(CONCAT gemm_pattern "/src/((gemm|base|toolkit)/|device/cuda|tensor/(dtype|overlap|tensor)\\.c"
+       "|check/(finding|report)\\.c|library/checked_launch\\.c)[^/]*$")
 if(KERNLINK_SANITIZE OR KERNLINK_SANITIZE_THREADS)
   # Nobody installs these builds, so the archive reuses the library's objects.
   add_library(kernlink_gemm STATIC "$<FILTER:$<TARGET_OBJECTS:kernlink_objects>,INCLUDE,${gemm_pattern}>")
@@ -123,7 +124,7 @@ set_target_properties(kernlink_gemm PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
 # the other archive it exports nothing, and needs no sanitizer or link-time optimiser.
 file(GLOB runtime_sources CONFIGURE_DEPENDS src/cpu/runtime/*.c)
 file(GLOB below_runtime CONFIGURE_DEPENDS src/base/*.c src/symbol/*.c src/cpu/host/*.c
-     src/cpu/run/*.c src/cpu/check/*.c)
+     src/cpu/run/*.c src/cpu/check/*.c src/check/report*.c src/device/loans.c)
 add_library(kernlink_runtime OBJECT ${runtime_sources})
 add_library(kernlink_cpu STATIC $<TARGET_OBJECTS:kernlink_runtime> ${below_runtime} src/image/elf.c
             src/image/import_host.c)

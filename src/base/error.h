@@ -13,7 +13,7 @@ typedef enum kl_reason {
     KL_REASON_INTERRUPTED, /* Ctrl-C stopped the work */
     KL_REASON_AMBIGUOUS,   /* a name means several things */
     KL_REASON_UNDEFINED,   /* no source defines anything of that name, so no compiler was asked */
-    /* These say why a kernel failed on the cpu device. */
+    /* These say why a kernel failed. */
     KL_REASON_BAD_ADDRESS, /* it used memory that is not there, or not its own */
     KL_REASON_MISALIGNED,  /* it used an address that is not a multiple of the value's size */
     KL_REASON_ASSERTION,   /* an assert failed */

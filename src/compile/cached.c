@@ -207,6 +207,11 @@ kl_kernel_info *kl_program_kernel(const kl_program *program, const char *symbol)
     return NULL;
 }
 
+const kl_signature *kl_program_signature(const void *program, const char *symbol) {
+    const kl_kernel_info *kernel = kl_program_kernel(program, symbol);
+    return kernel ? &kernel->signature : NULL;
+}
+
 void kl_program_refuse(kl_program *program, kl_refusal refusal, const char *format, ...) {
     va_list args;
     va_start(args, format);

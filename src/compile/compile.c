@@ -54,7 +54,9 @@ static void use_tool(kl_attempt *a, kl_tool tool) {
 /* NVRTC is several times faster than nvcc, so "auto" starts with it. */
 static kl_tool first_tool(const plan *p) {
     const kl_request *r = p->request;
-    if (p->is_whole && r->output != KL_OUTPUT_TEXT && (!r->source || r->relocatable || r->lto))
+    bool is_checked = r->check == KL_CHECK_ALL && r->output == KL_OUTPUT_CUBIN;
+    if (p->is_whole && r->output != KL_OUTPUT_TEXT &&
+        (!r->source || r->relocatable || r->lto || is_checked))
         return KL_TOOL_PIECES;
     if (!r->source)
         return KL_TOOL_LINKER;

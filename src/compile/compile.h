@@ -15,7 +15,7 @@ typedef enum kl_compiler { KL_COMPILER_AUTO, KL_COMPILER_NVRTC, KL_COMPILER_NVCC
 /* KL_OUTPUT_TEXT is for one source, and gives only code: the text that live_text.h describes. */
 typedef enum kl_output { KL_OUTPUT_CUBIN, KL_OUTPUT_PTX, KL_OUTPUT_LTO, KL_OUTPUT_TEXT } kl_output;
 
-/* What is checked inside kernels. Only the cpu device checks anything. */
+/* What is checked inside kernels. A GPU checks only under KL_CHECK_ALL. */
 typedef enum kl_check_level { KL_CHECK_BOUNDS, KL_CHECK_ALL, KL_CHECK_NOTHING } kl_check_level;
 
 /* One of the files that are linked into a program. */
@@ -99,6 +99,8 @@ kl_error *kl_gpu_compile(const kl_request *request, kl_program *out);
 kl_error *kl_compile_source(const kl_request *request, bool *compiler_ran, kl_program *out);
 /* Returns the kernel with this symbol, from this compile or another of the same source, or NULL. */
 kl_kernel_info *kl_program_kernel(const kl_program *program, const char *symbol);
+/* Implements kl_check_source.signature for a kl_program. */
+const kl_signature *kl_program_signature(const void *program, const char *symbol);
 /* Returns a header that has changed since this program was compiled, or NULL. */
 const char *kl_program_changed_header(const kl_program *program);
 /* Lists the headers that the compile read. */

@@ -30,18 +30,21 @@ static void add_for_lto(const char *const *last, kl_strings *out) {
 }
 
 void kl_jitlink_add_options(const kl_request *request, kl_strings *out) {
-    const char *last[KL_OPT_COUNT] = {0}; /* the last value of each kind */
+    const char *last[KL_OPT_COUNT] = {0};             /* the last value of each kind */
+    bool is_checked = request->check == KL_CHECK_ALL; /* the linker then assembles PTX */
     kl_strings_addf(out, "-arch=%s", request->arch);
     kl_option option;
     for (const char *const *at = kl_strings_argv(&request->options);
          kl_option_next(&at, &option);) {
         last[option.entry->kind] = option.value;
-        if (request->lto && option.entry->kind == KL_OPT_PTXAS_FLAGS)
+        if ((request->lto || is_checked) && option.entry->kind == KL_OPT_PTXAS_FLAGS)
             kl_option_add_forwarded(&option, "-Xptxas=", out);
     }
     if (last[KL_OPT_DEVICE_DEBUG])
         kl_strings_add(out, "-g");
     if (request->lto)
         add_for_lto(last, out);
+    else if (is_checked && last[KL_OPT_MAX_REGISTERS])
+        kl_strings_addf(out, "-maxrregcount=%s", last[KL_OPT_MAX_REGISTERS]);
     kl_strings_add(out, "-no-cache"); /* nvJitLink's own cache would initialise CUDA */
 }

@@ -1,9 +1,11 @@
 /* Each source is compiled and cached by itself, so an edit compiles only what it touched. The link
  * is cached too, by the code that goes in. Types come from the sources' relocatable cubins, so
- * under LTO, whose input cannot be read, each source is compiled both ways. */
+ * under LTO, whose input cannot be read, each source is compiled both ways. So it is with
+ * checks, which are put into its PTX. */
 #include "compile/link.h"
 
 #include "base/text.h"
+#include "check/rewrite.h"
 #include "compile/cached.h"
 #include "compile/stored.h"
 #include "image/binary.h"
@@ -15,9 +17,10 @@ typedef struct job {
     kl_request request; /* always with pieces */
     kl_link_step *step;
     bool *compiler_ran;
+    bool is_whole; /* one source, which is linked only to assemble its checks */
     /* These arrays have an item for each piece. */
     kl_strings *names;
-    kl_program *units, *lto_units;
+    kl_program *units, *inputs; /* the second are for the linker, if the first are not */
     kl_piece *objects;
 } job;
 
@@ -38,8 +41,13 @@ static bool is_in_earlier_unit(const job *j, size_t unit, const char *symbol) {
     return false;
 }
 
+static const char *private_name(kl_program *unit, size_t index, const char *symbol) {
+    return kl_arena_printf(&unit->arena, "__nv_static_8_%08zx_%s", index, symbol);
+}
+
 /* Makes a unit's variables private if an earlier unit has their symbols. NVRTC gives the static
- * variables of two sources one symbol, where nvcc tells them apart. */
+ * variables of two sources one symbol, where nvcc tells them apart, and the driver finds a variable
+ * by its name alone. kl_symbol_unprefixed drops the prefix again. */
 static kl_error *separate_statics(job *j, size_t index) {
     kl_program *unit = &j->units[index];
     kl_buf code = {0};
@@ -49,7 +57,8 @@ static kl_error *separate_statics(job *j, size_t index) {
             continue;
         if (!code.size)
             kl_buf_add(&code, unit->code, unit->code_size);
-        err = kl_cubin_mark_private(&code, unit->variables[i].symbol, index);
+        err = kl_cubin_rename_private(&code, unit->variables[i].symbol,
+                                      private_name(unit, index, unit->variables[i].symbol));
     }
     if (!err && code.size) {
         unit->code = kl_arena_copy(&unit->arena, code.data, code.size);
@@ -59,21 +68,58 @@ static kl_error *separate_statics(job *j, size_t index) {
     return !err && unit->arena.failed ? kl_error_no_memory() : err;
 }
 
+/* Gives the PTX the names that separate_statics gave the unit. */
+static const char *rename_statics(kl_program *unit, size_t index, const char *ptx) {
+    for (size_t i = 0; i < unit->variable_count; i++) {
+        const char *symbol = unit->variables[i].symbol, *marked = private_name(unit, index, symbol);
+        if (!memmem(unit->code, unit->code_size, marked, strlen(marked) + 1))
+            continue;
+        kl_buf text = {0};
+        kl_text_add_respelled(&text, ptx, (const char *const[][2]){{symbol, marked}}, 1);
+        ptx = kl_arena_take(&unit->arena, kl_buf_take(&text));
+    }
+    return ptx;
+}
+
+static kl_error *add_checks(job *j, size_t i) {
+    kl_program *unit = &j->units[i], *input = &j->inputs[i];
+    const kl_piece *piece = &j->request.pieces[i];
+    kl_code plain;
+    kl_buf checked = {0}, log = {0};
+    const kl_check_source source = {piece->path, piece->data, &plain, kl_program_signature, unit};
+    kl_buf_puts(&log, unit->log);
+    kl_error *err = kl_cubin_read(&input->arena, unit->code, unit->code_size, &plain);
+    if (!err)
+        err = kl_check_rewrite(rename_statics(unit, i, input->code), &source, &checked, &log);
+    input->code_size = checked.size;
+    input->code = kl_arena_take(&input->arena, kl_buf_take(&checked));
+    unit->log = kl_arena_take(&unit->arena, kl_buf_take(&log));
+    return err;
+}
+
 static kl_error *compile_piece(job *j, size_t i) {
     const kl_piece *piece = &j->request.pieces[i];
     j->objects[i] = *piece;
     if (!piece->is_source)
         return NULL;
     kl_request own = kl_request_for_piece(&j->request, piece, j->names[i]);
-    const kl_program *object = &j->units[i];
-    kl_error *err = j->step(&own, j->compiler_ran, &j->units[i]);
-    if (!err && !object->refusal && j->request.lto) {
-        own.output = KL_OUTPUT_LTO;
-        own.compiler = object->compiler;
-        object = &j->lto_units[i];
-        err = j->step(&own, j->compiler_ran, &j->lto_units[i]);
-    } else if (!err && !object->refusal) {
+    kl_program *object = &j->units[i];
+    own.relocatable = !j->is_whole;
+    kl_error *err = j->step(&own, j->compiler_ran, object);
+    if (!err && j->is_whole && object->refusal == KL_REFUSAL_UNLINKED) {
+        own.relocatable = true;
+        err = j->step(&own, j->compiler_ran, object);
+    }
+    if (!err && !object->refusal && !j->request.lto)
         err = separate_statics(j, i);
+    bool is_checked = own.check == KL_CHECK_ALL;
+    if (!err && !object->refusal && (is_checked || j->request.lto)) {
+        own.output = is_checked ? KL_OUTPUT_PTX : KL_OUTPUT_LTO;
+        own.compiler = object->compiler;
+        object = &j->inputs[i];
+        err = j->step(&own, j->compiler_ran, object);
+        if (!err && is_checked && object->code)
+            err = add_checks(j, i);
     }
     j->objects[i] = (kl_piece){piece->path, object->code, object->code_size, false, false};
     return err;
@@ -147,6 +193,7 @@ static kl_error *link_pieces(job *j, kl_program *out) {
                           .arch = j->request.arch,
                           .options = j->request.options,
                           .lto = j->request.lto,
+                          .check = j->request.check,
                           .any_driver = j->request.any_driver};
     if (!err)
         err = j->step(&linking, j->compiler_ran, out);
@@ -179,6 +226,7 @@ kl_error *kl_link(const kl_request *request, kl_link_step *step, bool *compiler_
         lone.size = strlen(request->source);
         j.request.pieces = &lone;
         j.request.piece_count = 1;
+        j.is_whole = request->check == KL_CHECK_ALL && !request->relocatable;
     }
     size_t count = j.request.piece_count;
     char arch[KL_TARGET_SIZE];
@@ -191,13 +239,13 @@ kl_error *kl_link(const kl_request *request, kl_link_step *step, bool *compiler_
     kl_arena arena = {0};
     j.names = kl_arena_alloc(&arena, count, sizeof *j.names);
     j.units = kl_arena_alloc(&arena, count, sizeof *j.units);
-    j.lto_units = kl_arena_alloc(&arena, count, sizeof *j.lto_units);
+    j.inputs = kl_arena_alloc(&arena, count, sizeof *j.inputs);
     j.objects = kl_arena_alloc(&arena, count, sizeof *j.objects);
     kl_error *err = arena.failed ? kl_error_no_memory() : link_pieces(&j, out);
     for (size_t i = 0; !arena.failed && i < count; i++) {
         kl_strings_free(&j.names[i]);
         kl_program_free(&j.units[i]);
-        kl_program_free(&j.lto_units[i]);
+        kl_program_free(&j.inputs[i]);
     }
     kl_arena_free(&arena);
     return err;

@@ -341,3 +341,19 @@ size_t kl_next_variable(const kl_tokens *t, kl_span span, size_t *index) {
     *index = i + 1;
     return name;
 }
+
+void kl_list_parameter_names(const kl_tokens *t, size_t open, kl_strings *out) {
+    for (size_t close = t->items[open].partner, i = open + 1; i < close;) {
+        kl_span param = kl_next_parameter(t, close, &i);
+        if (kl_tokens_find(t, param, " . "))
+            break;
+        while (kl_tokens_is(t, param.last, "]") && t->items[param.last].partner > param.first &&
+               t->items[param.last].partner < param.last)
+            param.last = t->items[param.last].partner - 1;
+        if (kl_tokens_is(t, param.last, ")") && kl_tokens_is(t, param.last - 2, "*"))
+            param.last--; /* float (*rows)[4] */
+        kl_token name = kl_tokens_at(t, param.last);
+        kl_strings_addf(out, "%.*s", kl_parameter_ends_with_name(t, param) ? (int)name.length : 0,
+                        name.text);
+    }
+}

@@ -49,6 +49,9 @@ void kl_namespace_add_prefix(const kl_namespace *scope, kl_buf *out);
 kl_span kl_next_parameter(const kl_tokens *t, size_t close, size_t *index);
 /* Whether a parameter's last word is its name rather than the end of its type. */
 bool kl_parameter_ends_with_name(const kl_tokens *t, kl_span param);
+/* Lists the names in the parameter list that opens here, with "" for a parameter that has none. It
+ * stops at a pack, after which the places of the names are not known. */
+void kl_list_parameter_names(const kl_tokens *t, size_t open, kl_strings *out);
 /* Returns the next variable that span declares from *index on, or 0, and moves *index past it. */
 size_t kl_next_variable(const kl_tokens *t, kl_span span, size_t *index);
 

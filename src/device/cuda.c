@@ -1,5 +1,5 @@
 /* Waiting for a GPU, and letting go of what was kept until then. */
-#include "device/gpu.h"
+#include "device/cuda_check.h"
 
 #include <string.h>
 #include <time.h>
@@ -91,5 +91,5 @@ kl_error *kl_synchronize(void) {
         else
             first = err;
     }
-    return first;
+    return first ? first : kl_gpu_take_finding();
 }

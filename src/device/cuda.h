@@ -44,6 +44,8 @@ static inline bool kl_place_joins(const kl_place *place, kl_device **owner) {
     return !place->owner || place->owner == *owner;
 }
 
+#define KL_RERUN_CHECKED "to find the line of a bad access, run it again with KERNLINK_CHECK=1"
+
 #define KL_ONE_CONTEXT_FIX                                                                         \
     "make all the arrays in one context. With PyCUDA, import pycuda.autoprimaryctx in place of "   \
     "pycuda.autoinit"
@@ -114,6 +116,10 @@ kl_error *kl_cuda_graph_capture(kl_device *device, kl_error *(*submit)(void *con
 /* A stream that is being captured itself takes no graph. Then this only sets *is_captured. */
 kl_error *kl_cuda_graph_launch(kl_device *device, void *graph, void *stream, bool *is_captured);
 void kl_cuda_graph_free(kl_device *device, void *graph);
+
+/* cuda_module.c. Fills in the checks of a function whose code has them. */
+kl_error *kl_cuda_find_checks(kl_device *device, void *loaded, const char *symbol,
+                              kl_function *out);
 
 /* cuda_facts.c */
 void kl_cuda_add_model(kl_device *device, kl_buf *out);

@@ -22,11 +22,9 @@ static kl_error *explain_fault(kl_gpu *gpu, CUresult result) {
         kl_buf_puts(&text, "\n  likely kernel: another library's, since kernlink's had finished");
     for (size_t i = 1; i < KL_RECENT_KERNELS && (name = atomic_load(&gpu->recent[i])); i++)
         kl_buf_printf(&text, "%s%s", i == 1 ? "\n  launched before it: " : "; ", name);
-    kl_buf_puts(&text,
-                "\n  The fault has ruined this process's CUDA context: restart the process."
-                "\n  fix: to find the access, compile with device=\"cpu\" and check=True, or "
-                "run under compute-sanitizer");
-    return kl_error_from_buf(KL_ERROR_DEVICE, &text);
+    kl_buf_puts(&text, "\n  The fault has ruined this process's CUDA context: restart the process."
+                       "\n  fix: " KL_RERUN_CHECKED);
+    return kl_error_because(KL_REASON_TRAP, kl_error_from_buf(KL_ERROR_DEVICE, &text));
 }
 
 kl_error *kl_gpu_check(kl_gpu *gpu, CUresult result, const char *format, ...) {

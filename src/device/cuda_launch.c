@@ -1,5 +1,5 @@
 /* Launching on a GPU, in order with other streams. */
-#include "device/gpu.h"
+#include "device/cuda_check.h"
 
 /* A kernel must opt in to more shared memory than this, static and dynamic together. */
 enum { DEFAULT_SHARED = 48 * 1024, PORTABLE_CLUSTER = 8 };
@@ -144,6 +144,29 @@ static KL_RARE CUresult prepare_blocking(kl_gpu *gpu, const kl_function *functio
     return result;
 }
 
+static inline CUresult submit(kl_gpu *gpu, const kl_function *function, const kl_launch *l,
+                              bool has_attributes) {
+    return has_attributes
+               ? launch_with_attributes(gpu, function->handle, l)
+               : gpu->cu->cuLaunchKernel(function->handle, l->grid[0], l->grid[1], l->grid[2],
+                                         l->block[0], l->block[1], l->block[2], l->shared,
+                                         l->stream, l->params, NULL);
+}
+
+/* A fault that the checks did not prevent is left in *result. */
+static KL_RARE kl_error *submit_checked(kl_gpu *gpu, const kl_function *function,
+                                        const kl_launch *l, bool has_attributes, CUresult *result) {
+    const kl_checked_launch checked = {gpu, function->checks, l->params, l->stream, .reaches = l->extents};
+    kl_error *err = kl_gpu_begin_check(&checked);
+    if (err)
+        return err;
+    CUresult waited, launched = submit(gpu, function, l, has_attributes);
+    kl_gpu_remember(gpu, function->name);
+    err = kl_gpu_end_check(&checked, &waited);
+    *result = launched ? launched : err ? 0 : waited;
+    return err;
+}
+
 kl_error *kl_gpu_launch(kl_device *device, kl_function *function, const kl_launch *l) {
     kl_gpu *gpu = (kl_gpu *)device;
     CUcontext previous = gpu->context;
@@ -164,18 +187,16 @@ kl_error *kl_gpu_launch(kl_device *device, kl_function *function, const kl_launc
             result = gpu->cu->cuMemcpyAsync((uintptr_t)function->imports[i].copy,
                                             (uintptr_t)function->imports[i].address,
                                             function->imports[i].size, l->stream);
-    if (!result)
-        result = has_attributes
-                     ? launch_with_attributes(gpu, function->handle, l)
-                     : gpu->cu->cuLaunchKernel(function->handle, l->grid[0], l->grid[1], l->grid[2],
-                                               l->block[0], l->block[1], l->block[2], l->shared,
-                                               l->stream, l->params, NULL);
+    if (!result && KL_UNLIKELY(function->checks.kernel))
+        err = submit_checked(gpu, function, l, has_attributes, &result);
+    else if (!result)
+        result = submit(gpu, function, l, has_attributes);
     if (!result &&
         KL_UNLIKELY(atomic_load_explicit(&gpu->recent[0], memory_order_relaxed) != function->name))
         kl_gpu_remember(gpu, function->name);
     for (size_t i = 0; !result && i < l->other_stream_count; i++)
         result = kl_gpu_order(gpu, l->stream, l->other_streams[i]);
-    if (result)
+    if (result && !err)
         err = explain(gpu, function, l, result);
     else if (KL_UNLIKELY(gpu->launches_block))
         kl_gpu_forget_kernels(gpu);

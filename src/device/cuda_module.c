@@ -1,5 +1,5 @@
 /* Loading code on a GPU, and reaching its functions and variables. */
-#include "device/gpu.h"
+#include "device/cuda_check.h"
 
 /* Unloading waits for the GPU, so closed modules are collected and unloaded together. */
 enum { MAX_CLOSED = 32 };
@@ -79,6 +79,18 @@ static kl_error *find_function(kl_device *device, void *loaded, const char *symb
     out->max_threads = (uint32_t)threads;
     out->static_shared = (uint32_t)shared;
     return kl_gpu_check(gpu, result, "cannot load %s", symbol);
+}
+
+kl_error *kl_cuda_find_checks(kl_device *device, void *loaded, const char *symbol,
+                              kl_function *out) {
+    kl_gpu *gpu = (kl_gpu *)device;
+    CUcontext previous;
+    kl_error *err = kl_gpu_enter(gpu, &previous);
+    if (err)
+        return err;
+    err = kl_gpu_find_checks(gpu, loaded, symbol, &out->checks);
+    kl_gpu_leave(gpu, previous);
+    return err;
 }
 
 static kl_error *find_variable(kl_device *device, void *loaded, const char *symbol,

@@ -6,6 +6,12 @@
 
 typedef struct kl_device kl_device;
 
+/* Of a kernel with checks in it, on a GPU. Both are zero for any other. */
+typedef struct kl_function_checks {
+    const struct kl_checked_kernel *kernel;
+    uintptr_t table;
+} kl_function_checks;
+
 /* A kernel that is ready to run on one device. */
 typedef struct kl_function {
     void *handle;
@@ -15,6 +21,7 @@ typedef struct kl_function {
     uint32_t static_shared;            /* bytes */
     const kl_variable_import *imports; /* those that have a copy get it filled before each launch */
     size_t import_count;
+    kl_function_checks checks;
 } kl_function;
 
 /* The memory of one argument. Both are 0 for a value or a null pointer. For a pointer that the user
@@ -35,7 +42,10 @@ typedef struct kl_launch {
     size_t other_stream_count;
     void **params; /* where each parameter's bytes are; they may be unaligned */
     size_t param_count;
-    const kl_extent *extents; /* one per parameter on the cpu device, else NULL */
+    /* One per parameter on the cpu device and for a checked kernel, else NULL. An array may be
+     * moved to a GPU, so there a start counts back from the pointer, and all but arrays have
+     * SIZE_MAX. */
+    const kl_extent *extents;
 } kl_launch;
 
 /* Any thread may call these, several at once. */

@@ -28,7 +28,9 @@ typedef struct kl_gpu {
     _Atomic(const char *) recent[KL_RECENT_KERNELS];
     CUdeviceptr witness; /* 0 in a primary context; cuda_context.c says what it is for */
     unsigned long long witness_id;
-    struct kl_gpu *replaced; /* the ended device that had the slot before, or NULL */
+    uint64_t checked_capture; /* cuda_check.c's: the capture that last had a checked launch */
+    CUevent checked_event;    /* follows that launch */
+    struct kl_gpu *replaced;  /* the ended device that had the slot before, or NULL */
 
     pthread_mutex_t lock; /* for the rest */
     CUevent event;        /* orders one stream after another */

@@ -89,7 +89,7 @@ static kl_error *read_params(kl_arena *arena, kl_reader info, kl_code_kernel *ke
 bool kl_is_compilers_variable(const char *symbol) {
     symbol = kl_symbol_unprefixed(symbol);
     return !*symbol || *symbol == '$' || *symbol == '.' || kl_starts_with(symbol, "__unnamed_") ||
-           kl_starts_with(symbol, "__cudart_") || kl_starts_with(symbol, "__nv_");
+           kl_starts_with_any(symbol, "__cudart_ __nv_ __kl_check_");
 }
 
 bool kl_is_cubin(const void *data, size_t size) {

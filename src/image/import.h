@@ -20,9 +20,8 @@ typedef struct kl_variable_import {
 
 /* import_cubin.c. Edits a cubin that kl_cubin_read has accepted, and sets each needs_copy. */
 kl_error *kl_cubin_import(kl_buf *cubin, kl_variable_import *imports, size_t count);
-/* Gives a private variable of relocatable code a prefix with this number, which
- * kl_symbol_unprefixed drops. The driver finds a variable by name alone, even after a link. */
-kl_error *kl_cubin_mark_private(kl_buf *cubin, const char *symbol, size_t number);
+/* Renames a variable of relocatable code, if it is private. */
+kl_error *kl_cubin_rename_private(kl_buf *cubin, const char *symbol, const char *marked);
 
 /* import_host.c. The object must have been compiled with the first flags, and gone through
  * kl_objfile_name_targets. The shared object must have been linked with the second. */

@@ -143,11 +143,9 @@ kl_error *kl_cubin_import(kl_buf *cubin, kl_variable_import *imports, size_t cou
     return err;
 }
 
-kl_error *kl_cubin_mark_private(kl_buf *cubin, const char *symbol, size_t number) {
+kl_error *kl_cubin_rename_private(kl_buf *cubin, const char *symbol, const char *marked) {
     kl_objfile o = {.bytes = cubin};
     kl_error *err = cubin->failed ? kl_error_no_memory() : kl_objfile_open(cubin, &o);
-    char *marked = kl_format("__nv_static_8_%08zx_%s", number, symbol);
-    o.failed |= !marked;
     for (size_t i = 0; !err && !o.failed && i < o.symbol_count; i++) {
         if (ELF64_ST_BIND(o.symbols[i].st_info) != STB_LOCAL ||
             !kl_equal(kl_objfile_name(&o, i), symbol))
@@ -162,6 +160,5 @@ kl_error *kl_cubin_mark_private(kl_buf *cubin, const char *symbol, size_t number
             }
         }
     }
-    kl_free(marked);
     return kl_objfile_close(&o, err);
 }

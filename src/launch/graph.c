@@ -76,6 +76,7 @@ static kl_error *add_step(kl_graph *graph, const char *name, kl_device *device,
         return kl_error_no_memory();
     *slot = *step;
     graph->device = device;
+    graph->is_checked |= step->launch.extents != NULL;
     return NULL;
 }
 
@@ -169,8 +170,10 @@ static kl_error *capture(kl_graph *graph) {
     return err ? err : kl_cuda_graph_capture(graph->device, play_found, graph, &graph->captured);
 }
 
+/* A checked launch reports what it finds only if it is made by itself. */
 static bool is_played_by_steps(const kl_graph *graph) {
-    return graph->step_count < 2 || !graph->device || graph->device->ordinal < 0;
+    return graph->step_count < 2 || graph->is_checked || !graph->device ||
+           graph->device->ordinal < 0;
 }
 
 kl_error *kl_graph_end(kl_graph *graph) {

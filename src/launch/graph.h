@@ -36,6 +36,7 @@ struct kl_graph {
     kl_extent *written; /* memory that the steps may change */
     size_t written_count;
     bool writes_host; /* some of that is pinned host memory, so a replay waits */
+    bool is_checked;  /* a launch has the extents of its arrays */
     kl_kept *kept;
     size_t kept_count;
     bool is_ready;

@@ -164,10 +164,44 @@ static KL_RARE kl_error *record(const frame *f, kl_device *device, const kl_laun
     return err;
 }
 
+/* Launches or records. */
+static inline __attribute__((always_inline)) kl_error *send(const frame *f, kl_device *device,
+                                                            kl_function *function,
+                                                            const kl_launch *launch,
+                                                            kl_device **running) {
+    if (KL_UNLIKELY(f->graph))
+        return record(f, device, launch);
+    if (f->staged_count)
+        return kl_cuda_launch_staged(device, function, launch, f->staged, f->staged_count);
+    kl_error *err = device->ops->launch(device, function, launch);
+    if (!err && !f->kernel->module->placement.is_cpu)
+        *running = device;
+    return err;
+}
+
+static KL_RARE kl_error *send_checked(const frame *f, kl_device *device, kl_function *function,
+                                      kl_launch launch, kl_device **running) {
+    kl_extent *reaches = kl_calloc(f->count + 1, sizeof *reaches);
+    if (!reaches)
+        return kl_error_no_memory();
+    for (size_t i = 0; i < f->count; i++) {
+        kl_layout layout;
+        bool has_bounds = is_array(f, i) && kl_tensor_layout(f->args[i].as.tensor, &layout);
+        reaches[i] = has_bounds
+                         ? (kl_extent){layout.size ? layout.first - layout.start : 0, layout.size}
+                         : (kl_extent){0, SIZE_MAX};
+    }
+    launch.extents = reaches;
+    kl_error *err = send(f, device, function, &launch, running);
+    kl_free(reaches);
+    return err;
+}
+
 /* Checks the geometry, then launches or records. The launch already has its stream and
- * parameters. */
+ * parameters. A checked kernel needs the arguments too, and without them is declined. */
 static inline __attribute__((always_inline)) kl_error *
-submit(const frame *f, const kl_launch_opts *opts, kl_launch *launch, kl_device **running) {
+submit(const frame *f, const kl_launch_opts *opts, kl_launch *launch, kl_device **running,
+       bool *is_declined) {
     kl_kernel *kernel = f->kernel;
     const kl_placement *placement = &kernel->module->placement;
     launch->cooperative = opts->flags & KL_LAUNCH_COOPERATIVE;
@@ -187,14 +221,14 @@ submit(const frame *f, const kl_launch_opts *opts, kl_launch *launch, kl_device 
     if ((KL_UNLIKELY(!device) && (err = kl_placement_device(placement, f->ordinal, &device))) ||
         (err = kl_kernel_function(kernel->base, device, &function)))
         return kl_error_wrap(err, "cannot launch %s", kernel->title);
-    err = kl_geometry_fit(kernel, opts, device, function, launch);
-    if (!err && KL_UNLIKELY(f->graph))
-        err = record(f, device, launch);
-    else if (!err && f->staged_count)
-        err = kl_cuda_launch_staged(device, function, launch, f->staged, f->staged_count);
-    else if (!err && !(err = device->ops->launch(device, function, launch)) && !placement->is_cpu)
-        *running = device;
-    return err;
+    if ((err = kl_geometry_fit(kernel, opts, device, function, launch)))
+        return err;
+    if (!KL_UNLIKELY(function->checks.kernel))
+        return send(f, device, function, launch, running);
+    if (!is_declined)
+        return send_checked(f, device, function, *launch, running);
+    *is_declined = true;
+    return NULL;
 }
 
 /* Another library's graph can run the code, and reach its variables, long after the launch. */
@@ -211,7 +245,7 @@ kl_error *kl_launch_bound(kl_kernel *kernel, const kl_launch_opts *opts, int ord
     const frame f = {.kernel = kernel, .ordinal = ordinal, .owner = plain, .is_entered = plain};
     kl_launch launch = {.stream = stream, .params = params, .param_count = kernel->signature.count};
     kl_device *running = NULL;
-    kl_error *err = submit(&f, opts, &launch, &running);
+    kl_error *err = submit(&f, opts, &launch, &running, is_declined);
     keep_if_captured(kernel, running, stream);
     return err;
 }
@@ -233,7 +267,7 @@ static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) 
                         .param_count = f->count,
                         .extents = is_cpu ? f->extents : NULL};
     kl_error *err = is_cpu ? check_cpu_arrays(f) : place_gpu_arrays(f);
-    if (err || (err = submit(f, opts, &launch, running)))
+    if (err || (err = submit(f, opts, &launch, running, NULL)))
         return err;
     keep_if_captured(kernel, *running, launch.stream);
     return *running && f->writes_host ? kl_stream_finish(*running, launch.stream) : NULL;

@@ -37,7 +37,8 @@ kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_
 
 /* Launches on a GPU with arguments that the caller has checked and bound. ordinal may be
  * KL_CURRENT_GPU. The streams in opts are not used, and no graph may be recording. It
- * declines, and does nothing, where the arrays must be located to tell their context. */
+ * declines, and does nothing, for a checked kernel, and where the arrays must be located to tell
+ * their context. */
 kl_error *kl_launch_bound(kl_kernel *kernel, const kl_launch_opts *opts, int ordinal, void *stream,
                           void **params, bool *is_declined);
 

@@ -126,8 +126,8 @@ static kl_error *bind_argument(frame *f, size_t i, const kl_arg *arg) {
     kl_error *refusal = fault ? kl_host_function_judge(f->function, i, arg, fault) : NULL;
     if (refusal)
         return refusal;
-    if (KL_UNLIKELY(function->library->is_cpu) && param->is_pointer)
-        kl_cpu_lend(extent);
+    if (KL_UNLIKELY(function->library->is_lent_to) && param->is_pointer)
+        kl_loans_add(extent);
     if (!param->is_pointer)
         return settle_value(f, i, param);
     if (arg->kind == KL_ARG_TENSOR && param->element == KL_CLASS_VOID && param->type &&
@@ -304,17 +304,18 @@ kl_error *kl_host_function_run(kl_host_function *function, const kl_call_opts *o
     f.params = (void *)(f.values + total);
     bool is_cpu = function->library->is_cpu; /* a GPU's streams mean nothing to it */
     const kl_arg current = kl_arg_pointer(is_cpu ? NULL : opts->stream);
-    kl_cpu_loans loans;
-    if (KL_UNLIKELY(is_cpu))
-        kl_cpu_loans_begin(&loans);
+    kl_loans loans;
+    bool lends = function->library->is_lent_to;
+    if (KL_UNLIKELY(lends))
+        kl_loans_begin(&loans);
     for (size_t i = 0; !err && i < total; i++)
         err = bind_argument(&f, i, i < count ? &args[i] : &current);
     bool orders =
         opts->other_stream_count || other_stream(&f, opts->other_stream_count) != f.stream;
     if (!err)
         err = (f.has_gpu || orders) && !is_cpu ? go_on_gpu(&f, result, running) : go(&f, result);
-    if (KL_UNLIKELY(is_cpu))
-        kl_cpu_loans_end();
+    if (KL_UNLIKELY(lends))
+        kl_loans_end();
     kl_arena_free(&f.copies);
     kl_scratch_free(total, f.values);
     return err;

@@ -58,12 +58,12 @@ static kl_error *run(kl_device *device, kl_function *function, const kl_launch *
     kl_error *err = kl_cpu_check_launch(function, launch);
     if (err)
         return err;
-    kl_cpu_loans_begin(&(kl_cpu_loans){0});
+    kl_loans_begin(&(kl_loans){0});
     for (size_t i = 0; launch->extents && i < launch->param_count; i++)
-        kl_cpu_lend(launch->extents[i]);
+        kl_loans_add(launch->extents[i]);
     k->calls->launch(k->kernel, launch->grid, launch->block, launch->shared, launch->cooperative,
                      launch->params, report, &err);
-    kl_cpu_loans_end();
+    kl_loans_end();
     return err;
 }
 

@@ -4,11 +4,14 @@
 #include "library/library.h"
 
 #include "base/text.h"
+#include "device/loans.h"
+
+#include <stdlib.h>
 
 static _Thread_local kl_failed_launch *current_record;
 static _Atomic(const kl_bound_code *) bound_code;
 
-kl_failed_launch *kl_launches_current(void) {
+static kl_failed_launch *record_of_thread(void) {
     return current_record;
 }
 
@@ -23,10 +26,16 @@ static void register_code(kl_launches *launches, const void *fatbin) {
     launches->register_code();
 }
 
+void kl_launches_connect(kl_launches *launches) {
+    if (launches->is_checked)
+        launches->loans = kl_loans_get;
+    launches->current = record_of_thread;
+}
+
 /* Device code that shares no variables suits every GPU as it is. */
 void kl_dso_watch_launches(kl_dso *dso) {
     kl_launches *launches = dso->launches;
-    launches->current = kl_launches_current;
+    kl_launches_connect(launches);
     launches->bound = (const kl_bound_code **)&bound_code;
     kl_elf_section code;
     if (launches->register_code && dso->unit && !dso->imports_variables &&
@@ -117,7 +126,9 @@ static const char *fix_for(int code) {
         NO_DEVICE = 100,
         NO_IMAGE = 209,
         NEWER_PTX = 222,
+        ILLEGAL_ADDRESS = 700,
         OUT_OF_RESOURCES = 701,
+        MISALIGNED_ADDRESS = 716,
     };
     switch (code) {
     case INVALID_VALUE:
@@ -132,6 +143,9 @@ static const char *fix_for(int code) {
     case NO_IMAGE:
     case NEWER_PTX:
         return "build the library for this GPU: leave out arch=, or add the GPU's";
+    case ILLEGAL_ADDRESS:
+    case MISALIGNED_ADDRESS:
+        return "an earlier kernel has faulted; " KL_RERUN_CHECKED;
     case KL_ON_ANOTHER_GPU:
         return "instantiate the template up front, with names=";
     default:
@@ -143,6 +157,11 @@ kl_error *kl_launches_take_failure(kl_failed_launch *failed, bool is_this_thread
                                    const char *function) {
     kl_failed_launch f = *failed;
     failed->code = 0;
+    if (f.code == KL_FOUND_BY_CHECKS) {
+        kl_error *err = kl_error_new(KL_ERROR_DEVICE, "in %s: %s", function, f.text);
+        free((void *)f.text);
+        return kl_error_because(KL_REASON_BAD_ADDRESS, err);
+    }
     if (is_this_threads)
         f.clear();
     const char *text = f.code == KL_ON_ANOTHER_GPU

@@ -1,6 +1,7 @@
 /* Building, opening and closing libraries. */
 #include "library/library.h"
 
+#include "check/rewrite.h"
 #include "base/dl.h"
 #include "compile/overwrite.h"
 
@@ -19,6 +20,8 @@ static kl_library *library_new(void) {
 static kl_error *finish(kl_error *err, size_t failures, kl_library *library, kl_library **out) {
     library->latest = library->dso;
     library->is_cpu = !err && kl_dso_is_for_cpu(library->dso);
+    library->is_lent_to = library->is_cpu || (!err && library->dso->has_table &&
+                                              kl_code_is_checked(library->dso->elf.file));
     if (!err)
         err = library->arena.failed ? kl_error_no_memory() : kl_library_list_entries(library);
     err = kl_error_if_alloc_failed(err, failures);

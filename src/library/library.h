@@ -70,6 +70,7 @@ struct kl_host_function {
 struct kl_library {
     const char *path;
     bool is_cpu;
+    bool is_lent_to;               /* its kernels are held to the bounds of a call's arrays */
     kl_recipe *recipe;             /* NULL unless it was built in this process */
     atomic_bool has_given_address; /* a call may have passed out an address in the library */
 
@@ -118,8 +119,8 @@ kl_error *kl_dso_check_launches(const kl_dso *dso);
 kl_error *kl_dso_bind(kl_dso *dso, kl_device *device, const kl_buf *cubin);
 /* Loads an addition's device code on its GPU, tied to the library's variables there. */
 kl_error *kl_dso_share_variables(kl_module *module, kl_dso *dso);
-/* Implements kl_launches.current. */
-kl_failed_launch *kl_launches_current(void);
+/* Makes the code note its failed launches for kernlink, and ask it for the arrays of a call. */
+void kl_launches_connect(kl_launches *launches);
 /* Makes this thread note its failed launches in record, and returns the previous record. */
 kl_failed_launch *kl_launches_record_in(kl_failed_launch *record);
 KL_MAKES_ERROR kl_error *kl_launches_take_failure(kl_failed_launch *failed, bool is_this_threads,

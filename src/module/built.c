@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "check/rewrite.h"
 #include "compile/built.h"
 #include "compile/note.h"
 #include "compile/probe.h"
@@ -176,6 +177,14 @@ static kl_error *add_group(job *j, const kl_group *group, bool must_link) {
                 (kl_build){.image = *image, .arch = j->archs[i] ? j->archs[i] : "no GPU"}, &unit);
         else if (!err && may_link)
             look_for_linked_copies(j, &code);
+        if (!err && code.kernel_count && j->module->request.check == KL_CHECK_ALL &&
+            !kl_code_is_checked(bytes))
+            kl_module_add_to_log(
+                j->module,
+                kl_arena_printf(
+                    &scratch,
+                    "%s: warning: it was built without checks, so its kernels are unchecked\n",
+                    j->file->path));
         kl_arena_free(&scratch);
     }
     const kl_fatbin_entry *lto =

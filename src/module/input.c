@@ -75,7 +75,7 @@ static kl_error *take_opened(kl_module *module, const kl_opened *inputs, size_t 
     if (!err)
         err = kl_placement_choose(&module->arena, opts, any_built, &module->placement);
     if (!err && !module->placement.is_cpu)
-        err = kl_request_leave_unchecked(request);
+        kl_request_suit_gpu_checks(request);
     if (!err && any_built)
         err = kl_module_add_built(module, inputs, count);
     if (!err && request->piece_count == 1 && module->has_source)

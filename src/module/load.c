@@ -1,6 +1,7 @@
 /* Loads a unit on a device, with its imports and saved values, and finds a kernel's function. */
 #include "base/text.h"
 #include "base/trace.h"
+#include "check/rewrite.h"
 #include "cpu/run/device.h"
 #include "image/binary.h"
 #include "image/unpack.h"
@@ -157,6 +158,7 @@ static kl_error *load_build(kl_module *module, const kl_code_unit *unit, const k
     if (!err && unit->code_owner && (build->program.variable_count || is_listed))
         err = unit->code_owner->share_code(unit->code_owner, device, &storage, load);
     load->is_borrowed = load->code != NULL;
+    load->is_checked = !err && device->ordinal >= 0 && kl_code_is_checked(bytes);
     if (!err && !load->is_borrowed) {
         kl_trace("load: %zu bytes on %s", bytes.size, device->name);
         err = device->ops->load(device, bytes.data, bytes.size, &load->code);
@@ -249,6 +251,8 @@ static kl_error *find_function(kl_kernel *kernel, kl_device *device, kl_function
     if (!function)
         return kl_error_no_memory();
     err = device->ops->function(device, load->code, info->symbol, function);
+    if (!err && load->is_checked)
+        err = kl_cuda_find_checks(device, load->code, info->symbol, function);
     function->device = device;
     function->name = kernel->title;
     function->imports = load->imports;

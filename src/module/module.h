@@ -48,6 +48,7 @@ typedef struct kl_load {
     void *code;
     const kl_program *program;
     bool is_borrowed;            /* a library loaded the code, and unloads it */
+    bool is_checked;             /* it is for a GPU, and has checks in it */
     kl_variable_import *imports; /* the variables that earlier units own */
     size_t import_count;
     const char **first_values; /* by the unit's variable; NULL for one that is not remembered */
@@ -155,8 +156,8 @@ typedef struct kl_kernels {
 
 /* Fills in the options, folders, defines, flags and names. The caller checks kl_alloc_failures. */
 kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names);
-/* For a GPU, which checks nothing: refuses check=True, and makes the other two levels one. */
-kl_error *kl_request_leave_unchecked(kl_request *request);
+/* For a GPU, which checks all or nothing. The checks need lines, and PTX that is optimised. */
+void kl_request_suit_gpu_checks(kl_request *request);
 /* Puts an option into the request's folders, macros, flags or options, or refuses it. */
 kl_error *kl_request_add_option(kl_request *request, const kl_option *option);
 kl_error *kl_request_add_define(kl_request *request, const char *define);

@@ -72,14 +72,21 @@ static kl_error *choose_check(uint64_t flags, kl_check_level *out) {
     return NULL;
 }
 
-kl_error *kl_request_leave_unchecked(kl_request *request) {
-    if (request->check == KL_CHECK_ALL)
-        return kl_error_new(KL_ERROR_ARGUMENT,
-                            "check=True, --check and KERNLINK_CHECK=1 work only on the cpu device\n"
-                            "  fix: add device=\"cpu\" or set KERNLINK_DEVICE=cpu, or run under "
-                            "compute-sanitizer on a GPU");
-    request->check = KL_CHECK_BOUNDS;
-    return NULL;
+void kl_request_suit_gpu_checks(kl_request *request) {
+    if (request->check != KL_CHECK_ALL) {
+        request->check = KL_CHECK_BOUNDS;
+        return;
+    }
+    kl_strings kept = {.failed = request->options.failed};
+    kl_option option;
+    for (const char *const *at = kl_strings_argv(&request->options); kl_option_next(&at, &option);)
+        if (option.entry->kind != KL_OPT_DEVICE_DEBUG && option.entry->kind != KL_OPT_LINE_INFO)
+            kl_option_add_items(&option, &kept);
+    kl_strings_add(&kept, "--generate-line-info");
+    kl_strings_free(&request->options);
+    request->options = kept;
+    request->relocatable |= request->lto;
+    request->lto = false;
 }
 
 kl_error *kl_request_fill(const kl_compile_opts *opts, kl_request *request, kl_strings *names) {

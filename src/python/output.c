@@ -64,7 +64,7 @@ static int write_output(const char *text, unsigned long size) {
 }
 
 void kl_py_serve_cpu_device(void) {
-    static const kl_cpu_host host = {write_output, kl_cpu_run_stoppably, kl_cpu_loans_get};
+    static const kl_cpu_host host = {write_output, kl_cpu_run_stoppably, kl_loans_get};
     kl_cpu_host_set(&host);
 }
 

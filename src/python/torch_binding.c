@@ -26,7 +26,7 @@ typedef struct binding {
 
 void kl_py_torch_watch_kernels(const kl_torch_extension *extension) {
     if (extension->launches)
-        extension->launches->current = kl_launches_current;
+        kl_launches_connect(extension->launches);
     if (extension->device_code)
         extension->device_code->calls->set_host(kl_cpu_host_get());
 }
@@ -114,18 +114,22 @@ static PyObject *call_binding(PyObject *self, PyObject *const *args, Py_ssize_t 
     kl_torch_status status = KL_TORCH_MISMATCH;
     kl_failed_launch failed = {0}, *outer = kl_launches_record_in(&failed);
     kl_py_torch_loans loans;
-    if (b->extension->device_code)
+    bool lends = kl_py_torch_is_lent_to(b->extension);
+    if (lends)
         kl_py_torch_loans_begin(&loans);
     for (int convert = !b->overloads->next; convert <= 1; convert++)
         for (const overload *o = b->overloads; o && status == KL_TORCH_MISMATCH; o = o->next)
             if (match(o, args, (size_t)count, keywords, objects))
                 status = run(o, objects, convert, &result);
-    if (b->extension->device_code)
+    if (lends)
         kl_py_torch_loans_end();
     kl_launches_record_in(outer);
     kl_error *err = take_kernel_error(b, &failed);
     PyObject *object = result ? result->object : Py_None;
-    if (err && (status != KL_TORCH_RAISED || b->extension->device_code))
+    /* A kernel's bug is the cause of any exception that follows it. */
+    bool raises = err && (status != KL_TORCH_RAISED || b->extension->device_code ||
+                          kl_error_reason(err) == KL_REASON_BAD_ADDRESS);
+    if (raises)
         returned = raise_kernel_error(err);
     else if (status == KL_TORCH_OK)
         returned = Py_NewRef(object);
@@ -135,7 +139,7 @@ static PyObject *call_binding(PyObject *self, PyObject *const *args, Py_ssize_t 
         PyErr_SetObject((PyObject *)Py_TYPE(object), object);
     else
         PyErr_NoMemory();
-    if (status == KL_TORCH_RAISED && !b->extension->device_code)
+    if (!raises)
         kl_error_free(err);
     kl_py_torch_drop(result);
     return returned;

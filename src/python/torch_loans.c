@@ -1,4 +1,4 @@
-/* Tells the cpu device how far each tensor reaches whose address an extension asks for, since a
+/* Tells the checks how far each tensor reaches whose address an extension asks for, since a
  * kernel may be about to get that. */
 #include "python/torch_table.h"
 
@@ -7,13 +7,13 @@ static _Thread_local kl_py_torch_loans *innermost;
 void kl_py_torch_loans_begin(kl_py_torch_loans *loans) {
     *loans = (kl_py_torch_loans){.outer = innermost};
     innermost = loans;
-    kl_cpu_loans_begin(&loans->arrays);
+    kl_loans_begin(&loans->arrays);
 }
 
 void kl_py_torch_loans_end(void) {
     kl_py_torch_loans *loans = innermost;
     innermost = loans->outer;
-    kl_cpu_loans_end();
+    kl_loans_end();
     for (size_t i = 0; i < KL_COUNT(loans->kept); i++)
         kl_py_torch_drop(loans->kept[i]);
 }
@@ -22,7 +22,7 @@ void kl_py_torch_lend(kl_torch_ref *tensor, kl_extent array) {
     kl_py_torch_loans *loans = innermost;
     if (!loans)
         return;
-    kl_cpu_lend(array);
+    kl_loans_add(array);
     for (size_t i = 0; i < KL_COUNT(loans->kept); i++)
         if (loans->kept[i] == tensor)
             return;

@@ -36,10 +36,10 @@ static int describe(const kl_torch_extension *extension, const kl_torch_ref *ten
     else if (field == KL_TORCH_PLACE)
         return getters[DEVICE_INDEX](own, &place->index) == 0;
     int32_t type = KL_TORCH_CPU;
-    if (field == KL_TORCH_DATA && extension->device_code) {
+    if (field == KL_TORCH_DATA && extension->device_code)
         getters[KL_TORCH_PLACE](own, &type);
+    if (field == KL_TORCH_DATA && kl_py_torch_is_lent_to(extension))
         lend(tensor, own, (uintptr_t) * (void **)out);
-    }
     return type != KL_TORCH_CUDA;
 }
 

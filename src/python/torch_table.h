@@ -8,6 +8,7 @@
 
 #include "cpu/host/host.h"
 #include "extension/include/kernlink/torch/table.h"
+#include "library/build/runtime/launches.h"
 
 enum { KL_TORCH_CPU = 0, KL_TORCH_CUDA = 1 };
 
@@ -17,10 +18,15 @@ typedef struct kl_py_torch_host {
     PyObject *make_device, *read_device, *set_eval_frame;
 } kl_py_torch_host;
 
-/* The tensors of one call on the cpu device. The latest stay alive until it ends, because on a GPU
- * a kernel may still use a temporary that was freed just before its launch. */
+/* Whether the extension's kernels are held to the bounds of tensors. */
+static inline bool kl_py_torch_is_lent_to(const kl_torch_extension *extension) {
+    return extension->device_code || (extension->launches && extension->launches->is_checked);
+}
+
+/* The tensors of one call of such an extension. The latest stay alive until it ends, because on a
+ * GPU a kernel may still use a temporary that was freed just before its launch. */
 typedef struct kl_py_torch_loans {
-    kl_cpu_loans arrays;
+    kl_loans arrays;
     kl_torch_ref *kept[16];
     size_t kept_count;
     struct kl_py_torch_loans *outer;

@@ -34,6 +34,7 @@ typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
+typedef struct CUkern_st *CUkernel;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef kl_launch_config CUlaunchConfig;
@@ -82,6 +83,7 @@ typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
     X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39)                                      \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
+    X(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 88)                                              \
     X(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 95)                                                  \
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                   \
     X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                                             \
@@ -98,11 +100,15 @@ typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
     X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                                           \
     X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                                          \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
+    X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                   \
+    X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                         \
     X(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17)                                                     \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
     X(CU_MEMORYTYPE_HOST, 1)                                                                       \
     X(CU_MEMORYTYPE_DEVICE, 2)                                                                     \
+    X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                                              \
+    X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                             \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                              \
     X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                                        \
@@ -160,6 +166,7 @@ enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
     X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                   \
     X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *)                       \
     X(cuFuncGetModule, CUmodule *, CUfunction) \
+    X(cuKernelGetFunction, CUfunction *, CUkernel)                                                 \
     X(cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction)                                 \
     X(cuFuncSetAttribute, CUfunction, CUfunction_attribute, int)                                   \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, CUfunction, int, size_t)                 \
@@ -168,6 +175,8 @@ enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
     X(cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **)                      \
     X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                        \
     X(cuMemFree_v2, CUdeviceptr)                                                                   \
+    X(cuMemHostRegister_v2, void *, size_t, unsigned)                                              \
+    X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)                               \
     X(cuDeviceTotalMem_v2, size_t *, CUdevice)                                                     \
     X(cuMemPoolCreate, CUmemoryPool *, const CUmemPoolProps *)                                     \
     X(cuMemPoolSetAttribute, CUmemoryPool, CUmemPool_attribute, void *)                            \

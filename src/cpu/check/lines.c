@@ -3,34 +3,16 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "check/report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-enum { LONGEST_QUOTE = 200 };
-
-/* Returns the line of a text that has this number in this file, after any #line, or NULL. */
-static const char *find_line(const char *text, const char *path, const char *file, unsigned line) {
-    bool is_in_file = kl_equal(path, file);
-    for (unsigned long number = 1; *text; text += *text == '\n') {
-        if (kl_starts_with(text, "#line ")) {
-            char *name;
-            number = strtoul(text + strlen("#line "), &name, 10);
-            if (kl_starts_with(name, " \""))
-                is_in_file = kl_starts_with(name + 2, file) && name[2 + strlen(file)] == '"';
-        } else if (number++ == line && is_in_file) {
-            return text;
-        }
-        text += strcspn(text, "\n");
-    }
-    return NULL;
-}
 
 static const char *find_in_module(const kl_cpu_image *image, const char *file, unsigned line) {
     const char *found = NULL;
     for (kl_reader sources = kl_cpu_image_sources(image); !found && kl_reader_left(&sources);) {
         const char *path = kl_read_blob(&sources, NULL);
-        found = find_line(kl_read_blob(&sources, NULL), path, file, line);
+        found = kl_source_line(kl_read_blob(&sources, NULL), path, file, line);
     }
     return found;
 }
@@ -49,15 +31,10 @@ void kl_lines_add_text(const kl_cpu_image *image, const char *file, unsigned lin
     if (!found) {
         kl_error_free(kl_file_read(file, &bytes));
         kl_text_add_decoded(&text, kl_buf_text(&bytes), bytes.size);
-        found = find_line(kl_buf_text(&text), file, file, line);
+        found = kl_source_line(kl_buf_text(&text), file, file, line);
     }
-    if (found) {
-        found += strspn(found, " \t");
-        size_t length = kl_trimmed_length(found, strcspn(found, "\n"));
-        kl_buf_puts(out, "\n    ");
-        kl_text_add_clean(out, found, length < LONGEST_QUOTE ? length : LONGEST_QUOTE);
-        kl_buf_puts(out, length > LONGEST_QUOTE ? "..." : "");
-    }
+    if (found)
+        kl_report_add_quote(found, out);
     kl_buf_free(&bytes);
     kl_buf_free(&text);
 }
@@ -95,9 +72,7 @@ void kl_lines_add_calls(const kl_cpu_image *image, kl_calls calls, kl_buf *out) 
             continue;
         *colon = '\0';
         const char *name = find_name(image, file, line);
-        kl_buf_puts(out, " at ");
-        kl_text_add_clean(out, name, strlen(name));
-        kl_buf_printf(out, ":%u", line);
+        kl_report_add_line(name, line, NULL, out);
         kl_lines_add_text(image, name, line, out);
         break;
     }

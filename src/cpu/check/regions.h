@@ -28,8 +28,8 @@ typedef struct kl_region {
 typedef struct kl_launch_memory {
     const kl_cpu_entry *entry;
     const kl_launch *launch;
-    const kl_cpu_loans *loans; /* may be NULL */
-    kl_cpu_heap *heap;         /* may be NULL */
+    const kl_loans *loans; /* may be NULL */
+    kl_cpu_heap *heap;     /* may be NULL */
 } kl_launch_memory;
 
 enum { KL_REGIONS_KEPT = 32, KL_REGIONS_PAGES = 1024 };

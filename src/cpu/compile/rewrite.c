@@ -39,22 +39,16 @@ static void add_parameters(const kl_tokens *t, size_t open, kl_buf *out) {
     }
 }
 
-/* Appends kl_cpu_kernel.param_names. After a pack, the places of the names are not known. */
+/* Appends kl_cpu_kernel.param_names. */
 static void add_parameter_names(const kl_tokens *t, size_t open, kl_buf *out) {
+    kl_strings names = {0};
+    kl_list_parameter_names(t, open, &names);
     kl_buf_putc(out, '"');
-    for (size_t close = t->items[open].partner, i = open + 1; i < close;) {
-        kl_span param = kl_next_parameter(t, close, &i);
-        if (kl_tokens_find(t, param, " . "))
-            break;
-        while (kl_tokens_is(t, param.last, "]") && t->items[param.last].partner > param.first)
-            param.last = t->items[param.last].partner - 1;
-        if (kl_tokens_is(t, param.last, ")") && kl_tokens_is(t, param.last - 2, "*"))
-            param.last--; /* float (*rows)[4] */
-        if (kl_parameter_ends_with_name(t, param))
-            kl_buf_add(out, t->items[param.last].token.text, t->items[param.last].token.length);
-        kl_buf_putc(out, ',');
-    }
+    for (size_t i = 0; i < names.count; i++)
+        kl_buf_printf(out, "%s,", names.items[i]);
     kl_buf_puts(out, "\", ");
+    out->failed |= names.failed;
+    kl_strings_free(&names);
 }
 
 /* The bounds may be on the kernel's prototype alone. A template's prototype does not count, since

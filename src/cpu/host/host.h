@@ -3,18 +3,11 @@
  *
  * A built library has a copy of cpu/run, and so a kl_cpu_host, of its own. Its loader passes
  * kl_cpu_host_get() to that copy's kl_cpu_host_set, and the library's kernels then print and stop
- * as all others do. So these structs are part of a library's stored format. */
+ * as all others do. So this struct is part of a library's stored format. */
 #ifndef KL_CPU_HOST_HOST_H
 #define KL_CPU_HOST_HOST_H
 
-#include "device/device.h"
-
-/* The arrays of one call of host code, whose bounds its kernels are held to. */
-typedef struct kl_cpu_loans {
-    kl_extent *items;
-    size_t count;
-    struct kl_cpu_loans *outer;
-} kl_cpu_loans;
+#include "device/loans.h"
 
 /* Returns whether an address lies in device memory that host code allocates. If so *block is the
  * allocation that holds it, and has no size if there is none. */
@@ -27,19 +20,11 @@ typedef struct kl_cpu_host {
     /* Calls run, which executes the module that is loaded at that address. After Ctrl-C it returns
      * 1, and then run was not called, or its threads may have faulted. Otherwise it returns 0. */
     int (*run_stoppably)(const void *module, void (*run)(void *), void *argument);
-    const kl_cpu_loans *(*loans)(void); /* is kl_cpu_loans_get */
+    const kl_loans *(*loans)(void); /* is kl_loans_get */
 } kl_cpu_host;
 
 /* Call it before the first launch. host must stay valid, and NULL means no binding. */
 void kl_cpu_host_set(const kl_cpu_host *host);
 const kl_cpu_host *kl_cpu_host_get(void);
-
-/* These go around a call of host code on this thread. */
-void kl_cpu_loans_begin(kl_cpu_loans *loans);
-void kl_cpu_loans_end(void);
-/* Does nothing outside a call. The size is SIZE_MAX if only the address is known. */
-void kl_cpu_lend(kl_extent array);
-/* Returns NULL outside a call. */
-const kl_cpu_loans *kl_cpu_loans_get(void);
 
 #endif

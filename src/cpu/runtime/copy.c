@@ -57,7 +57,7 @@ static size_t span_of(side s, extent box) {
 
 /* A GPU would let a copy or set run on into whatever follows an array of the call. */
 static bool stays_in_array(const void *start, size_t size) {
-    const kl_cpu_loans *loans = kl_runtime_is_unchecked() ? NULL : kl_cpu_host_get()->loans();
+    const kl_loans *loans = kl_runtime_is_unchecked() ? NULL : kl_cpu_host_get()->loans();
     size_t room = 0;
     for (size_t i = 0; loans && i < loans->count; i++) {
         kl_extent array = loans->items[i];

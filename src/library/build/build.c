@@ -180,8 +180,12 @@ static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *ou
     kl_task *queue = kl_calloc(recipe->source_count + 3, sizeof *queue);
     kl_task *tasks = queue ? queue + 1 : NULL;
     kl_device_pass pass = {0};
-    char *launches = kl_format("%s%s", kl_embedded_text(kl_builder_files, "launches.h"),
-                               kl_embedded_text(kl_builder_files, "launches.cpp"));
+    bool is_checked = kl_recipe_checks_on_gpu(recipe);
+    char *launches =
+        kl_format("#define KL_IS_CHECKED %d\n#define KL_IS_PROGRAM %d\n%s%s%s", is_checked,
+                  recipe->is_program, kl_embedded_text(kl_builder_files, "launches.h"),
+                  kl_embedded_text(kl_builder_files, "launches.cpp"),
+                  is_checked ? kl_embedded_text(kl_builder_files, "checks.cpp") : "");
     const kl_source_file guard = {"/kernlink/guard.cpp",
                                   kl_embedded_text(kl_builder_files, "guard.cpp"), KL_LANGUAGE_CXX};
     const kl_source_file wrappers = {"/kernlink/launches.cpp", launches, KL_LANGUAGE_CXX};
@@ -199,7 +203,7 @@ static kl_error *build(const kl_tools *tools, const kl_digest *key, kl_built *ou
             add_task(tools, &recipe->sources[i], tasks, &count);
         if (kl_recipe_is_library(recipe))
             add_task(tools, &guard, tasks, &count);
-        if (!recipe->is_program && libraries.has_kernels)
+        if ((!recipe->is_program || is_checked) && libraries.has_kernels)
             add_task(tools, &wrappers, tasks, &count);
     }
     if (count)

@@ -280,9 +280,11 @@ static kl_error *link_host_code(job *j, bool is_strict) {
         kl_strings_add_all(&command, (const char *[]){"-Xlinker", "-rpath", "-Xlinker",
                                                       j->libraries->run_paths.items[i], NULL});
     kl_strings_add_all(&command, kl_strings_argv(&tools->recipe->link_options));
-    if (j->libraries->has_kernels && !is_program)
-        kl_strings_add(&command,
-                       kl_arena_replace(&j->arena, "-Wl " KL_WRAPPED_FUNCTIONS, " ", ",--wrap="));
+    bool is_checked = kl_recipe_checks_on_gpu(tools->recipe);
+    const char *wrapped = is_checked ? "-Wl " KL_WRAPPED_FUNCTIONS " " KL_WRAPPED_FOR_CHECKS
+                                     : "-Wl " KL_WRAPPED_FUNCTIONS;
+    if (j->libraries->has_kernels && (!is_program || is_checked))
+        kl_strings_add(&command, kl_arena_replace(&j->arena, wrapped, " ", ",--wrap="));
     if (j->addition) {
         kl_strings_split(&command, kl_import_link_flags, ' ');
         kl_strings_add(&command, "-Wl,--gc-sections,--exclude-libs,ALL");

@@ -53,8 +53,10 @@ kl_error *kl_recipe_place(kl_recipe *r, const kl_build_opts *opts) {
     const char *gpu_input = find_gpu_input(r);
     if (err || (err = choose(r, opts->device, gpu_input)))
         return err;
-    if (!r->is_cpu)
-        return r->cuda_count ? kl_request_leave_unchecked(&r->request) : NULL;
+    if (!r->is_cpu) {
+        kl_request_suit_gpu_checks(&r->request);
+        return NULL;
+    }
     if (gpu_input)
         return kl_error_new(KL_ERROR_DEVICE,
                             "the cpu device cannot run the built kernels in %s\n  fix: list their "

@@ -169,6 +169,7 @@ void kl_recipe_add_compile_key(const kl_recipe *recipe, kl_buf *key) {
     kl_buf_add_u64(key, recipe->request.lto);
     kl_buf_add_u64(key, recipe->is_program);
     kl_buf_add_u64(key, recipe->is_cpu);
+    kl_buf_add_u64(key, kl_recipe_checks_on_gpu(recipe));
 }
 
 void kl_recipe_add_key(const kl_recipe *recipe, kl_buf *key) {

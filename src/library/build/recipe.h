@@ -67,6 +67,10 @@ static inline bool kl_recipe_is_library(const kl_recipe *recipe) {
     return !recipe->is_program && !recipe->is_extension;
 }
 
+static inline bool kl_recipe_checks_on_gpu(const kl_recipe *recipe) {
+    return !recipe->is_cpu && recipe->request.check == KL_CHECK_ALL;
+}
+
 /* Reads the sources too. *out starts zeroed, but for is_program. Free *out whatever the outcome. */
 kl_error *kl_recipe_fill(const char *const *sources, const kl_build_opts *opts, kl_recipe *out);
 /* Copies the source's path and text. Returns false without memory. */

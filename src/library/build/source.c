@@ -229,6 +229,13 @@ static kl_error *compile(kl_source_job *j, kl_program *out) {
                                                      : compile_with_thunks(j, &second, &lines, out);
     if (!err)
         report_headers(j);
+    if (!err && kl_recipe_checks_on_gpu(j->tools->recipe) &&
+        j->source->language == KL_LANGUAGE_CUDA) {
+        kl_buf log = {0};
+        kl_buf_puts(&log, out->log);
+        err = kl_source_job_add_checks(j, &log);
+        out->log = kl_arena_take(&out->arena, kl_buf_take(&log));
+    }
     kl_buf_add_blob(&code, j->object.data, j->object.size);
     kl_buf_add_blob(&code, second.data, second.size);
     kl_buf_add_string(&code, lines.data);

@@ -155,12 +155,14 @@ __global__ void from_halves(const unsigned *halves, int *o) {
     *o = *reinterpret_cast<int *>(size_t(halves[1]) << 32 | halves[0]);
 }
 
+#ifndef FOR_GPU // NVIDIA's compilers refuse the name
 __global__ void straße(int *größe, int count) {
     int kl = 0; // the optimiser names values after a variable, and the checks add their own
     for (int i = 0; i < count; i++)
         kl = i % 2 ? kl + größe[i] : kl * größe[i];
     *größe = kl;
 }
+#endif
 
 __global__ void indirect(int **rows) {
     int *row = rows[t];

@@ -235,6 +235,22 @@ CUresult cuFuncGetModule(CUmodule *out, CUfunction function) {
     return 0;
 }
 
+CUresult cuKernelGetFunction(CUfunction *out, CUkernel kernel) {
+    *out = (CUfunction)kernel;
+    return 0;
+}
+
+CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned flags) {
+    (void)address, (void)size, (void)flags;
+    return 0;
+}
+
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *out, void *address, unsigned flags) {
+    (void)flags;
+    *out = (uintptr_t)address;
+    return 0;
+}
+
 CUresult cuModuleGetFunction(CUfunction *out, CUmodule module, const char *name) {
     check_handle(module->context_id);
     *out = (CUfunction)module;

@@ -2,6 +2,7 @@
  * runtime, to note a <<< >>> that fails, and to ready the __constant__ variables of an addition. */
 #ifndef KL_BUILDER_RUNTIME_LAUNCHES_H // a build puts the header's text first
 #include "launches.h"
+#define KL_IS_CHECKED 0
 #endif
 
 #define WEAK extern "C" __attribute__((weak))
@@ -26,7 +27,8 @@ WEAK void __cudaRegisterFatBinaryEnd(void **);
 HIDDEN __attribute__((weak)) void __kl_register_code();
 
 extern "C" {
-__attribute__((visibility("hidden"))) kl_launches __kl_launches = {__kl_register_code};
+__attribute__((visibility("hidden")))
+kl_launches __kl_launches = {__kl_register_code, nullptr, nullptr, nullptr, {}, 0, KL_IS_CHECKED};
 }
 
 namespace __kl {
@@ -61,7 +63,8 @@ void note_failure(int code, const launch_config &config) {
 
 int note_fetch(int code) {
     kl_failed_launch *failed = code ? record() : nullptr;
-    if (failed && failed->latest == code && failed->thread == pthread_self())
+    if (failed && failed->code != KL_FOUND_BY_CHECKS && failed->latest == code &&
+        failed->thread == pthread_self())
         failed->code = 0;
     return code;
 }
@@ -102,17 +105,26 @@ int copy_constants(const void *kernel, void *stream) {
     return status;
 }
 
+/* checks.cpp defines it, in code that has checks. */
+template <class Launch>
+int launch_checked(const void *kernel, bool is_handle, void **args, void *stream, Launch real);
+
 /* A stub drops the status of its launch. Any other caller gets it. */
 template <class Launch>
-int launch(const void *kernel, launch_config config, bool is_per_thread, Launch real) {
+int launch(const char *name, const void *kernel, void **args, launch_config config,
+           bool is_per_thread, Launch real) {
     enum { PER_THREAD_STREAM = 2, INVALID_DEVICE = 101 };
     bool is_stub = is_in_stub;
     is_in_stub = false;
     __kl_launches.has_launched = 1;
     void *stream = config.stream || !is_per_thread ? config.stream : (void *)PER_THREAD_STREAM;
     int status = copy_constants(kernel, stream);
-    if (!status)
-        status = real();
+#if KL_IS_CHECKED
+    status = status ? status : launch_checked(kernel, *name == '_', args, stream, real);
+#else
+    (void)name, (void)args;
+    status = status ? status : real();
+#endif
     if (status && (is_stub || status == KL_ON_ANOTHER_GPU))
         note_failure(status, config);
     return status == KL_ON_ANOTHER_GPU ? INVALID_DEVICE : status;
@@ -127,14 +139,14 @@ using namespace __kl;
     WEAK int __real_##name(const void *, kl_dim3, kl_dim3, void **, size_t, void *);               \
     HIDDEN int __wrap_##name(const void *kernel, kl_dim3 grid, kl_dim3 block, void **args,         \
                              size_t shared, void *stream) {                                        \
-        return launch(kernel, {grid, block, shared, stream}, is_per_thread,                        \
+        return launch(#name, kernel, args, {grid, block, shared, stream}, is_per_thread,           \
                       [=] { return __real_##name(kernel, grid, block, args, shared, stream); });   \
     }
 
 #define WRAP_CONFIGURED_LAUNCH(name, is_per_thread)                                                \
     WEAK int __real_##name(const launch_config *, const void *, void **);                          \
     HIDDEN int __wrap_##name(const launch_config *config, const void *kernel, void **args) {       \
-        return launch(kernel, config ? *config : launch_config(), is_per_thread,                   \
+        return launch(#name, kernel, args, config ? *config : launch_config(), is_per_thread,      \
                       [=] { return __real_##name(config, kernel, args); });                        \
     }
 

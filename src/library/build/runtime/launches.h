@@ -12,8 +12,15 @@
     "cudaLaunchKernelExC_ptsz cudaLaunchCooperativeKernel cudaLaunchCooperativeKernel_ptsz "       \
     "cudaGetLastError cudaPeekAtLastError __cudaGetKernel cudaGetKernel"
 
-/* The kernel shares variables with the library on another GPU. */
-enum { KL_ON_ANOTHER_GPU = -1 };
+/* In code with checks it sends these to checks.cpp. */
+#define KL_WRAPPED_FOR_CHECKS                                                                      \
+    "cudaMalloc cudaMallocManaged cudaMallocPitch cudaMallocAsync cudaMallocAsync_ptsz "           \
+    "cudaMallocHost cudaHostAlloc cudaGraphLaunch cudaGraphLaunch_ptsz"
+
+enum {
+    KL_ON_ANOTHER_GPU = -1,  /* the kernel shares variables with the library on another GPU */
+    KL_FOUND_BY_CHECKS = -2, /* the text is the whole report, and whoever takes it frees it */
+};
 
 typedef struct kl_dim3 {
     unsigned x, y, z;
@@ -21,7 +28,7 @@ typedef struct kl_dim3 {
 
 /* The first <<< >>> that failed, of those whose error the library's code has not fetched. */
 typedef struct kl_failed_launch {
-    int code;   /* a cudaError_t, or KL_ON_ANOTHER_GPU; 0 if none has failed */
+    int code;   /* a cudaError_t, or one of the two above; 0 if none has failed */
     int latest; /* the code that cudaGetLastError would give for them */
     const char *text;
     kl_dim3 grid, block;
@@ -54,6 +61,32 @@ typedef struct kl_launches {
     const kl_bound_code **bound;
     kl_failed_launch stray; /* on a thread that is in no call */
     int has_launched;
+    /* The kernels have checks for a GPU. Only then is there the next field, which kernlink sets. */
+    int is_checked;
+    const struct kl_loans *(*loans)(void);
 } kl_launches;
+
+/* A launch that host code is about to make. */
+typedef struct kl_host_launch {
+    void *function, *handle; /* its CUfunction, or else its CUkernel */
+    void **params;
+    void *stream;
+    const struct kl_loans *loans; /* may be null */
+    int (*launch)(void *context); /* returns a cudaError_t */
+    void *context;
+} kl_host_launch;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+/* library/checked_launch.c. A finding is a report, which the caller frees. The first makes the
+ * launch and returns its status, and sets *finding if there is one. */
+int kl_checks_launch(kl_host_launch launch, char **finding);
+/* Returns what the kernels of a graph have found, or null. */
+char *kl_checks_take_finding(void);
+void kl_checks_note_allocation(const void *address);
+#ifdef __cplusplus
+}
+#endif
 
 #endif

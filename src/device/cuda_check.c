@@ -1,0 +1,176 @@
+#include "device/cuda_check.h"
+
+#include "base/text.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+/* The record is ours and only registered with the driver, so it outlives any context. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(kl_check_record *) record;
+
+static kl_error *read_description(kl_gpu *gpu, CUmodule module, const char *symbol, char **out) {
+    char *name = kl_format(KL_CHECK_KERNEL "%s", symbol);
+    CUdeviceptr address = 0;
+    size_t size = 0;
+    /* The linker drops the description of a kernel that makes no access itself. */
+    bool is_there = name && !gpu->cu->cuModuleGetGlobal_v2(&address, &size, module, name);
+    *out = !name ? NULL : is_there ? kl_calloc(size + 1, 1) : kl_strdup(symbol);
+    kl_free(name);
+    if (!*out)
+        return kl_error_no_memory();
+    return is_there ? kl_gpu_ops.copy_now(&gpu->device, *out, (void *)(uintptr_t)address, size)
+                    : NULL;
+}
+
+kl_error *kl_gpu_find_checks(kl_gpu *gpu, CUmodule module, const char *symbol,
+                             kl_function_checks *out) {
+    CUdeviceptr table = 0;
+    size_t size;
+    if (gpu->cu->cuModuleGetGlobal_v2(&table, &size, module, KL_CHECK_TABLE))
+        return NULL;
+    char *text = NULL;
+    kl_error *err = read_description(gpu, module, symbol, &text);
+    const kl_checked_kernel *kernel = err ? NULL : kl_checked_kernel_read(text);
+    kl_free(text);
+    if (kernel)
+        *out = (kl_function_checks){kernel, table};
+    return err || kernel ? err : kl_error_no_memory();
+}
+
+/* Needs the turn. A kernel of a graph may be writing the record just now. */
+static kl_error *take_finding(void) {
+    enum { MOST_YIELDS = 100000 };
+    kl_check_record *r = record;
+    if (!r || !__atomic_load_n(&r->time, __ATOMIC_ACQUIRE))
+        return NULL;
+    for (int i = 0; !__atomic_load_n(&r->is_complete, __ATOMIC_ACQUIRE); i++)
+        if (sched_yield() || i == MOST_YIELDS)
+            return NULL;
+    kl_error *err = kl_check_record_explain(r);
+    r->is_complete = 0;
+    *r->name = '\0';
+    __atomic_store_n(&r->time, 0, __ATOMIC_RELEASE);
+    return err;
+}
+
+static kl_error *take_from_graph(void) {
+    kl_error *err = take_finding();
+    return err ? kl_error_wrap(err, "in a replay of a graph") : NULL;
+}
+
+kl_error *kl_gpu_take_finding(void) {
+    if (!record || kl_driver_is_forked())
+        return NULL;
+    pthread_mutex_lock(&turn);
+    kl_error *err = take_from_graph();
+    pthread_mutex_unlock(&turn);
+    return err;
+}
+
+/* Another library's graph ran the kernel, and no later call could return this. The checks were
+ * asked for, so they must not stay silent. */
+__attribute__((destructor)) static void tell_last_finding(void) {
+    if (!record || kl_driver_is_forked() || pthread_mutex_trylock(&turn))
+        return;
+    kl_error *err = take_from_graph();
+    pthread_mutex_unlock(&turn);
+    if (err)
+        fprintf(stderr, "kernlink: %s\n", kl_error_message(err));
+    kl_error_free(err);
+}
+
+/* A registration ends with the context that made it. */
+static CUresult map_record(kl_gpu *gpu, uint64_t *out) {
+    if (!record) {
+        void *made =
+            mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (made == MAP_FAILED)
+            return KL_CUDA_ERROR_OUT_OF_MEMORY;
+        record = made;
+    }
+    CUresult result = 0;
+    if (!kl_gpu_allocation_at(gpu, (uintptr_t)record).size)
+        KL_DESPITE_CAPTURE(gpu->cu,
+                           result = gpu->cu->cuMemHostRegister_v2(
+                               record, sizeof *record,
+                               KL_CU_MEMHOSTREGISTER_PORTABLE | KL_CU_MEMHOSTREGISTER_DEVICEMAP));
+    CUdeviceptr address = 0;
+    result = result ? result : gpu->cu->cuMemHostGetDevicePointer_v2(&address, record, 0);
+    *out = address;
+    return result;
+}
+
+/* Returns 0 unless the stream is captured. */
+static uint64_t capture_of(const kl_checked_launch *l) {
+    CUstreamCaptureStatus status = 0;
+    uint64_t id = 0;
+    if ((uintptr_t)l->stream > 1)
+        l->gpu->cu->cuStreamGetCaptureInfo_v2(l->stream, &status, &id, NULL, NULL, NULL);
+    return status ? id : 0;
+}
+
+/* A graph copies the table at each replay, so its bytes stay for good. The graph's checked launches
+ * take turns too, whatever streams they were captured from. */
+static CUresult send_in_graph(const kl_checked_launch *l, const kl_check_table *table,
+                              size_t size) {
+    kl_gpu *gpu = l->gpu;
+    void *kept = kl_malloc(size);
+    if (!kept)
+        return KL_CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = gpu->checked_capture == capture_of(l)
+                          ? gpu->cu->cuStreamWaitEvent(l->stream, gpu->checked_event, 0)
+                          : 0;
+    memcpy(kept, table, size);
+    return result ? result
+                  : gpu->cu->cuMemcpyAsync(l->checks.table, (uintptr_t)kept, size, l->stream);
+}
+
+kl_error *kl_gpu_begin_check(const kl_checked_launch *l) {
+    kl_check_table table;
+    size_t size = kl_gpu_fill_table(l, &table);
+    if (!size)
+        return kl_error_no_memory();
+    table.kernel = (uintptr_t)l->checks.kernel;
+    pthread_mutex_lock(&turn);
+    kl_error *err = take_from_graph();
+    CUresult result = err ? 0 : map_record(l->gpu, &table.record);
+    if (!err && !result)
+        result = capture_of(l) ? send_in_graph(l, &table, size)
+                               : l->gpu->cu->cuMemcpyAsync(l->checks.table, (uintptr_t)&table, size,
+                                                           l->stream);
+    if (err || result)
+        pthread_mutex_unlock(&turn);
+    return err ? err
+               : kl_gpu_check(l->gpu, result, "cannot prepare the checks of %s",
+                              l->checks.kernel->title);
+}
+
+static CUresult end_in_graph(const kl_checked_launch *l) {
+    kl_gpu *gpu = l->gpu;
+    CUresult result = gpu->checked_event
+                          ? 0
+                          : gpu->cu->cuEventCreate(&gpu->checked_event, KL_CU_EVENT_DISABLE_TIMING);
+    result = result ? result : gpu->cu->cuEventRecord(gpu->checked_event, l->stream);
+    gpu->checked_capture = result ? 0 : capture_of(l);
+    return result;
+}
+
+kl_error *kl_gpu_end_check(const kl_checked_launch *l, CUresult *result) {
+    const kl_driver *cu = l->gpu->cu;
+    const size_t first = offsetof(kl_check_table, array_count);
+    /* Bounds that were left in the table could be those of an array that has since been freed. */
+    *result = l->is_shared
+                  ? cu->cuMemsetD8Async(l->checks.table + first, 0,
+                                        offsetof(kl_check_table, arrays) - first, l->stream)
+                  : 0;
+    bool is_captured = capture_of(l);
+    if (!*result && is_captured)
+        *result = end_in_graph(l);
+    else if (!*result)
+        KL_DESPITE_CAPTURE(cu, *result = cu->cuStreamSynchronize(l->stream));
+    kl_error *err = is_captured ? NULL : take_finding();
+    pthread_mutex_unlock(&turn);
+    return err;
+}

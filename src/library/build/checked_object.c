@@ -1,0 +1,159 @@
+/* Puts checks into the device code of an object from nvcc. nvcc has kept its PTX in the source's
+ * folder. Each image of the object's fatbin is made again from that, and the new fatbin takes the
+ * old one's place. The host code finds kernels and variables by name, so it stays as it is. */
+#include "base/file.h"
+#include "base/text.h"
+#include "check/rewrite.h"
+#include "compile/built.h"
+#include "compile/options.h"
+#include "image/binary.h"
+#include "image/unpack.h"
+#include "library/build/source_job.h"
+
+typedef struct kept_ptx {
+    const char *text;
+    kl_code code;
+    kl_program program; /* only its kernels */
+} kept_ptx;
+
+typedef struct job {
+    kl_source_job *source;
+    kl_arena *arena;
+    kept_ptx *kept;
+    size_t kept_count;
+    kl_buf fatbin, *log;
+} job;
+
+static kl_error *read_kept(job *j) {
+    kl_strings names = {0};
+    kl_error *err = kl_dir_list(j->source->dir, &names);
+    j->kept = kl_arena_alloc(j->arena, names.count, sizeof *j->kept);
+    for (size_t i = 0; !err && j->kept && i < names.count; i++) {
+        if (!kl_ends_with(names.items[i], ".ptx"))
+            continue;
+        kl_buf text = {0};
+        kept_ptx *kept = &j->kept[j->kept_count++];
+        err =
+            kl_file_read(kl_arena_printf(j->arena, "%s/%s", j->source->dir, names.items[i]), &text);
+        kept->text = kl_arena_take(j->arena, kl_buf_take(&text));
+        if (!err && !(err = kl_ptx_read(j->arena, kept->text, strlen(kept->text), &kept->code)))
+            kl_program_list(j->arena, &kept->code, &kept->program);
+    }
+    kl_strings_free(&names);
+    return err;
+}
+
+/* Returns the newest PTX that the image can have been made from, or NULL. */
+static const kept_ptx *find_origin(const job *j, const kl_fatbin_entry *image) {
+    const kept_ptx *best = NULL;
+    for (const kept_ptx *k = j->kept; k < j->kept + j->kept_count; k++)
+        if (k->code.sm <= image->sm && (!k->code.variant || image->variant) &&
+            (!best || k->code.sm > best->code.sm ||
+             (k->code.sm == best->code.sm && k->code.variant == image->variant)))
+            best = k;
+    return best;
+}
+
+static kl_error *assemble(job *j, const kl_fatbin_entry *image, kl_buf *code) {
+    kl_source_job *source = j->source;
+    const char *input = kl_source_job_path(source, ".checked/code.ptx");
+    const char *output = kl_source_job_path(source, ".checked/code.cubin");
+    kl_error *err = kl_dir_make(kl_source_job_path(source, ".checked"));
+    if (err || (err = kl_source_job_write(source, input, code)))
+        return err;
+    kl_strings command = {0};
+    kl_strings_add_all(&command,
+                       (const char *[]){source->tools->nvcc, "-cubin", input, "-o", output,
+                                        source->task->is_relocatable ? "-rdc=true" : NULL, NULL});
+    kl_strings_addf(&command, "-arch=sm_%u%.1s", image->sm, &image->variant);
+    kl_option option;
+    for (const char *const *at = kl_strings_argv(&source->tools->nvcc_options);
+         kl_option_next(&at, &option);)
+        if (option.entry->kind != KL_OPT_GENCODE && option.entry->kind != KL_OPT_ARCH &&
+            !kl_starts_with(option.name ? option.name : "", "gpu-code"))
+            kl_option_add_items(&option, &command);
+    kl_process_result result;
+    err = kl_tools_run(source->tools, source->dir, &command, &result);
+    if (!err && result.status)
+        err = kl_error_compile(kl_buf_text(&result.err),
+                               "cannot assemble %s with checks in it\n  fix: build it without "
+                               "them, or check it on the cpu device",
+                               source->source->path);
+    kl_process_result_free(&result);
+    return err ? err : kl_file_read(output, code);
+}
+
+static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
+    const kept_ptx *origin = find_origin(j, image);
+    if (!origin)
+        return kl_error_new(KL_ERROR_COMPILE, "cannot add checks to %s: nvcc kept no PTX for sm_%u",
+                            j->source->source->path, image->sm);
+    kl_buf storage = {0}, code = {0};
+    kl_reader bytes;
+    kl_code plain, made;
+    bool is_cubin = image->kind == KL_FATBIN_CUBIN;
+    const kl_check_source source = {j->source->source->path, j->source->source->text,
+                                    is_cubin ? &plain : NULL, kl_program_signature,
+                                    &origin->program};
+    kl_error *err = is_cubin ? kl_image_read(image, &storage, j->arena, &bytes, &plain) : NULL;
+    if (!err)
+        err = kl_check_rewrite(origin->text, &source, &code, j->log);
+    if (!err && image->kind != KL_FATBIN_PTX)
+        err = assemble(j, image, &code);
+    if (!err && !(err = kl_code_read(j->arena, code.data, code.size, &made))) {
+        kl_fatbin_entry entry = kl_fatbin_entry_for(&made, kl_reader_over(code.data, code.size));
+        entry.variant = image->variant;
+        kl_fatbin_add(&j->fatbin, &entry);
+    }
+    kl_buf_free(&storage);
+    kl_buf_free(&code);
+    return err;
+}
+
+/* The section's new bytes go at the end of the file. */
+static kl_error *replace_section(kl_buf *object, size_t index, Elf64_Shdr header,
+                                 const kl_buf *bytes) {
+    kl_buf_add(object, "\0\0\0\0\0\0\0", -object->size % 8);
+    header.sh_offset = object->size;
+    header.sh_size = bytes->size;
+    kl_buf_add(object, bytes->data, bytes->size);
+    kl_elf elf;
+    kl_error *err = object->failed || bytes->failed ? kl_error_no_memory()
+                                                    : kl_elf_open(object->data, object->size, &elf);
+    if (!err)
+        kl_elf_set_section(&elf, index, &header);
+    return err;
+}
+
+/* Such a node's launches cannot be seen, so nothing tells its kernel the bounds of its arrays. */
+static void warn_of_graph_nodes(const kl_source_job *j, kl_buf *log) {
+    static const char name[] = "cudaGraphAddKernelNode";
+    if (memmem(j->object.data, j->object.size, name, sizeof name))
+        kl_buf_printf(log,
+                      "%s: warning: in a kernel that %s launches, global memory is unchecked\n",
+                      j->source->path, name);
+}
+
+kl_error *kl_source_job_add_checks(kl_source_job *source, kl_buf *log) {
+    job j = {source, &source->arena, .log = log};
+    kl_elf elf;
+    kl_elf_section section;
+    kl_error *err = kl_elf_open(source->object.data, source->object.size, &elf);
+    size_t index = 0;
+    while (!err && kl_elf_section_at(&elf, index, &section) &&
+           !kl_is_one_of(section.name, strlen(section.name), ".nv_fatbin __nv_relfatbin"))
+        index++;
+    if (err || index == elf.section_count || (err = read_kept(&j)))
+        return err;
+    warn_of_graph_nodes(source, log);
+    kl_fatbin_walk walk = {.entries = kl_fatbin_entries_at(&section.data, 0)};
+    for (kl_fatbin_entry image; !err && kl_fatbin_next_entry(&walk, &image);)
+        err = add_image(&j, &image);
+    if (!err && walk.entries.failed)
+        err = kl_error_new(KL_ERROR_FORMAT, "cannot add checks to %s: nvcc's fatbin cannot be read",
+                           source->source->path);
+    if (!err && j.fatbin.size)
+        err = replace_section(&source->object, index, section.header, &j.fatbin);
+    kl_buf_free(&j.fatbin);
+    return err;
+}
