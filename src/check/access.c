@@ -63,6 +63,8 @@ static bool add(job *j, size_t operand, kl_ptx_access access) {
         access.manner.align == access.manner.lane && access.offset % access.manner.align == 0 &&
         (size_t)access.offset + access.size <= variable->size)
         return true;
+    if (access.offset != (int32_t)access.offset || access.size > UINT16_MAX)
+        return false;
     access.base = held ? base : kl_ptx_temporary(j->function, ".b64");
     if (variable && access.manner.space == KL_SPACE_GENERIC && variable->space != KL_SPACE_GLOBAL)
         return false;

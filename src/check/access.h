@@ -4,6 +4,11 @@
 
 #include "check/ptx.h"
 
+/* The operands that hold the fields of a kl_check_bounds. The note has 32 bits. */
+typedef struct kl_ptx_bounds {
+    const char *start, *stop, *note;
+} kl_ptx_bounds;
+
 typedef struct kl_ptx_access {
     const char *base; /* a 32- or 64-bit register */
     int64_t offset;
@@ -11,8 +16,7 @@ typedef struct kl_ptx_access {
     size_t size;
     const char *sized_by; /* NULL, or a 32-bit register that holds the size in its place */
     const char *guard; /* NULL, or "p" or "!p": it happens only if so, besides its instruction's */
-    /* The operands that hold its bounds, from kl_origins_trace. */
-    const char *start, *extent;
+    kl_ptx_bounds bounds; /* from kl_bounds_add */
 } kl_ptx_access;
 
 /* Whether all the lanes of a warp must run the instruction together. */

@@ -1,6 +1,5 @@
-/* Beside each register whose bounds an access needs, two more hold its start and its extent. They
- * are set wherever it is. Most are copies of what the kernel loads first, which ptxas folds away.
- */
+/* Beside each register whose bounds an access needs, three more hold them. They are set wherever it
+ * is. Most are copies of what the kernel loads first, which ptxas folds away. */
 #include "base/text.h"
 #include "check/job.h"
 #include "check/origins.h"
@@ -8,9 +7,7 @@
 #include <inttypes.h>
 #include <stddef.h>
 
-typedef struct bounds {
-    const char *start, *extent;
-} bounds;
+typedef kl_ptx_bounds bounds;
 
 typedef struct job {
     kl_check_job *shared;
@@ -28,55 +25,71 @@ typedef struct job {
 
 static bounds bounds_of(job *j, const kl_ptx_register *reg) {
     if (!kl_origins_has_bounds(&j->origins, reg))
-        return (bounds){TEXT(j, "%d", KL_CHECK_LOWEST_ADDRESS),
-                        TEXT(j, "%#" PRIx64, KL_CHECK_UNBOUNDED)};
-    return (bounds){TEXT(j, "%%kl_start%zu", reg->number), TEXT(j, "%%kl_extent%zu", reg->number)};
+        return (bounds){TEXT(j, "%d", KL_CHECK_LOWEST_ADDRESS), TEXT(j, "%#" PRIx64, KL_CHECK_HIGHEST_ADDRESS),
+                        TEXT(j, "%d", KL_CHECK_UNBOUNDED)};
+    return (bounds){TEXT(j, "%%kl_start%zu", reg->number), TEXT(j, "%%kl_stop%zu", reg->number),
+                    TEXT(j, "%%kl_note%zu", reg->number)};
 }
 
 static void copy(job *j, bounds to, bounds from) {
     ADD(j, "mov.b64 %s, %s", to.start, from.start);
-    ADD(j, "mov.b64 %s, %s", to.extent, from.extent);
+    ADD(j, "mov.b64 %s, %s", to.stop, from.stop);
+    ADD(j, "mov.b32 %s, %s", to.note, from.note);
 }
 
 static void choose(job *j, bounds to, bounds a, bounds b, const char *predicate) {
     ADD(j, "selp.b64 %s, %s, %s, %s", to.start, a.start, b.start, predicate);
-    ADD(j, "selp.b64 %s, %s, %s, %s", to.extent, a.extent, b.extent, predicate);
+    ADD(j, "selp.b64 %s, %s, %s, %s", to.stop, a.stop, b.stop, predicate);
+    ADD(j, "selp.b32 %s, %s, %s, %s", to.note, a.note, b.note, predicate);
+}
+
+static void load(job *j, bounds to, const char *space, const char *from, size_t offset) {
+    ADD(j, "ld.%s.b64 %s, [%s+%zu]", space, to.start, from, offset);
+    ADD(j, "ld.%s.b64 %s, [%s+%zu]", space, to.stop, from, offset + offsetof(kl_check_bounds, stop));
+    ADD(j, "ld.%s.b32 %s, [%s+%zu]", space, to.note, from, offset + offsetof(kl_check_bounds, note));
 }
 
 static const char *temporary(job *j, const char *type) {
     return kl_ptx_temporary(j->function, type);
 }
 
+static const char *new_parameter(job *j, size_t size) {
+    const char *name = TEXT(j, "$kl_parameter%zu", j->shared->label_count++);
+    ADD(j, ".param .align 8 .b8 %s[%zu]", name, size);
+    return name;
+}
+
 /* Sets the bounds to those of the known array that holds an address. */
 static void look_up(job *j, bounds to, const char *address) {
-    j->link =
-        kl_ptx_insert(j->ptx, j->link, NULL,
-                      "{ .param .b64 kl_a; .param .align 8 .b8 kl_b[16]; st.param.b64 [kl_a], %s; "
-                      "call (kl_b), " KL_CHECK_FIND ", (kl_a); ld.param.b64 %s, [kl_b]; "
-                      "ld.param.b64 %s, [kl_b+8]; }",
-                      address, to.start, to.extent);
+    j->guard = NULL;
+    const char *given = new_parameter(j, 8), *result = new_parameter(j, sizeof(kl_check_bounds));
+    ADD(j, "st.param.b64 [%s], %s", given, address);
+    ADD(j, "call (%s), " KL_CHECK_FIND ", (%s)", result, given);
+    load(j, to, "param", result, 0);
 }
 
-/* Sets an extent from a 32-bit register that holds the size. */
-static void set_extent(job *j, const char *extent, const char *size, unsigned more, uint64_t name) {
-    const char *held = temporary(j, ".b32");
-    ADD(j, "mov.u32 %s, %s", held, size);
-    ADD(j, "mad.wide.u32 %s, %s, %d, %" PRIu64, extent, held, 1 << KL_CHECK_SIZE_SHIFT,
-        kl_check_extent(more, name));
+/* Sets the rest of the bounds, once the start is set. special is NULL, or adds to the size. */
+static void set_size(job *j, bounds to, size_t size, const char *special, const kl_ptx_variable *named) {
+    ADD(j, "add.s64 %s, %s, %zu", to.stop, to.start, size);
+    if (special) {
+        ADD(j, "mov.u32 %s, %s", to.note, special);
+        ADD(j, "mad.wide.u32 %s, %s, 1, %s", to.stop, to.note, to.stop);
+    }
+    ADD(j, "mov.b32 %s, %" PRIu32, to.note, kl_texts_note(j->shared, named));
 }
 
-/* Repeats an instruction that converts an address, for the start. */
-static void convert(job *j, const kl_flow *flow, const char *to, const char *from) {
+/* Repeats an instruction that converts an address, for one end of its bounds. */
+static void convert(job *j, const kl_flow *flow, const char *end) {
     const kl_ptx_statement *s = flow->statement;
     const char *rest = s->operand_count > 2 ? TEXT(j, ", %s", s->operands[2]) : "";
     if (flow->to->bits == 64) {
-        ADD(j, "%s %s, %s%s", s->opcode, to, from, rest);
+        ADD(j, "%s %s, %s%s", s->opcode, end, end, rest);
         return;
     }
     const char *narrow = temporary(j, ".b32");
-    ADD(j, "cvt.u32.u64 %s, %s", narrow, from);
+    ADD(j, "cvt.u32.u64 %s, %s", narrow, end);
     ADD(j, "%s %s, %s%s", s->opcode, narrow, narrow, rest);
-    ADD(j, "cvt.u64.u32 %s, %s", to, narrow);
+    ADD(j, "cvt.u64.u32 %s, %s", end, narrow);
 }
 
 static void set_from_variable(job *j, const kl_flow *flow, bounds to) {
@@ -89,11 +102,7 @@ static void set_from_variable(job *j, const kl_flow *flow, bounds to) {
         flow->to->name);
     if (flow->offset)
         ADD(j, "sub.s64 %s, %s, %" PRId64, to.start, to.start, flow->offset);
-    uint64_t name = kl_texts_name(j->shared, variable);
-    if (variable->size)
-        ADD(j, "mov.b64 %s, %" PRIu64, to.extent, kl_check_extent(variable->size, name));
-    else
-        set_extent(j, to.extent, "%dynamic_smem_size", 0, name);
+    set_size(j, to, variable->size, variable->size ? NULL : "%dynamic_smem_size", variable);
 }
 
 /* The compiler lays a function's local arrays out in one variable, and takes the address of each as
@@ -112,9 +121,8 @@ static void set_from_frame(job *j, const kl_flow *flow, bounds to) {
         copy(j, to, bounds_of(j, NULL));
         return;
     }
-    uint64_t extent =
-        kl_check_extent((uint64_t)(end - flow->offset), kl_texts_name(j->shared, frame));
-    copy(j, to, (bounds){flow->to->name, TEXT(j, "%" PRIu64, extent)});
+    ADD(j, "mov.b64 %s, %s", to.start, flow->to->name);
+    set_size(j, to, (size_t)(end - flow->offset), NULL, frame);
 }
 
 /* Returns the index of the word's slot, which is KL_CHECK_SLOTS if there is none to spare. */
@@ -133,9 +141,8 @@ static size_t find_slot(job *j, const kl_flow *flow) {
 
 static void set_from_parameter(job *j, const kl_flow *flow, bounds to) {
     if (j->function->is_private) {
-        size_t at = 16 * (flow->variable->word + (size_t)flow->offset / 8);
-        ADD(j, "ld.param.b64 %s, [" KL_CHECK_PASSED "+%zu]", to.start, at);
-        ADD(j, "ld.param.b64 %s, [" KL_CHECK_PASSED "+%zu]", to.extent, at + 8);
+        load(j, to, "param", KL_CHECK_PASSED,
+             sizeof(kl_check_bounds) * (flow->variable->word + (size_t)flow->offset / 8));
         return;
     }
     size_t slot = j->function->is_kernel ? find_slot(j, flow) : KL_CHECK_SLOTS;
@@ -143,13 +150,15 @@ static void set_from_parameter(job *j, const kl_flow *flow, bounds to) {
         look_up(j, to, flow->to->name);
         return;
     }
-    const char *fields[] = {temporary(j, ".b64"), to.start, to.extent};
-    for (size_t i = 0; i < KL_COUNT(fields); i++)
-        ADD(j, "ld.%s.b64 %s, [" KL_CHECK_TABLE "+%zu]", j->shared->table_space, fields[i],
-            offsetof(kl_check_table, slots) + slot * sizeof(struct kl_check_slot) + 8 * i);
-    const char *is_current = temporary(j, ".pred");
-    ADD(j, "setp.eq.b64 %s, %s, %s", is_current, fields[0], flow->to->name);
-    choose(j, to, to, bounds_of(j, NULL), is_current);
+    size_t at = offsetof(kl_check_table, slots) + slot * sizeof(struct kl_check_slot);
+    const char *word = temporary(j, ".b64"), *is_current = temporary(j, ".pred"), *chosen = temporary(j, ".b64");
+    ADD(j, "ld.%s.b64 %s, [" KL_CHECK_TABLE "+%zu]", j->shared->table_space, word,
+        at + offsetof(struct kl_check_slot, value));
+    ADD(j, "setp.eq.b64 %s, %s, %s", is_current, word, flow->to->name);
+    ADD(j, "selp.b64 %s, %zu, %zu, %s", word, at, offsetof(kl_check_table, none), is_current);
+    ADD(j, "mov.u64 %s, " KL_CHECK_TABLE, chosen);
+    ADD(j, "add.s64 %s, %s, %s", chosen, chosen, word);
+    load(j, to, j->shared->table_space, chosen, 0);
 }
 
 /* Where either operand may be the pointer, it is the one that turns out to have bounds. */
@@ -165,15 +174,19 @@ static void set_from_operands(job *j, const kl_flow *flow, bounds to) {
         choose(j, to, a, b, kl_ptx_operand(flow->statement, 3));
     } else if (leads[0] && leads[1]) {
         const char *has_bounds = temporary(j, ".pred");
-        ADD(j, "setp.ge.s64 %s, %s, 0", has_bounds, a.extent);
+        const char *flag = temporary(j, ".b32");
+        ADD(j, "and.b32 %s, %s, %d", flag, a.note, KL_CHECK_UNBOUNDED);
+        ADD(j, "setp.eq.b32 %s, %s, 0", has_bounds, flag);
         choose(j, to, a, b, has_bounds);
     } else {
         copy(j, to, leads[0] ? a : b);
     }
-    if (flow->kind == KL_FLOW_CONVERT)
-        convert(j, flow, to.start, to.start);
+    if (flow->kind == KL_FLOW_CONVERT) {
+        convert(j, flow, to.start);
+        convert(j, flow, to.stop);
+    }
     if (is_weak)
-        ADD(j, "or.b64 %s, %s, %d", to.extent, to.extent, KL_CHECK_WEAK);
+        ADD(j, "or.b32 %s, %s, %d", to.note, to.note, KL_CHECK_WEAK);
 }
 
 static void set_bounds(job *j, const kl_flow *flow) {
@@ -203,7 +216,7 @@ static void set_access(job *j, kl_ptx_access *access) {
     bounds to = bounds_of(j, base);
     if (!kl_origins_has_bounds(&j->origins, base)) {
         bounds none = to;
-        to = (bounds){temporary(j, ".b64"), temporary(j, ".b64")};
+        to = (bounds){temporary(j, ".b64"), temporary(j, ".b64"), temporary(j, ".b32")};
         if (access->manner.space < KL_SPACE_SHARED) {
             look_up(j, to, base->name);
         } else if (access->manner.space == KL_SPACE_SHARED) {
@@ -212,14 +225,12 @@ static void set_access(job *j, kl_ptx_access *access) {
                 base->name);
             ADD(j, "add.s64 %s, %s, %" PRId64, to.start, to.start, access->offset);
             ADD(j, "and.b64 %s, %s, %d", to.start, to.start, j->ptx->sm >= 90 ? 0xf000000 : 0);
-            set_extent(j, to.extent, "%total_smem_size", kl_support_reserved_shared(j->shared),
-                       kl_texts_name(j->shared, NULL));
+            set_size(j, to, kl_support_reserved_shared(j->shared), "%total_smem_size", NULL);
         } else {
             copy(j, to, none);
         }
     }
-    access->start = to.start;
-    access->extent = to.extent;
+    access->bounds = to;
 }
 
 /* Calls */
@@ -260,13 +271,13 @@ static size_t count_passed(const job *j, const kl_ptx_statement *s) {
 }
 
 static void pass_bounds(job *j, kl_ptx_statement *call) {
-    const char *name = TEXT(j, "$kl_passed%zu", j->shared->label_count++);
     size_t count = count_passed(j, call);
-    ADD(j, ".param .align 8 .b8 %s[%zu]", name, 16 * count);
-    for (size_t i = 0; i < count; i++) {
+    const char *name = new_parameter(j, sizeof(kl_check_bounds) * count);
+    for (size_t i = 0, at = 0; i < count; i++, at += sizeof(kl_check_bounds)) {
         bounds passed = bounds_of(j, passed_word(j, call, i));
-        ADD(j, "st.param.b64 [%s+%zu], %s", name, 16 * i, passed.start);
-        ADD(j, "st.param.b64 [%s+%zu], %s", name, 16 * i + 8, passed.extent);
+        ADD(j, "st.param.b64 [%s+%zu], %s", name, at, passed.start);
+        ADD(j, "st.param.b64 [%s+%zu], %s", name, at + offsetof(kl_check_bounds, stop), passed.stop);
+        ADD(j, "st.param.b32 [%s+%zu], %s", name, at + offsetof(kl_check_bounds, note), passed.note);
     }
     const char **list = &call->operands[call->operand_count - 1];
     *list = TEXT(j, "%.*s,%s)", (int)strlen(*list) - 1, *list, name);
@@ -318,7 +329,8 @@ void kl_bounds_add(kl_check_job *shared, kl_ptx_function *function, kl_check_wor
         return;
     find_wanted(&j);
     kl_ptx_declare(function, ".b64", "%kl_start", function->register_count + 1);
-    kl_ptx_declare(function, ".b64", "%kl_extent", function->register_count + 1);
+    kl_ptx_declare(function, ".b64", "%kl_stop", function->register_count + 1);
+    kl_ptx_declare(function, ".b32", "%kl_note", function->register_count + 1);
     const kl_flow *unset = j.origins.flows, *reached = unset;
     j.link = &function->first;
     for (kl_ptx_statement *s; !j.ptx->arena.failed && (s = *j.link);) {

@@ -46,12 +46,12 @@ static kl_location locate(const kl_check_record *r, const kl_checked_word *word,
     kl_location l = {.address = r->address,
                      .is_null = !is_narrow && r->address < KL_CHECK_LOWEST_ADDRESS,
                      .offset = is_narrow ? (int32_t)offset : (int64_t)offset,
-                     .size = r->bounds.extent >> KL_CHECK_SIZE_SHIFT,
+                     .size = r->bounds.stop - r->bounds.start,
                      .declared = word ? word->element_size : 0,
                      .guessed = r->manner.lane ? r->manner.lane : 4};
-    if (r->bounds.extent & KL_CHECK_UNBOUNDED || l.is_null)
+    if (r->bounds.note & KL_CHECK_UNBOUNDED || l.is_null)
         return l;
-    if (!l.size && r->bounds.extent & KL_CHECK_WEAK && word) {
+    if (!l.size && r->bounds.note & KL_CHECK_WEAK && word) {
         l.kind = KL_MEMORY_IS_UNREACHABLE;
         return l;
     }
@@ -66,7 +66,7 @@ static kl_location locate(const kl_check_record *r, const kl_checked_word *word,
 
 kl_error *kl_check_record_explain(const kl_check_record *r) {
     const kl_checked_kernel *kernel = (const kl_checked_kernel *)(uintptr_t)r->kernel;
-    size_t slot = (uint16_t)(r->bounds.extent >> 1) - (size_t)1;
+    size_t slot = (r->bounds.note >> KL_CHECK_NAME_SHIFT) - 1;
     const kl_checked_word *word = slot < kernel->word_count ? &kernel->words[slot] : NULL;
     unsigned align = r->address & (r->manner.align - 1) ? r->manner.align : 0;
     kl_buf name = {0}, text = {0};

@@ -7,7 +7,7 @@
  *     done:
  *         ...
  *     careful:
- *         the stretch, which asks KL_CHECK_JUDGE before each access and skips a bad one;  bra done
+ *         KL_CHECK_JUDGE for each test;  the stretch, less the accesses that it refused;  bra done
  *
  * Accesses at fixed offsets from one register share a test. A test may suspect a good access, but
  * never passes a bad one. */
@@ -16,8 +16,8 @@
 
 #include <inttypes.h>
 
-/* Each test's address is held in registers from the start of the stretch. */
-enum { MOST_TESTS = 12 };
+/* Each test's address is held in registers from the start of the stretch. Each access has a bit. */
+enum { MOST_TESTS = 12, MOST_ACCESSES = 64 };
 
 /* Its operands are as they are at the start of the stretch. */
 typedef struct test {
@@ -26,6 +26,11 @@ typedef struct test {
     unsigned bits;        /* of the base */
     int64_t first, end;   /* offsets */
 } test;
+
+typedef struct site {
+    const test *test;
+    kl_check_site stored;
+} site;
 
 /* What the stretch has done to a register. */
 typedef struct change {
@@ -43,7 +48,8 @@ typedef struct job {
     const kl_ptx_statement *first, *last; /* the stretch's; the last has an access */
     size_t copies_needed;                 /* the length of `copies` up to there */
     test tests[MOST_TESTS];
-    size_t test_count;
+    site sites[MOST_ACCESSES];
+    size_t test_count, site_count;
 } job;
 
 #define TEXT(j, ...) kl_arena_printf(&(j)->ptx->arena, __VA_ARGS__)
@@ -110,7 +116,7 @@ static void note_changes(job *j, const kl_ptx_statement *s) {
 static bool is_early(job *j, const kl_ptx_statement *s) {
     bool is = !s->guard || early(j, s->guard);
     for (const kl_ptx_access *a = s->accesses; a < s->accesses + s->access_count; a++)
-        is = is && early(j, a->base) && early(j, a->start) && early(j, a->extent) &&
+        is = is && early(j, a->base) && early(j, a->bounds.start) && early(j, a->bounds.stop) && early(j, a->bounds.note) &&
              (!a->guard || early(j, a->guard)) && (!a->sized_by || early(j, a->sized_by));
     return is;
 }
@@ -124,8 +130,7 @@ static bool is_same(const char *a, const char *b) {
 static bool can_share(const test *t, const test *added) {
     const kl_ptx_access *a = &t->access, *b = &added->access;
     unsigned align = a->manner.align < b->manner.align ? a->manner.align : b->manner.align;
-    return is_same(a->base, b->base) && is_same(a->start, b->start) &&
-           is_same(a->extent, b->extent) && is_same(a->guard, b->guard) &&
+    return is_same(a->base, b->base) && is_same(a->bounds.start, b->bounds.start) && is_same(a->bounds.stop, b->bounds.stop) && is_same(a->bounds.note, b->bounds.note) && is_same(a->guard, b->guard) &&
            is_same(t->guard, added->guard) && !a->sized_by && !b->sized_by &&
            a->manner.space == b->manner.space && (a->offset - b->offset) % align == 0;
 }
@@ -133,13 +138,16 @@ static bool can_share(const test *t, const test *added) {
 static void add_test(job *j, const kl_ptx_statement *s, kl_ptx_access a) {
     test added = {a, early(j, s->guard), kl_ptx_register_of(j->function, a.base)->bits, a.offset,
                   a.offset + (int64_t)a.size};
-    const char **operands[] = {&added.access.base, &added.access.start, &added.access.extent,
+    const char **operands[] = {&added.access.base, &added.access.bounds.start, &added.access.bounds.stop, &added.access.bounds.note,
                                &added.access.guard, &added.access.sized_by};
     for (size_t i = 0; i < KL_COUNT(operands); i++)
         *operands[i] = early(j, *operands[i]);
     test *t = j->tests;
     while (t < j->tests + j->test_count && !can_share(t, &added))
         t++;
+    uint32_t place = (uint32_t)kl_texts_place(j->shared, s->place);
+    j->sites[j->site_count] = (site){t, {(int32_t)a.offset, (uint16_t)a.size, (uint8_t)j->site_count, false, a.manner, place}};
+    j->site_count++;
     if (t == j->tests + j->test_count) {
         j->tests[j->test_count++] = added;
         return;
@@ -150,44 +158,37 @@ static void add_test(job *j, const kl_ptx_statement *s, kl_ptx_access a) {
         t->access = added.access;
 }
 
-/* With `room` as the count of bytes at which the accesses may start, one comparison does. Where an
- * address has 32 bits, so has the test, and a pointer without bounds has no room. */
+static bool is_guarded(const test *t) {
+    return t->guard || t->access.guard;
+}
+
+/* Addresses are far below 2^63, and 2^31 where they have 32 bits, so signed comparisons do. Low bits
+ * that should be clear gather in one register. */
 static void write_test(const test *t, kl_buf *out) {
     const kl_ptx_access *a = &t->access;
     unsigned bits = a->manner.space >= KL_SPACE_SHARED ? 32 : 64;
-    kl_buf_printf(out, "shr.s64 %%kl_room64, %s, %d;\n", a->extent, KL_CHECK_SIZE_SHIFT);
-    if (bits == 64)
-        kl_buf_printf(out,
-                      "and.b64 %%kl_room64, %%kl_room64, 0x3fffffffffffffff;\n"
-                      "mov.b64 %%kl_at64, %s;\nmov.b64 %%kl_from64, %s;\n",
-                      a->base, a->start);
-    else
-        kl_buf_printf(out,
-                      "cvt.u32.u64 %%kl_room32, %%kl_room64;\n"
-                      "cvt.u32.u%u %%kl_at32, %s;\ncvt.u32.u64 %%kl_from32, %s;\n",
-                      t->bits, a->base, a->start);
-    kl_buf text = {0};
-    if (a->sized_by)
-        kl_buf_printf(&text,
-                      "cvt.u#.u32 %%kl_size#, %s;\n"
-                      "min.u# %%kl_size#, %%kl_size#, 0x7fffffff;\n"
-                      "sub.s# %%kl_room#, %%kl_room#, %%kl_size#;\n",
-                      a->sized_by);
-    kl_buf_printf(&text,
-                  "sub.s# %%kl_room#, %%kl_room#, %" PRId64 ";\n"
-                  "max.s# %%kl_room#, %%kl_room#, 0;\n"
-                  "sub.s# %%kl_from#, %%kl_from#, %" PRId64 ";\n"
-                  "sub.s# %%kl_from#, %%kl_at#, %%kl_from#;\n"
-                  "setp.ge.u# %%kl_fails, %%kl_from#, %%kl_room#;\n",
-                  (a->sized_by ? 0 : t->end - t->first) - 1, t->first);
-    if (a->manner.align > 1)
-        kl_buf_printf(&text,
-                      "cvt.u32.u# %%kl_low, %%kl_at#;\nand.b32 %%kl_low, %%kl_low, %d;\n"
-                      "setp.ne.or.b32 %%kl_fails, %%kl_low, %d, %%kl_fails;\n",
-                      a->manner.align - 1, (int)(-a->offset & (a->manner.align - 1)));
-    kl_text_add_replaced(out, kl_buf_text(&text), "#", bits == 64 ? "64" : "32");
-    out->failed |= text.failed;
-    kl_buf_free(&text);
+    const char *fails = is_guarded(t) ? "%kl_fails" : "%kl_suspect";
+    kl_buf_printf(out, "cvt.u%u.u%u %%kl_at%u, %s;\n", bits, t->bits, bits, a->base);
+    kl_buf_printf(out, "cvt.u%u.u64 %%kl_least%u, %s;\n", bits, bits, a->bounds.start);
+    kl_buf_printf(out, "cvt.u%u.u64 %%kl_most%u, %s;\n", bits, bits, a->bounds.stop);
+    if (a->sized_by) {
+        kl_buf_printf(out, "min.u32 %%kl_size32, %s, 0x7fffffff;\ncvt.u64.u32 %%kl_size64, %%kl_size32;\n", a->sized_by);
+        kl_buf_printf(out, "sub.s%u %%kl_most%u, %%kl_most%u, %%kl_size%u;\n", bits, bits, bits, bits);
+    }
+    kl_buf_printf(out, "sub.s%u %%kl_least%u, %%kl_least%u, %" PRId64 ";\n", bits, bits, bits, t->first);
+    kl_buf_printf(out, "sub.s%u %%kl_most%u, %%kl_most%u, %" PRId64 ";\n", bits, bits, bits,
+                  a->sized_by ? t->first : t->end);
+    kl_buf_puts(out, is_guarded(t) ? "mov.pred %kl_fails, 0;\n" : "");
+    kl_buf_printf(out, "setp.lt.or.s%u %s, %%kl_at%u, %%kl_least%u, %s;\n", bits, fails, bits, bits, fails);
+    kl_buf_printf(out, "setp.gt.or.s%u %s, %%kl_at%u, %%kl_most%u, %s;\n", bits, fails, bits, bits, fails);
+    int mask = a->manner.align - 1;
+    kl_buf_printf(out, "cvt.u32.u%u %%kl_low, %%kl_at%u;\nxor.b32 %%kl_low, %%kl_low, %d;\nand.b32 %%kl_low, %%kl_low, %d;\n",
+                  bits, bits, (int)(-a->offset & mask), mask);
+    if (!is_guarded(t)) {
+        kl_buf_puts(out, "or.b32 %kl_lows, %kl_lows, %kl_low;\n");
+        return;
+    }
+    kl_buf_puts(out, "setp.ne.or.b32 %kl_fails, %kl_low, 0, %kl_fails;\n");
     const char *guards[] = {t->guard, a->guard};
     for (size_t i = 0; i < KL_COUNT(guards); i++)
         if (guards[i])
@@ -197,30 +198,37 @@ static void write_test(const test *t, kl_buf *out) {
 
 /* The careful form */
 
-/* An access that its guards turn off is judged with the size 0, which always passes. */
-static void write_judgement(job *j, const kl_ptx_statement *s, const kl_ptx_access *a) {
+/* Returns the offset of the test's first site. */
+static size_t store_sites(job *j, const test *t) {
+    kl_buf *stored = &j->shared->sites;
+    size_t offset = stored->size, last = j->site_count - 1;
+    while (j->sites[last].test != t)
+        last--;
+    j->sites[last].stored.is_last = true;
+    for (size_t i = 0; i <= last; i++)
+        if (j->sites[i].test == t)
+            kl_buf_add(stored, &j->sites[i].stored, sizeof(kl_check_site));
+    return offset;
+}
+
+/* The size that is passed is -1 for the sites' own, and 0 where a guard turns the accesses off. */
+static void write_judgement(job *j, const test *t) {
+    const kl_ptx_access *a = &t->access;
     kl_buf *out = &j->careful;
-    uint32_t manner;
-    memcpy(&manner, &a->manner, sizeof manner);
-    kl_buf_printf(out, "cvt.u64.u%u %%kl_at64, %s;\nadd.s64 %%kl_at64, %%kl_at64, %" PRId64 ";\n",
-                  kl_ptx_register_of(j->function, a->base)->bits, a->base, a->offset);
-    kl_buf_printf(out, "mov.b32 %%kl_size32, %s;\n",
-                  a->sized_by ? a->sized_by : TEXT(j, "%zu", a->size));
-    const char *guards[] = {s->guard, a->guard};
+    kl_buf_printf(out, "cvt.u64.u%u %%kl_at64, %s;\nmov.b32 %%kl_size32, %s;\n", t->bits, a->base,
+                  a->sized_by ? a->sized_by : "-1");
+    const char *guards[] = {t->guard, a->guard};
     for (size_t i = 0; i < KL_COUNT(guards); i++)
         if (guards[i])
             kl_buf_printf(out, "selp.b32 %%kl_size32, %%kl_size32, 0, %s;\n", guards[i]);
-    kl_buf_printf(
-        out,
-        "{ .param .b64 kl_a; .param .b64 kl_b; .param .b64 kl_c; .param .b32 kl_d;\n"
-        ".param .b32 kl_e; .param .b32 kl_f; .param .b32 kl_g;\n"
-        "st.param.b64 [kl_a], %%kl_at64; st.param.b64 [kl_b], %s; st.param.b64 [kl_c], %s;\n"
-        "st.param.b32 [kl_d], %%kl_size32; st.param.b32 [kl_e], %" PRIu32 ";\n"
-        "st.param.b32 [kl_f], %zu;\n"
-        "call (kl_g), " KL_CHECK_JUDGE ", (kl_a, kl_b, kl_c, kl_d, kl_e, kl_f);\n"
-        "ld.param.b32 %%kl_low, [kl_g]; }\n"
-        "setp.eq.or.b32 %%kl_fails, %%kl_low, 0, %%kl_fails;\n",
-        a->start, a->extent, manner, kl_texts_place(j->shared, s->place));
+    kl_buf_printf(out,
+                  "{ .param .b64 kl_a, kl_b, kl_c, kl_g; .param .b32 kl_d, kl_e, kl_f;\n"
+                  "st.param.b64 [kl_a], %%kl_at64; st.param.b64 [kl_b], %s; st.param.b64 [kl_c], %s;\n"
+                  "st.param.b32 [kl_d], %s; st.param.b32 [kl_e], %%kl_size32; st.param.b32 [kl_f], %zu;\n"
+                  "call (kl_g), " KL_CHECK_JUDGE ", (kl_a, kl_b, kl_c, kl_d, kl_e, kl_f);\n"
+                  "ld.param.b64 %%kl_at64, [kl_g]; }\n"
+                  "or.b64 %%kl_refused, %%kl_refused, %%kl_at64;\n",
+                  a->bounds.start, a->bounds.stop, a->bounds.note, store_sites(j, t));
 }
 
 static bool is_read_too(const kl_ptx_statement *s, const char *name) {
@@ -236,7 +244,8 @@ static void write_defaults(job *j, const kl_ptx_statement *s, bool is_after) {
     const char *name, *guard = is_after ? "%kl_fails" : s->guard;
     for (size_t i = 0; (name = kl_ptx_result(j->ptx, s, i)); i++) {
         const kl_ptx_register *reg = kl_ptx_register_of(j->function, name);
-        if (!reg || is_read_too(s, name) != is_after || (reg->bits != 1 && (reg->size < 2 || reg->size > 8)))
+        if (!reg || is_read_too(s, name) != is_after ||
+            (reg->bits != 1 && (reg->size < 2 || reg->size > 8)))
             continue;
         const char *opcode = reg->bits == 1 ? "mov.pred" : TEXT(j, "mov.b%u", 8 * reg->size);
         const char *operands[] = {name, reg->bits == 1 ? "1" : "0"};
@@ -244,15 +253,14 @@ static void write_defaults(job *j, const kl_ptx_statement *s, bool is_after) {
     }
 }
 
-static void write_careful(job *j, const kl_ptx_statement *s) {
+static void write_careful(job *j, const kl_ptx_statement *s, size_t first_bit) {
     kl_buf *out = &j->careful;
     if (!s->access_count) {
         kl_ptx_write(s, s->guard, out);
         return;
     }
-    kl_buf_puts(out, "mov.pred %kl_fails, 0;\n");
-    for (size_t i = 0; i < s->access_count; i++)
-        write_judgement(j, s, &s->accesses[i]);
+    kl_buf_printf(out, "and.b64 %%kl_at64, %%kl_refused, %#" PRIx64 ";\nsetp.ne.b64 %%kl_fails, %%kl_at64, 0;\n",
+                  (((uint64_t)1 << s->access_count) - 1) << first_bit);
     if (kl_ptx_is_collective(s))
         kl_buf_puts(out, "vote.sync.any.pred %kl_fails, %kl_fails, 0xffffffff;\n");
     kl_buf_puts(out, "not.pred %kl_runs, %kl_fails;\n");
@@ -272,19 +280,24 @@ static void finish_stretch(job *j, const kl_ptx_statement *end) {
     const kl_ptx_statement *s, *after = j->last->next;
     size_t label = j->shared->label_count++;
     kl_buf_add(j->out, kl_buf_text(&j->copies), j->copies.failed ? 0 : j->copies_needed);
-    kl_buf_puts(j->out, "mov.pred %kl_suspect, 0;\n");
+    kl_buf_puts(j->out, "mov.pred %kl_suspect, 0;\nmov.b32 %kl_lows, 0;\n");
     for (size_t i = 0; i < j->test_count; i++)
         write_test(&j->tests[i], j->out);
+    kl_buf_puts(j->out, "setp.ne.or.b32 %kl_suspect, %kl_lows, 0, %kl_suspect;\n");
     bool is_collective = false;
     for (s = j->first; s != after; s = s->next)
         is_collective |= kl_ptx_is_collective(s);
     if (is_collective)
         kl_buf_puts(j->out, "vote.sync.any.pred %kl_suspect, %kl_suspect, 0xffffffff;\n");
     kl_buf_printf(j->out, "@%%kl_suspect bra $kl_careful%zu;\n", label);
-    kl_buf_printf(&j->careful, "$kl_careful%zu:\n", label);
-    for (s = j->first; s != after; s = s->next) {
+    kl_buf_printf(&j->careful, "$kl_careful%zu:\n%smov.b64 %%kl_refused, 0;\n", label,
+                  j->ptx->version >= 9 ? ".pragma \"frequency 1\";\n" : "");
+    for (size_t i = 0; i < j->test_count; i++)
+        write_judgement(j, &j->tests[i]);
+    size_t bit = 0;
+    for (s = j->first; s != after; bit += s->access_count, s = s->next) {
         kl_ptx_write(s, s->guard, j->out);
-        write_careful(j, s);
+        write_careful(j, s, bit);
     }
     kl_buf_printf(j->out, "$kl_done%zu:\n", label);
     kl_buf_printf(&j->careful, "bra $kl_done%zu;\n", label);
@@ -292,13 +305,13 @@ static void finish_stretch(job *j, const kl_ptx_statement *end) {
         kl_ptx_write(s, s->guard, j->out);
     j->first = NULL;
     j->stretch++;
-    j->test_count = 0;
+    j->test_count = j->site_count = 0;
     kl_buf_truncate(&j->copies, 0);
 }
 
 static void take(job *j, const kl_ptx_statement *s) {
-    if (!fits_a_stretch(s) ||
-        (s->access_count && (j->test_count + s->access_count > MOST_TESTS || !is_early(j, s))))
+    bool is_full = j->test_count + s->access_count > MOST_TESTS || j->site_count + s->access_count > MOST_ACCESSES;
+    if (!fits_a_stretch(s) || (s->access_count && (is_full || !is_early(j, s))))
         finish_stretch(j, s);
     if (!j->first && !s->access_count) {
         kl_ptx_write(s, s->guard, j->out);
@@ -330,9 +343,10 @@ void kl_guards_write(kl_check_job *shared, kl_ptx_function *function, kl_buf *ou
     kl_buf_printf(out,
                   "{\n%s.reg .pred %%kl_suspect, %%kl_fails, %%kl_runs, %%kl_copy1_<%zu>;\n"
                   ".reg .b16 %%kl_copy16_<%zu>;\n"
-                  ".reg .b32 %%kl_at32, %%kl_from32, %%kl_room32, %%kl_size32, %%kl_low, "
+                  ".reg .b32 %%kl_at32, %%kl_least32, %%kl_most32, %%kl_size32, %%kl_low, %%kl_lows, "
                   "%%kl_copy32_<%zu>;\n"
-                  ".reg .b64 %%kl_at64, %%kl_from64, %%kl_room64, %%kl_size64, %%kl_copy64_<%zu>;\n"
+                  ".reg .b64 %%kl_at64, %%kl_least64, %%kl_most64, %%kl_size64, %%kl_refused, "
+                  "%%kl_copy64_<%zu>;\n"
                   "%s%s%s}\n",
                   kl_buf_text(&function->declarations), copies, copies, copies, copies,
                   kl_buf_text(&body), j.careful.size ? "ret;\n" : "", kl_buf_text(&j.careful));

@@ -10,9 +10,20 @@
 #define KL_CHECK_JUDGE KL_CHECK_PREFIX "judge"
 #define KL_CHECK_TEXTS KL_CHECK_PREFIX "texts"
 #define KL_CHECK_PLACES KL_CHECK_PREFIX "places"
+#define KL_CHECK_SITES KL_CHECK_PREFIX "sites"
 #define KL_CHECK_KERNELS KL_CHECK_PREFIX "kernels"
 /* The last parameter of a private function: the bounds of each word of the others. */
 #define KL_CHECK_PASSED KL_CHECK_PREFIX "passed"
+
+/* An access, as KL_CHECK_JUDGE reads it. Those that share a test follow each other. */
+typedef struct kl_check_site {
+    int32_t offset;
+    uint16_t size;
+    uint8_t bit; /* that stands for it in the result */
+    uint8_t is_last;
+    kl_check_manner manner;
+    uint32_t place;
+} kl_check_site;
 
 /* Texts that each end with a NUL, and start at a multiple of 4. */
 typedef struct kl_check_texts {
@@ -28,7 +39,7 @@ typedef struct kl_check_job {
     kl_map files;   /* by path, its text */
     kl_map worded;  /* by file and line, the offset of its place's text */
     kl_buf kernels; /* the variable that describes each */
-    kl_buf kernel_list;
+    kl_buf kernel_list, sites;
     size_t label_count;
 } kl_check_job;
 
@@ -61,8 +72,8 @@ unsigned kl_support_reserved_shared(const kl_check_job *job);
 
 /* Returns the offset of the text that says where a statement is. place may be NULL. */
 size_t kl_texts_place(kl_check_job *job, const kl_ptx_place *place);
-/* Returns the name in the extent of a variable. NULL stands for all of a block's shared memory. */
-uint64_t kl_texts_name(kl_check_job *job, const kl_ptx_variable *variable);
+/* Returns the note for the bounds of a variable. NULL stands for all of a block's shared memory. */
+uint32_t kl_texts_note(kl_check_job *job, const kl_ptx_variable *variable);
 /* Adds the variable that tells the host about a kernel. signature may be NULL. */
 void kl_texts_describe(kl_check_job *job, const kl_ptx_function *kernel,
                        const kl_signature *signature, const kl_check_words *words);

@@ -143,10 +143,8 @@ kl_ptx_statement **kl_ptx_insert(kl_ptx *ptx, kl_ptx_statement **link, const cha
     const char **operands = kl_arena_alloc(&ptx->arena, MOST_OPERANDS, sizeof *operands);
     if (ptx->arena.failed)
         return link;
-    *added = (kl_ptx_statement){*text == '{' ? text : NULL, guard, *text == '{' ? "" : text,
-                                operands, .next = *link};
-    for (char *gap = added->text ? NULL : strchr(text, ' ');
-         gap && added->operand_count < MOST_OPERANDS; gap = strstr(gap, ", ")) {
+    *added = (kl_ptx_statement){NULL, guard, text, operands, .next = *link};
+    for (char *gap = strchr(text, ' '); gap && added->operand_count < MOST_OPERANDS; gap = strstr(gap, ", ")) {
         size_t length = strspn(gap, ", ");
         *gap = '\0';
         operands[added->operand_count++] = gap += length;

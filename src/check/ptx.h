@@ -64,7 +64,7 @@ typedef struct kl_ptx_function {
 typedef struct kl_ptx {
     kl_arena arena;
     const char *heading, *ending; /* the text up to .address_size, and after the last function */
-    unsigned sm;
+    unsigned version, sm; /* the first without its minor part */
     size_t const_size; /* of all the variables in that space */
     kl_ptx_function *first;
     kl_map functions; /* by name, its latest heading */
@@ -106,8 +106,8 @@ kl_ptx_function *kl_ptx_callee(const kl_ptx *ptx, const kl_ptx_statement *statem
 
 /* Declares a register, or with a count "name0" and so on. type is such as ".b64". */
 void kl_ptx_declare(kl_ptx_function *function, const char *type, const char *name, size_t count);
-/* Puts a statement at *link, and returns the link after it. The text is an instruction, with ", "
- * between its operands and no semicolon, unless it starts with "{". guard may be NULL. */
+/* Puts a statement at *link, and returns the link after it. The text has ", " between its operands,
+ * and no semicolon. guard may be NULL. */
 kl_ptx_statement **kl_ptx_insert(kl_ptx *ptx, kl_ptx_statement **link, const char *guard,
                                  const char *format, ...) KL_PRINTF(4, 5);
 /* Appends a statement, under this guard in place of its own. */

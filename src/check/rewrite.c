@@ -63,7 +63,7 @@ static void write_function(kl_check_job *job, kl_ptx_function *function, kl_buf 
     kl_buf_puts(out, function->head);
     if (function->is_private && function->word_count)
         kl_buf_printf(out, ", .param .align 8 .b8 " KL_CHECK_PASSED "[%zu]",
-                      16 * function->word_count);
+                      sizeof(kl_check_bounds) * function->word_count);
     kl_buf_puts(out, function->tail);
     if (!function->has_body)
         return;
@@ -83,7 +83,7 @@ kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_bu
         /* Constant memory costs a kernel no registers, but the source may have used it up. */
         bool has_room = job.ptx.const_size + sizeof(kl_check_table) + 1024 <= CONSTANT_MEMORY;
         job.table_space = has_room ? "const" : "global";
-        kl_texts_name(&job, NULL); /* support.c knows it as the first */
+        kl_texts_note(&job, NULL); /* support.c knows it as the first */
         for (kl_ptx_function *f = job.ptx.first; f && !job.ptx.arena.failed; f = f->next)
             write_function(&job, f, &functions, log);
         kl_buf_puts(out, job.ptx.heading);
@@ -93,7 +93,7 @@ kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_bu
     }
     if (!err && (job.ptx.arena.failed || functions.failed || out->failed || log->failed))
         err = kl_error_no_memory();
-    kl_buf *buffers[] = {&functions, &job.names.bytes, &job.places.bytes, &job.kernels,
+    kl_buf *buffers[] = {&functions, &job.names.bytes, &job.places.bytes, &job.sites, &job.kernels,
                          &job.kernel_list};
     for (size_t i = 0; i < KL_COUNT(buffers); i++)
         kl_buf_free(buffers[i]);

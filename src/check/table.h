@@ -22,31 +22,32 @@ enum {
     KL_CHECK_LOWEST_ADDRESS = 4096,
 };
 
-/* Bounds are a start and an extent. An extent is  size << 17 | name << 1 | is_weak.
- *
- * A weak pointer may belong to another array than its bounds say, so it may reach any known one.
- * A name is 0, or a slot from 1, or KL_CHECK_FIRST_TEXT and a quarter of an offset into the code's
- * own texts. Without bounds the start is KL_CHECK_LOWEST_ADDRESS, and only null is outside. */
-enum { KL_CHECK_SIZE_SHIFT = 17, KL_CHECK_WEAK = 1, KL_CHECK_FIRST_TEXT = 128 };
-#define KL_CHECK_UNBOUNDED ((uint64_t)1 << 63)
-
-static inline uint64_t kl_check_extent(uint64_t size, uint64_t name) {
-    return size << KL_CHECK_SIZE_SHIFT | name << 1;
-}
+/* The note of some bounds is  name << 2 | flags.  A name is 0, or a slot from 1, or
+ * KL_CHECK_FIRST_TEXT and a quarter of an offset into the code's own texts. */
+enum {
+    KL_CHECK_WEAK = 1,      /* the pointer may belong to another array, so it may reach any known one */
+    KL_CHECK_UNBOUNDED = 2, /* they run from KL_CHECK_LOWEST_ADDRESS to KL_CHECK_HIGHEST_ADDRESS */
+    KL_CHECK_NAME_SHIFT = 2,
+    KL_CHECK_FIRST_TEXT = 128,
+};
+/* Its low half is 0, so such bounds hold no address of 32 bits, and the careful code judges those. */
+#define KL_CHECK_HIGHEST_ADDRESS ((uint64_t)1 << 62)
 
 typedef struct kl_check_bounds {
-    uint64_t start, extent;
+    uint64_t start, stop;
+    uint64_t note;
 } kl_check_bounds;
 
 typedef struct kl_check_table {
-    uint64_t record; /* its address; with 0, a bad access traps */
-    uint64_t kernel; /* the host's own, which the record repeats */
+    kl_check_bounds none; /* the code sets it, and the host leaves it alone */
+    uint64_t record;      /* its address; with 0, a bad access traps */
+    uint64_t kernel;      /* the host's own, which the record repeats */
     uint64_t array_count;
     /* A slot is for a word of the parameters. Its bounds count only if the word has this value, so
      * a launch that the host did not see is merely not checked. */
     struct kl_check_slot {
-        uint64_t value;
         kl_check_bounds bounds;
+        uint64_t value;
     } slots[KL_CHECK_SLOTS];
     kl_check_bounds arrays[KL_CHECK_ARRAYS]; /* in order, and none overlaps another */
 } kl_check_table;

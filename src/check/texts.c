@@ -97,7 +97,7 @@ size_t kl_texts_place(kl_check_job *job, const kl_ptx_place *place) {
     return offset ? *offset : 0;
 }
 
-uint64_t kl_texts_name(kl_check_job *job, const kl_ptx_variable *variable) {
+uint32_t kl_texts_note(kl_check_job *job, const kl_ptx_variable *variable) {
     kl_buf text = {0};
     if (!variable)
         kl_buf_printf(&text, "%cthe block's shared memory", KL_MEMORY_IS_SHARED);
@@ -114,7 +114,7 @@ uint64_t kl_texts_name(kl_check_job *job, const kl_ptx_variable *variable) {
         kl_report_add_variable(kl_symbol_unprefixed(variable->name),
                                variable->space == KL_SPACE_SHARED, &text);
     size_t name = KL_CHECK_FIRST_TEXT + add_text(job, &job->names, &text) / 4;
-    return name <= UINT16_MAX ? name : 0;
+    return (uint32_t)name << KL_CHECK_NAME_SHIFT;
 }
 
 /* PTX has no names of parameters, but it has the line of the kernel's own name. */

@@ -2,7 +2,6 @@
  * own. Any other pointer has those of the known array that it is in, or else of its allocation. */
 #include "device/cuda_check.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -27,13 +26,9 @@ kl_extent kl_gpu_allocation_at(const kl_gpu *gpu, uintptr_t address) {
     return is_known ? found : (kl_extent){0};
 }
 
-/* Some systems let a GPU use any memory of the process. Freed device memory cannot be read here. */
-static bool is_reachable_on_host(const kl_gpu *gpu, uintptr_t address) {
+static bool is_host_memory(uintptr_t address) {
     char byte;
-    return kl_gpu_attribute(gpu, KL_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) &&
-           (process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1,
-                             &(struct iovec){(void *)address, 1}, 1, 0) == 1 ||
-            errno != EFAULT);
+    return process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1, &(struct iovec){(void *)address, 1}, 1, 0) == 1;
 }
 
 static int by_start(const void *left, const void *right) {
@@ -84,28 +79,37 @@ static bool may_be_an_end(const job *j, size_t slot) {
     return may && array_at(j, value - 1).size;
 }
 
+static kl_check_bounds bounds_of(kl_extent array, size_t name, unsigned flags) {
+    return (kl_check_bounds){array.start, array.start + array.size, name << KL_CHECK_NAME_SHIFT | flags};
+}
+
+/* The driver does not know what a kernel's malloc gives either, so only these two are certain. */
+static bool is_out_of_reach(const job *j, uintptr_t address) {
+    const kl_checked_launch *l = j->launch;
+    bool is_freed = false;
+    for (size_t i = 0; i < l->freed_count; i++)
+        is_freed |= address - l->freed[i].start < l->freed[i].size;
+    return is_freed || (!kl_gpu_attribute(l->gpu, KL_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) && is_host_memory(address));
+}
+
 /* Sets *allocation if the bounds are the driver's. */
 static kl_check_bounds choose(const job *j, size_t slot, kl_extent *allocation) {
     const kl_gpu *gpu = j->launch->gpu;
     uintptr_t value = j->table->slots[slot].value;
     kl_extent array;
     if (find_argument(j, slot, &array))
-        return (kl_check_bounds){array.start, kl_check_extent(array.size, slot + 1)};
+        return bounds_of(array, slot + 1, 0);
     array = array_at(j, value);
     if (!array.size)
         array = *allocation = kl_gpu_allocation_at(gpu, value);
+    if (!array.size && j->kernel->words[slot].is_pointer && is_out_of_reach(j, value))
+        return bounds_of((kl_extent){value, 0}, slot + 1, KL_CHECK_WEAK);
     if (!array.size)
         array = array_at(j, value - 1);
-    if (!array.size)
-        array = *allocation = kl_gpu_allocation_at(gpu, value - 1);
-    bool is_weak = array.start != value || may_be_an_end(j, slot);
     if (array.size)
-        return (kl_check_bounds){array.start, kl_check_extent(array.size, slot + 1) | is_weak};
-    if (j->kernel->words[slot].is_pointer && value >= KL_CHECK_LOWEST_ADDRESS &&
-        !is_reachable_on_host(gpu, value))
-        return (kl_check_bounds){value, kl_check_extent(0, slot + 1) | KL_CHECK_WEAK};
-    return (kl_check_bounds){KL_CHECK_LOWEST_ADDRESS,
-                             KL_CHECK_UNBOUNDED | kl_check_extent(0, slot + 1)};
+        return bounds_of(array, slot + 1, array.start != value || may_be_an_end(j, slot) ? KL_CHECK_WEAK : 0);
+    array = (kl_extent){KL_CHECK_LOWEST_ADDRESS, KL_CHECK_HIGHEST_ADDRESS - KL_CHECK_LOWEST_ADDRESS};
+    return bounds_of(array, slot + 1, KL_CHECK_UNBOUNDED);
 }
 
 /* Past the limit, only those that a parameter points into are sure of a place. */
@@ -120,7 +124,7 @@ static void list_arrays(const job *j) {
             continue;
         spare -= !name;
         table->arrays[table->array_count++] =
-            (kl_check_bounds){a->start, kl_check_extent(a->size, name)};
+            bounds_of(*a, name, 0);
     }
 }
 

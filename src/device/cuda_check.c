@@ -111,6 +111,11 @@ static uint64_t capture_of(const kl_checked_launch *l) {
     return status ? id : 0;
 }
 
+static CUresult send(const kl_checked_launch *l, const void *table, size_t size) {
+    const size_t first = offsetof(kl_check_table, record);
+    return l->gpu->cu->cuMemcpyAsync(l->checks.table + first, (uintptr_t)table + first, size - first, l->stream);
+}
+
 /* A graph copies the table at each replay, so its bytes stay for good. The graph's checked launches
  * take turns too, whatever streams they were captured from. */
 static CUresult send_in_graph(const kl_checked_launch *l, const kl_check_table *table,
@@ -124,7 +129,7 @@ static CUresult send_in_graph(const kl_checked_launch *l, const kl_check_table *
                           : 0;
     memcpy(kept, table, size);
     return result ? result
-                  : gpu->cu->cuMemcpyAsync(l->checks.table, (uintptr_t)kept, size, l->stream);
+                  : send(l, kept, size);
 }
 
 kl_error *kl_gpu_begin_check(const kl_checked_launch *l) {
@@ -138,8 +143,7 @@ kl_error *kl_gpu_begin_check(const kl_checked_launch *l) {
     CUresult result = err ? 0 : map_record(l->gpu, &table.record);
     if (!err && !result)
         result = capture_of(l) ? send_in_graph(l, &table, size)
-                               : l->gpu->cu->cuMemcpyAsync(l->checks.table, (uintptr_t)&table, size,
-                                                           l->stream);
+                               : send(l, &table, size);
     if (err || result)
         pthread_mutex_unlock(&turn);
     return err ? err

@@ -16,6 +16,8 @@ typedef struct kl_checked_launch {
     const kl_extent *reaches; /* NULL, or as kl_launch.extents */
     const kl_extent *arrays;  /* others that its pointers may be in; a size may be SIZE_MAX */
     size_t array_count;
+    const kl_extent *freed; /* allocations of host code that are gone */
+    size_t freed_count;
     bool is_shared; /* host code may launch the same kernels where kernlink does not see it */
 } kl_checked_launch;
 

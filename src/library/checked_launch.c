@@ -19,28 +19,30 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the rest */
 static known_function *functions;
 static size_t function_count;
 /* The latest that the code has made, the oldest first. The driver tells which are still there. */
-static uintptr_t allocations[MOST_ALLOCATIONS];
+static kl_extent allocations[MOST_ALLOCATIONS];
 static size_t allocation_count;
 
-void kl_checks_note_allocation(const void *address) {
+void kl_checks_note_allocation(const void *address, size_t size) {
     pthread_mutex_lock(&lock);
     size_t i = 0;
-    while (i < allocation_count && allocations[i] != (uintptr_t)address)
+    while (i < allocation_count && allocations[i].start != (uintptr_t)address)
         i++;
-    if (i == MOST_ALLOCATIONS)
-        memmove(allocations, allocations + 1, --i * sizeof *allocations);
-    allocations[i] = (uintptr_t)address;
-    allocation_count += i == allocation_count;
+    i %= MOST_ALLOCATIONS;
+    if (i < allocation_count)
+        memmove(allocations + i, allocations + i + 1, (--allocation_count - i) * sizeof *allocations);
+    allocations[allocation_count++] = (kl_extent){(uintptr_t)address, size};
     pthread_mutex_unlock(&lock);
 }
 
-/* Needs the lock. Returns how many it has listed. */
-static size_t list_allocations(const kl_gpu *gpu, kl_extent *out) {
-    size_t kept = 0;
-    for (size_t i = 0; i < allocation_count; i++)
-        if ((out[kept] = kl_gpu_allocation_at(gpu, allocations[i])).start == allocations[i])
-            allocations[kept++] = allocations[i];
-    return allocation_count = kept;
+/* Needs the lock. Adds to the launch's two lists, which these are. */
+static void list_allocations(kl_checked_launch *launch, kl_extent *arrays, kl_extent *freed) {
+    for (const kl_extent *noted = allocations; noted < allocations + allocation_count; noted++) {
+        kl_extent now = kl_gpu_allocation_at(launch->gpu, noted->start);
+        if (now.start == noted->start)
+            arrays[launch->array_count++] = now;
+        else if (!now.size)
+            freed[launch->freed_count++] = *noted;
+    }
 }
 
 /* Needs the lock. */
@@ -72,15 +74,16 @@ static kl_error *launch_in_context(kl_gpu *gpu, kl_host_launch *given, int *stat
         return kl_error_no_memory();
     if (lent)
         memcpy(arrays, loans->items, lent * sizeof *arrays);
+    kl_extent freed[MOST_ALLOCATIONS];
     kl_checked_launch launch = {gpu, .params = given->params, .stream = given->stream,
-                                .arrays = arrays, .is_shared = true};
+                                .arrays = arrays, .array_count = lent, .freed = freed, .is_shared = true};
     CUfunction function = given->function;
     /* If either fails, so will the launch, and the runtime says why. */
     bool is_usable = (function || !gpu->cu->cuKernelGetFunction(&function, given->handle)) &&
                      !gpu->cu->cuStreamIsCapturing(given->stream, &(CUstreamCaptureStatus){0});
     pthread_mutex_lock(&lock);
     kl_error *err = is_usable ? find_checks(gpu, function, &launch.checks) : NULL;
-    launch.array_count = lent + list_allocations(gpu, arrays + lent);
+    list_allocations(&launch, arrays, freed);
     pthread_mutex_unlock(&lock);
     if (!err && launch.checks.kernel)
         err = kl_gpu_begin_check(&launch);

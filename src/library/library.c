@@ -1,8 +1,8 @@
 /* Building, opening and closing libraries. */
 #include "library/library.h"
 
-#include "check/rewrite.h"
 #include "base/dl.h"
+#include "check/rewrite.h"
 #include "compile/overwrite.h"
 
 #include <unistd.h>

@@ -70,18 +70,18 @@ __global__ void then_waits(float *x) {
 
 __global__ void guarded_in_asm(const int *x, int *o, int count) {
     int value = 7;
-    asm("{ .reg .pred p; setp.lt.s32 p, %2, %3; @p ld.global.s32 %0, [%1]; }" // here
+    asm("{ .reg .pred p; setp.lt.s32 p, %2, %3; @p ld.global.s32 %0, [%1]; }"
         : "+r"(value)
-        : "l"(x + t), "r"(t), "r"(count));
+        : "l"(x + t), "r"(t), "r"(count)); // here
     o[t] = value;
 }
 
 __global__ void copies_async(const float *x, float *o, int count) {
     __shared__ float staged[8];
     unsigned to = __cvta_generic_to_shared(staged + t), size = t < count ? 4 : 0;
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" // here
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
                  :
-                 : "r"(to), "l"(x + t), "r"(size));
+                 : "r"(to), "l"(x + t), "r"(size)); // here
     asm volatile("cp.async.wait_all;" ::: "memory");
     o[t] = staged[t];
 }
@@ -91,9 +91,9 @@ __global__ void loads_rows(unsigned *o, int stride) {
     rows[t] = rows[t + 32] = t;
     __syncwarp();
     unsigned row = __cvta_generic_to_shared(rows + stride * t);
-    asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" // here
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];"
                  : "=r"(o[t])
-                 : "r"(row)
+                 : "r"(row) // here
                  : "memory");
 }
 

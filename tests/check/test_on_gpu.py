@@ -212,7 +212,7 @@ def test_a_whole_grid_of_bad_accesses_ends(cupy):
 
 
 def test_all_of_constant_memory_may_be_taken():
-    source = "__constant__ int all[16384]; __global__ void k(int *o, int i) { o[i] = all[i]; }"
+    source = "__constant__ int big[16384]; __global__ void k(int *o, int i) { o[i] = big[i]; }"
     launch = kl.compile(source, device="cuda", check=True)["k"][1, 1]
     assert "index 1 is outside argument 1, o," in report_of(launch, ints(1), 1)
 
@@ -278,9 +278,9 @@ def test_another_librarys_graph_is_checked(torch):
 
 
 def test_operations_and_operators_are_checked(torch):
-    shifted = kl.elementwise("float *x", "float y", "y = x[i + 1]", check=True)
+    shifted = kl.elementwise("float a, float *x", "float y", "y = a + x[i + 1]", check=True)
     x = torch.ones(10, device="cuda")
-    assert "index 10 is outside the array x" in report_of(shifted, x, torch.empty_like(x))
+    assert "index 10 is outside the array x" in report_of(shifted, x, x)
     twice = kl.elementwise("float x", "float y", "y = 2 * x", check=True, device="cuda")
     assert twice(np.arange(9, dtype="f4")[::-2]).tolist() == [16, 12, 8, 4, 0]
 

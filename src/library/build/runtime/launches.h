@@ -84,7 +84,7 @@ extern "C" {
 int kl_checks_launch(kl_host_launch launch, char **finding);
 /* Returns what the kernels of a graph have found, or null. */
 char *kl_checks_take_finding(void);
-void kl_checks_note_allocation(const void *address);
+void kl_checks_note_allocation(const void *address, size_t size);
 #ifdef __cplusplus
 }
 #endif
