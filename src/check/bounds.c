@@ -25,7 +25,8 @@ typedef struct job {
 
 static bounds bounds_of(job *j, const kl_ptx_register *reg) {
     if (!kl_origins_has_bounds(&j->origins, reg))
-        return (bounds){TEXT(j, "%d", KL_CHECK_LOWEST_ADDRESS), TEXT(j, "%#" PRIx64, KL_CHECK_HIGHEST_ADDRESS),
+        return (bounds){TEXT(j, "%d", KL_CHECK_LOWEST_ADDRESS),
+                        TEXT(j, "%#" PRIx64, KL_CHECK_HIGHEST_ADDRESS),
                         TEXT(j, "%d", KL_CHECK_UNBOUNDED)};
     return (bounds){TEXT(j, "%%kl_start%zu", reg->number), TEXT(j, "%%kl_stop%zu", reg->number),
                     TEXT(j, "%%kl_note%zu", reg->number)};
@@ -45,8 +46,10 @@ static void choose(job *j, bounds to, bounds a, bounds b, const char *predicate)
 
 static void load(job *j, bounds to, const char *space, const char *from, size_t offset) {
     ADD(j, "ld.%s.b64 %s, [%s+%zu]", space, to.start, from, offset);
-    ADD(j, "ld.%s.b64 %s, [%s+%zu]", space, to.stop, from, offset + offsetof(kl_check_bounds, stop));
-    ADD(j, "ld.%s.b32 %s, [%s+%zu]", space, to.note, from, offset + offsetof(kl_check_bounds, note));
+    ADD(j, "ld.%s.b64 %s, [%s+%zu]", space, to.stop, from,
+        offset + offsetof(kl_check_bounds, stop));
+    ADD(j, "ld.%s.b32 %s, [%s+%zu]", space, to.note, from,
+        offset + offsetof(kl_check_bounds, note));
 }
 
 static const char *temporary(job *j, const char *type) {
@@ -69,7 +72,8 @@ static void look_up(job *j, bounds to, const char *address) {
 }
 
 /* Sets the rest of the bounds, once the start is set. special is NULL, or adds to the size. */
-static void set_size(job *j, bounds to, size_t size, const char *special, const kl_ptx_variable *named) {
+static void set_size(job *j, bounds to, size_t size, const char *special,
+                     const kl_ptx_variable *named) {
     ADD(j, "add.s64 %s, %s, %zu", to.stop, to.start, size);
     if (special) {
         ADD(j, "mov.u32 %s, %s", to.note, special);
@@ -151,7 +155,8 @@ static void set_from_parameter(job *j, const kl_flow *flow, bounds to) {
         return;
     }
     size_t at = offsetof(kl_check_table, slots) + slot * sizeof(struct kl_check_slot);
-    const char *word = temporary(j, ".b64"), *is_current = temporary(j, ".pred"), *chosen = temporary(j, ".b64");
+    const char *word = temporary(j, ".b64"), *is_current = temporary(j, ".pred"),
+               *chosen = temporary(j, ".b64");
     ADD(j, "ld.%s.b64 %s, [" KL_CHECK_TABLE "+%zu]", j->shared->table_space, word,
         at + offsetof(struct kl_check_slot, value));
     ADD(j, "setp.eq.b64 %s, %s, %s", is_current, word, flow->to->name);
@@ -276,8 +281,10 @@ static void pass_bounds(job *j, kl_ptx_statement *call) {
     for (size_t i = 0, at = 0; i < count; i++, at += sizeof(kl_check_bounds)) {
         bounds passed = bounds_of(j, passed_word(j, call, i));
         ADD(j, "st.param.b64 [%s+%zu], %s", name, at, passed.start);
-        ADD(j, "st.param.b64 [%s+%zu], %s", name, at + offsetof(kl_check_bounds, stop), passed.stop);
-        ADD(j, "st.param.b32 [%s+%zu], %s", name, at + offsetof(kl_check_bounds, note), passed.note);
+        ADD(j, "st.param.b64 [%s+%zu], %s", name, at + offsetof(kl_check_bounds, stop),
+            passed.stop);
+        ADD(j, "st.param.b32 [%s+%zu], %s", name, at + offsetof(kl_check_bounds, note),
+            passed.note);
     }
     const char **list = &call->operands[call->operand_count - 1];
     *list = TEXT(j, "%.*s,%s)", (int)strlen(*list) - 1, *list, name);

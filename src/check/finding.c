@@ -30,7 +30,8 @@ const kl_checked_kernel *kl_checked_kernel_read(const char *text) {
     char *kept = (char *)&made->words[most], *line = memcpy(kept + size, text, size);
     made->text = memcpy(kept, text, size);
     made->title = strsep(&line, "\n");
-    while (made->word_count < most &&
+    made->has_open_stack = line && *strsep(&line, "\n") == '1';
+    while (line && made->word_count < most &&
            read_word(strsep(&line, "\n"), &made->words[made->word_count]))
         made->word_count++;
     made->next = *list;

@@ -18,6 +18,7 @@ typedef struct kl_checked_kernel {
     const struct kl_checked_kernel *next;
     const char *text; /* that it was read from */
     const char *title;
+    bool has_open_stack;
     size_t word_count;
     kl_checked_word words[];
 } kl_checked_kernel;

@@ -17,7 +17,7 @@
 #include <inttypes.h>
 
 /* Each test's address is held in registers from the start of the stretch. Each access has a bit. */
-enum { MOST_TESTS = 12, MOST_ACCESSES = 64 };
+enum { MOST_TESTS = 8, MOST_ACCESSES = 64 };
 
 /* Its operands are as they are at the start of the stretch. */
 typedef struct test {
@@ -116,8 +116,9 @@ static void note_changes(job *j, const kl_ptx_statement *s) {
 static bool is_early(job *j, const kl_ptx_statement *s) {
     bool is = !s->guard || early(j, s->guard);
     for (const kl_ptx_access *a = s->accesses; a < s->accesses + s->access_count; a++)
-        is = is && early(j, a->base) && early(j, a->bounds.start) && early(j, a->bounds.stop) && early(j, a->bounds.note) &&
-             (!a->guard || early(j, a->guard)) && (!a->sized_by || early(j, a->sized_by));
+        is = is && early(j, a->base) && early(j, a->bounds.start) && early(j, a->bounds.stop) &&
+             early(j, a->bounds.note) && (!a->guard || early(j, a->guard)) &&
+             (!a->sized_by || early(j, a->sized_by));
     return is;
 }
 
@@ -130,23 +131,27 @@ static bool is_same(const char *a, const char *b) {
 static bool can_share(const test *t, const test *added) {
     const kl_ptx_access *a = &t->access, *b = &added->access;
     unsigned align = a->manner.align < b->manner.align ? a->manner.align : b->manner.align;
-    return is_same(a->base, b->base) && is_same(a->bounds.start, b->bounds.start) && is_same(a->bounds.stop, b->bounds.stop) && is_same(a->bounds.note, b->bounds.note) && is_same(a->guard, b->guard) &&
-           is_same(t->guard, added->guard) && !a->sized_by && !b->sized_by &&
-           a->manner.space == b->manner.space && (a->offset - b->offset) % align == 0;
+    return is_same(a->base, b->base) && is_same(a->bounds.start, b->bounds.start) &&
+           is_same(a->bounds.stop, b->bounds.stop) && is_same(a->bounds.note, b->bounds.note) &&
+           is_same(a->guard, b->guard) && is_same(t->guard, added->guard) && !a->sized_by &&
+           !b->sized_by && a->manner.space == b->manner.space &&
+           (a->offset - b->offset) % align == 0;
 }
 
 static void add_test(job *j, const kl_ptx_statement *s, kl_ptx_access a) {
     test added = {a, early(j, s->guard), kl_ptx_register_of(j->function, a.base)->bits, a.offset,
                   a.offset + (int64_t)a.size};
-    const char **operands[] = {&added.access.base, &added.access.bounds.start, &added.access.bounds.stop, &added.access.bounds.note,
-                               &added.access.guard, &added.access.sized_by};
+    const char **operands[] = {&added.access.base,        &added.access.bounds.start,
+                               &added.access.bounds.stop, &added.access.bounds.note,
+                               &added.access.guard,       &added.access.sized_by};
     for (size_t i = 0; i < KL_COUNT(operands); i++)
         *operands[i] = early(j, *operands[i]);
     test *t = j->tests;
     while (t < j->tests + j->test_count && !can_share(t, &added))
         t++;
     uint32_t place = (uint32_t)kl_texts_place(j->shared, s->place);
-    j->sites[j->site_count] = (site){t, {(int32_t)a.offset, (uint16_t)a.size, (uint8_t)j->site_count, false, a.manner, place}};
+    j->sites[j->site_count] = (site){
+        t, {(int32_t)a.offset, (uint16_t)a.size, (uint8_t)j->site_count, false, a.manner, place}};
     j->site_count++;
     if (t == j->tests + j->test_count) {
         j->tests[j->test_count++] = added;
@@ -162,8 +167,8 @@ static bool is_guarded(const test *t) {
     return t->guard || t->access.guard;
 }
 
-/* Addresses are far below 2^63, and 2^31 where they have 32 bits, so signed comparisons do. Low bits
- * that should be clear gather in one register. */
+/* Addresses are far below 2^63, and 2^31 where they have 32 bits, so signed comparisons do. Low
+ * bits that should be clear gather in one register. */
 static void write_test(const test *t, kl_buf *out) {
     const kl_ptx_access *a = &t->access;
     unsigned bits = a->manner.space >= KL_SPACE_SHARED ? 32 : 64;
@@ -172,17 +177,25 @@ static void write_test(const test *t, kl_buf *out) {
     kl_buf_printf(out, "cvt.u%u.u64 %%kl_least%u, %s;\n", bits, bits, a->bounds.start);
     kl_buf_printf(out, "cvt.u%u.u64 %%kl_most%u, %s;\n", bits, bits, a->bounds.stop);
     if (a->sized_by) {
-        kl_buf_printf(out, "min.u32 %%kl_size32, %s, 0x7fffffff;\ncvt.u64.u32 %%kl_size64, %%kl_size32;\n", a->sized_by);
-        kl_buf_printf(out, "sub.s%u %%kl_most%u, %%kl_most%u, %%kl_size%u;\n", bits, bits, bits, bits);
+        kl_buf_printf(
+            out, "min.u32 %%kl_size32, %s, 0x7fffffff;\ncvt.u64.u32 %%kl_size64, %%kl_size32;\n",
+            a->sized_by);
+        kl_buf_printf(out, "sub.s%u %%kl_most%u, %%kl_most%u, %%kl_size%u;\n", bits, bits, bits,
+                      bits);
     }
-    kl_buf_printf(out, "sub.s%u %%kl_least%u, %%kl_least%u, %" PRId64 ";\n", bits, bits, bits, t->first);
+    kl_buf_printf(out, "sub.s%u %%kl_least%u, %%kl_least%u, %" PRId64 ";\n", bits, bits, bits,
+                  t->first);
     kl_buf_printf(out, "sub.s%u %%kl_most%u, %%kl_most%u, %" PRId64 ";\n", bits, bits, bits,
                   a->sized_by ? t->first : t->end);
     kl_buf_puts(out, is_guarded(t) ? "mov.pred %kl_fails, 0;\n" : "");
-    kl_buf_printf(out, "setp.lt.or.s%u %s, %%kl_at%u, %%kl_least%u, %s;\n", bits, fails, bits, bits, fails);
-    kl_buf_printf(out, "setp.gt.or.s%u %s, %%kl_at%u, %%kl_most%u, %s;\n", bits, fails, bits, bits, fails);
+    kl_buf_printf(out, "setp.lt.or.s%u %s, %%kl_at%u, %%kl_least%u, %s;\n", bits, fails, bits, bits,
+                  fails);
+    kl_buf_printf(out, "setp.gt.or.s%u %s, %%kl_at%u, %%kl_most%u, %s;\n", bits, fails, bits, bits,
+                  fails);
     int mask = a->manner.align - 1;
-    kl_buf_printf(out, "cvt.u32.u%u %%kl_low, %%kl_at%u;\nxor.b32 %%kl_low, %%kl_low, %d;\nand.b32 %%kl_low, %%kl_low, %d;\n",
+    kl_buf_printf(out,
+                  "cvt.u32.u%u %%kl_low, %%kl_at%u;\nxor.b32 %%kl_low, %%kl_low, %d;\nand.b32 "
+                  "%%kl_low, %%kl_low, %d;\n",
                   bits, bits, (int)(-a->offset & mask), mask);
     if (!is_guarded(t)) {
         kl_buf_puts(out, "or.b32 %kl_lows, %kl_lows, %kl_low;\n");
@@ -221,14 +234,15 @@ static void write_judgement(job *j, const test *t) {
     for (size_t i = 0; i < KL_COUNT(guards); i++)
         if (guards[i])
             kl_buf_printf(out, "selp.b32 %%kl_size32, %%kl_size32, 0, %s;\n", guards[i]);
-    kl_buf_printf(out,
-                  "{ .param .b64 kl_a, kl_b, kl_c, kl_g; .param .b32 kl_d, kl_e, kl_f;\n"
-                  "st.param.b64 [kl_a], %%kl_at64; st.param.b64 [kl_b], %s; st.param.b64 [kl_c], %s;\n"
-                  "st.param.b32 [kl_d], %s; st.param.b32 [kl_e], %%kl_size32; st.param.b32 [kl_f], %zu;\n"
-                  "call (kl_g), " KL_CHECK_JUDGE ", (kl_a, kl_b, kl_c, kl_d, kl_e, kl_f);\n"
-                  "ld.param.b64 %%kl_at64, [kl_g]; }\n"
-                  "or.b64 %%kl_refused, %%kl_refused, %%kl_at64;\n",
-                  a->bounds.start, a->bounds.stop, a->bounds.note, store_sites(j, t));
+    kl_buf_printf(
+        out,
+        "{ .param .b64 kl_a, kl_b, kl_c, kl_g; .param .b32 kl_d, kl_e, kl_f;\n"
+        "st.param.b64 [kl_a], %%kl_at64; st.param.b64 [kl_b], %s; st.param.b64 [kl_c], %s;\n"
+        "st.param.b32 [kl_d], %s; st.param.b32 [kl_e], %%kl_size32; st.param.b32 [kl_f], %zu;\n"
+        "call (kl_g), " KL_CHECK_JUDGE ", (kl_a, kl_b, kl_c, kl_d, kl_e, kl_f);\n"
+        "ld.param.b64 %%kl_at64, [kl_g]; }\n"
+        "or.b64 %%kl_refused, %%kl_refused, %%kl_at64;\n",
+        a->bounds.start, a->bounds.stop, a->bounds.note, store_sites(j, t));
 }
 
 static bool is_read_too(const kl_ptx_statement *s, const char *name) {
@@ -259,7 +273,9 @@ static void write_careful(job *j, const kl_ptx_statement *s, size_t first_bit) {
         kl_ptx_write(s, s->guard, out);
         return;
     }
-    kl_buf_printf(out, "and.b64 %%kl_at64, %%kl_refused, %#" PRIx64 ";\nsetp.ne.b64 %%kl_fails, %%kl_at64, 0;\n",
+    kl_buf_printf(out,
+                  "and.b64 %%kl_at64, %%kl_refused, %#" PRIx64
+                  ";\nsetp.ne.b64 %%kl_fails, %%kl_at64, 0;\n",
                   (((uint64_t)1 << s->access_count) - 1) << first_bit);
     if (kl_ptx_is_collective(s))
         kl_buf_puts(out, "vote.sync.any.pred %kl_fails, %kl_fails, 0xffffffff;\n");
@@ -290,8 +306,7 @@ static void finish_stretch(job *j, const kl_ptx_statement *end) {
     if (is_collective)
         kl_buf_puts(j->out, "vote.sync.any.pred %kl_suspect, %kl_suspect, 0xffffffff;\n");
     kl_buf_printf(j->out, "@%%kl_suspect bra $kl_careful%zu;\n", label);
-    kl_buf_printf(&j->careful, "$kl_careful%zu:\n%smov.b64 %%kl_refused, 0;\n", label,
-                  j->ptx->version >= 9 ? ".pragma \"frequency 1\";\n" : "");
+    kl_buf_printf(&j->careful, "$kl_careful%zu:\nmov.b64 %%kl_refused, 0;\n", label);
     for (size_t i = 0; i < j->test_count; i++)
         write_judgement(j, &j->tests[i]);
     size_t bit = 0;
@@ -310,7 +325,8 @@ static void finish_stretch(job *j, const kl_ptx_statement *end) {
 }
 
 static void take(job *j, const kl_ptx_statement *s) {
-    bool is_full = j->test_count + s->access_count > MOST_TESTS || j->site_count + s->access_count > MOST_ACCESSES;
+    bool is_full = j->test_count + s->access_count > MOST_TESTS ||
+                   j->site_count + s->access_count > MOST_ACCESSES;
     if (!fits_a_stretch(s) || (s->access_count && (is_full || !is_early(j, s))))
         finish_stretch(j, s);
     if (!j->first && !s->access_count) {
@@ -340,16 +356,17 @@ void kl_guards_write(kl_check_job *shared, kl_ptx_function *function, kl_buf *ou
     if (!j.ptx->arena.failed)
         finish_stretch(&j, NULL);
     size_t copies = j.copy_count + 1;
-    kl_buf_printf(out,
-                  "{\n%s.reg .pred %%kl_suspect, %%kl_fails, %%kl_runs, %%kl_copy1_<%zu>;\n"
-                  ".reg .b16 %%kl_copy16_<%zu>;\n"
-                  ".reg .b32 %%kl_at32, %%kl_least32, %%kl_most32, %%kl_size32, %%kl_low, %%kl_lows, "
-                  "%%kl_copy32_<%zu>;\n"
-                  ".reg .b64 %%kl_at64, %%kl_least64, %%kl_most64, %%kl_size64, %%kl_refused, "
-                  "%%kl_copy64_<%zu>;\n"
-                  "%s%s%s}\n",
-                  kl_buf_text(&function->declarations), copies, copies, copies, copies,
-                  kl_buf_text(&body), j.careful.size ? "ret;\n" : "", kl_buf_text(&j.careful));
+    kl_buf_printf(
+        out,
+        "{\n%s.reg .pred %%kl_suspect, %%kl_fails, %%kl_runs, %%kl_copy1_<%zu>;\n"
+        ".reg .b16 %%kl_copy16_<%zu>;\n"
+        ".reg .b32 %%kl_at32, %%kl_least32, %%kl_most32, %%kl_size32, %%kl_low, %%kl_lows, "
+        "%%kl_copy32_<%zu>;\n"
+        ".reg .b64 %%kl_at64, %%kl_least64, %%kl_most64, %%kl_size64, %%kl_refused, "
+        "%%kl_copy64_<%zu>;\n"
+        "%s%s%s}\n",
+        kl_buf_text(&function->declarations), copies, copies, copies, copies, kl_buf_text(&body),
+        j.careful.size ? "ret;\n" : "", kl_buf_text(&j.careful));
     out->failed |=
         body.failed || j.careful.failed || j.copies.failed || function->declarations.failed;
     kl_buf_free(&body);

@@ -41,6 +41,8 @@ typedef struct kl_check_job {
     kl_buf kernels; /* the variable that describes each */
     kl_buf kernel_list, sites;
     size_t label_count;
+    unsigned most_registers; /* of a function that any code may call; 0 if there is none */
+    bool has_open_stack;     /* recursion or indirect calls hide its depth from the assembler */
 } kl_check_job;
 
 /* A word of a kernel's parameters whose bounds the table has. */
@@ -60,6 +62,12 @@ void kl_bounds_add(kl_check_job *job, kl_ptx_function *function, kl_check_words 
 
 /* guards.c. Appends a function's statements, with their tests. */
 void kl_guards_write(kl_check_job *job, kl_ptx_function *function, kl_buf *out);
+
+/* resources.c. The first sets the job's most_registers and has_open_stack. The second appends a
+ * directive to a kernel's heading. */
+void kl_resources_plan(kl_check_job *job);
+void kl_resources_limit_registers(const kl_check_job *job, const kl_ptx_function *kernel,
+                                  kl_buf *out);
 
 /* support.c. Appends the table, the texts and the functions, which come before all else. */
 void kl_support_write(const kl_check_job *job, kl_buf *out);

@@ -144,7 +144,8 @@ kl_ptx_statement **kl_ptx_insert(kl_ptx *ptx, kl_ptx_statement **link, const cha
     if (ptx->arena.failed)
         return link;
     *added = (kl_ptx_statement){NULL, guard, text, operands, .next = *link};
-    for (char *gap = strchr(text, ' '); gap && added->operand_count < MOST_OPERANDS; gap = strstr(gap, ", ")) {
+    for (char *gap = strchr(text, ' '); gap && added->operand_count < MOST_OPERANDS;
+         gap = strstr(gap, ", ")) {
         size_t length = strspn(gap, ", ");
         *gap = '\0';
         operands[added->operand_count++] = gap += length;

@@ -49,8 +49,9 @@ typedef struct kl_ptx_function {
      */
     const char *head, *tail;
     bool is_kernel, has_body;
-    bool is_private; /* only direct calls in this PTX reach it */
-    size_t mentions; /* of its name, other than in headings and direct calls */
+    bool is_private;             /* only direct calls in this PTX reach it */
+    bool is_visited, is_on_path; /* for a search of the calls */
+    size_t mentions;             /* of its name, other than in headings and direct calls */
     kl_ptx_variable **params;
     size_t param_count, word_count;
     const kl_ptx_place *place; /* of its declaration, or NULL */
@@ -64,7 +65,7 @@ typedef struct kl_ptx_function {
 typedef struct kl_ptx {
     kl_arena arena;
     const char *heading, *ending; /* the text up to .address_size, and after the last function */
-    unsigned version, sm; /* the first without its minor part */
+    unsigned sm;
     size_t const_size; /* of all the variables in that space */
     kl_ptx_function *first;
     kl_map functions; /* by name, its latest heading */

@@ -359,9 +359,7 @@ static void read_outer_statement(parser *p) {
     } else if (kl_ptx_is(l, ".file")) {
         read_file(p);
     } else if (kl_ptx_is(l, ".target") || kl_ptx_is(l, ".version")) {
-        if (kl_ptx_is(l, ".version") && kl_ptx_more(l))
-            p->ptx->version = (unsigned)kl_ptx_number(l, 0);
-        else if (kl_ptx_more(l))
+        if (kl_ptx_is(l, ".target") && kl_ptx_more(l))
             p->ptx->sm = (unsigned)kl_ptx_number(l, strlen("sm_"));
         kl_ptx_skip_line(l);
     } else if (kl_ptx_is(l, ".address_size") && !p->ptx->heading) {

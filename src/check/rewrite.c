@@ -2,44 +2,8 @@
 
 #include "base/text.h"
 #include "check/job.h"
-#include "symbol/spelling.h"
 
 enum { CONSTANT_MEMORY = 64 * 1024 };
-
-/* A block's warps share four files of 16,384 registers, and a thread gets them eight at a time. So
- * each count up to the next of these allows as large a block. */
-static unsigned most_registers_like(unsigned count) {
-    static const unsigned steps[] = {64, 72, 80, 96, 128, 168};
-    for (size_t i = 0; i < KL_COUNT(steps); i++)
-        if (count <= steps[i])
-            return steps[i];
-    return 0;
-}
-
-/* The linker refuses a limit that a function of another file exceeds. */
-static bool calls_out(const kl_ptx_function *kernel) {
-    for (const kl_ptx_statement *s = kernel->first; s; s = s->next) {
-        const kl_ptx_function *callee = kl_ptx_callee(kernel->ptx, s);
-        if (kl_ptx_does(s, "call") && !(callee && (callee->is_private || !callee->has_body) &&
-                                        (callee->has_body || !kl_starts_with(callee->name, "_Z"))))
-            return true;
-    }
-    return false;
-}
-
-static void limit_registers(const kl_check_job *job, const kl_ptx_function *kernel, kl_buf *out) {
-    const kl_code *plain = job->source->plain;
-    if (!plain || strstr(kernel->tail, ".maxn") || strstr(kernel->tail, ".reqntid") ||
-        calls_out(kernel))
-        return;
-    for (const kl_code_kernel *k = plain->kernels; k < plain->kernels + plain->kernel_count; k++) {
-        unsigned most = most_registers_like(k->registers);
-        if (most && kl_symbol_same(k->symbol, kernel->name)) {
-            kl_buf_printf(out, "\n.maxnreg %u\n", most);
-            return;
-        }
-    }
-}
 
 static void add_checks(kl_check_job *job, kl_ptx_function *function, kl_buf *log) {
     for (kl_ptx_statement **link = &function->first, *s; (s = *link); link = &s->next)
@@ -68,14 +32,14 @@ static void write_function(kl_check_job *job, kl_ptx_function *function, kl_buf 
     if (!function->has_body)
         return;
     if (function->is_kernel)
-        limit_registers(job, function, out);
+        kl_resources_limit_registers(job, function, out);
     add_checks(job, function, log);
     if (!job->ptx.arena.failed)
         kl_guards_write(job, function, out);
 }
 
-kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_buf *out,
-                           kl_buf *log) {
+kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_buf *out, kl_buf *log,
+                           unsigned *most_registers) {
     kl_check_job job = {.source = source};
     kl_buf functions = {0};
     kl_error *err = kl_ptx_parse(ptx, &job.ptx);
@@ -83,6 +47,9 @@ kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_bu
         /* Constant memory costs a kernel no registers, but the source may have used it up. */
         bool has_room = job.ptx.const_size + sizeof(kl_check_table) + 1024 <= CONSTANT_MEMORY;
         job.table_space = has_room ? "const" : "global";
+        kl_resources_plan(&job);
+        if (job.most_registers && (!*most_registers || job.most_registers < *most_registers))
+            *most_registers = job.most_registers;
         kl_texts_note(&job, NULL); /* support.c knows it as the first */
         for (kl_ptx_function *f = job.ptx.first; f && !job.ptx.arena.failed; f = f->next)
             write_function(&job, f, &functions, log);
@@ -93,8 +60,8 @@ kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_bu
     }
     if (!err && (job.ptx.arena.failed || functions.failed || out->failed || log->failed))
         err = kl_error_no_memory();
-    kl_buf *buffers[] = {&functions, &job.names.bytes, &job.places.bytes, &job.sites, &job.kernels,
-                         &job.kernel_list};
+    kl_buf *buffers[] = {&functions, &job.names.bytes, &job.places.bytes,
+                         &job.sites, &job.kernels,     &job.kernel_list};
     for (size_t i = 0; i < KL_COUNT(buffers); i++)
         kl_buf_free(buffers[i]);
     kl_ptx_free(&job.ptx);

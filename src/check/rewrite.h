@@ -7,6 +7,7 @@
  *   bounds.c      gives each such register two more, which hold the bounds of its array
  *   guards.c      tests accesses against those, a stretch of code at a time
  *   support.c     has the functions that checked code calls
+ *   resources.c   limits the registers of each kernel, and finds whether the stack must grow
  *   texts.c       words the places and names that a report will need
  *
  * table.h is what such code shares with its host, and device/cuda_check.c is the host's side. */
@@ -19,18 +20,21 @@
 
 typedef struct kl_check_source {
     const char *path, *text; /* what was compiled; other files are read */
-    /* The same code as a cubin, or NULL. No kernel gets so many registers that it takes a smaller
-     * block than there. */
+    /* The same code as a cubin, for its counts of registers; or NULL. */
     const kl_code *plain;
     /* Returns a kernel's parameters, or NULL. The function may be NULL too. */
     const kl_signature *(*signature)(const void *context, const char *symbol);
     const void *context;
 } kl_check_source;
 
-/* Appends the PTX with checks in it. A report has lines only if ptx has. Appends a warning to log
- * for each line with an instruction that cannot be checked. */
-kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_buf *out,
-                           kl_buf *log);
+/* Appends the PTX with checks in it, which must be assembled as relocatable code. For a whole
+ * program ptxas has a way of calling of its own, which fails where many predicates are live.
+ *
+ * A report has lines only if ptx has. log gets a warning for each line with an instruction that
+ * cannot be checked. *most_registers is 0 or the assembler's -maxrregcount, and is lowered if it
+ * must be. */
+kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_buf *out, kl_buf *log,
+                           unsigned *most_registers);
 
 /* Whether a cubin or PTX has been through that, or a library has the means to run one that has. */
 bool kl_code_is_checked(kl_reader code);

@@ -10,7 +10,8 @@
 /* The symbols that the checks add start with this. Each ends with the version of its layout. */
 #define KL_CHECK_PREFIX "__kl_check_"
 #define KL_CHECK_TABLE KL_CHECK_PREFIX "table_1"
-/* A kernel's symbol follows this. The variable holds its title, and then a line for each slot:
+/* A kernel's symbol follows this. The variable holds its title, a line with 1 if its stack
+ * has no known depth or else 0, and then a line for each slot:
  *
  *     <parameter> <offset in it> <is whole> <is a pointer> <element's size> <what to call it> */
 #define KL_CHECK_KERNEL KL_CHECK_PREFIX "kernel_1_"
@@ -25,12 +26,13 @@ enum {
 /* The note of some bounds is  name << 2 | flags.  A name is 0, or a slot from 1, or
  * KL_CHECK_FIRST_TEXT and a quarter of an offset into the code's own texts. */
 enum {
-    KL_CHECK_WEAK = 1,      /* the pointer may belong to another array, so it may reach any known one */
+    KL_CHECK_WEAK = 1, /* the pointer may belong to another array, so it may reach any known one */
     KL_CHECK_UNBOUNDED = 2, /* they run from KL_CHECK_LOWEST_ADDRESS to KL_CHECK_HIGHEST_ADDRESS */
     KL_CHECK_NAME_SHIFT = 2,
     KL_CHECK_FIRST_TEXT = 128,
 };
-/* Its low half is 0, so such bounds hold no address of 32 bits, and the careful code judges those. */
+/* Its low half is 0, so such bounds hold no address of 32 bits, and the careful code judges those.
+ */
 #define KL_CHECK_HIGHEST_ADDRESS ((uint64_t)1 << 62)
 
 typedef struct kl_check_bounds {

@@ -158,6 +158,7 @@ void kl_texts_describe(kl_check_job *job, const kl_ptx_function *kernel,
         kl_signature_add_text(&text, signature);
         kl_buf_putc(&text, ')');
     }
+    kl_buf_printf(&text, "\n%d", job->has_open_stack);
     for (const kl_check_word *word = words->items; word < words->items + words->count; word++) {
         size_t index = word->param->index;
         const kl_param *param = signature ? &signature->params[index] : NULL;

@@ -17,7 +17,8 @@ typedef struct job {
     kl_request request; /* always with pieces */
     kl_link_step *step;
     bool *compiler_ran;
-    bool is_whole; /* one source, which is linked only to assemble its checks */
+    bool is_whole;           /* one source, which is linked only to assemble its checks */
+    unsigned most_registers; /* that the checks allow a function, or 0 */
     /* These arrays have an item for each piece. */
     kl_strings *names;
     kl_program *units, *inputs; /* the second are for the linker, if the first are not */
@@ -90,7 +91,8 @@ static kl_error *add_checks(job *j, size_t i) {
     kl_buf_puts(&log, unit->log);
     kl_error *err = kl_cubin_read(&input->arena, unit->code, unit->code_size, &plain);
     if (!err)
-        err = kl_check_rewrite(rename_statics(unit, i, input->code), &source, &checked, &log);
+        err = kl_check_rewrite(rename_statics(unit, i, input->code), &source, &checked, &log,
+                               &j->most_registers);
     input->code_size = checked.size;
     input->code = kl_arena_take(&input->arena, kl_buf_take(&checked));
     unit->log = kl_arena_take(&unit->arena, kl_buf_take(&log));
@@ -167,7 +169,7 @@ static kl_error *complete(const job *j, kl_program *linked) {
         if (unit->log && *unit->log)
             kl_buf_printf(&log, "%s%s", log.size ? "\n" : "", unit->log);
     }
-    kl_buf_puts(&log, linked->log);
+    kl_buf_puts(&log, j->is_whole ? "" : linked->log); /* without checks there would be no link */
     linked->log = kl_arena_take(arena, kl_buf_take(&log));
     kl_program_keep_deps(linked, deps.data, deps.size);
     linked->resolved = kl_arena_alloc(arena, j->request.names.count, sizeof *linked->resolved);
@@ -191,12 +193,16 @@ static kl_error *link_pieces(job *j, kl_program *out) {
                           .pieces = j->objects,
                           .piece_count = j->request.piece_count,
                           .arch = j->request.arch,
-                          .options = j->request.options,
                           .lto = j->request.lto,
                           .check = j->request.check,
                           .any_driver = j->request.any_driver};
+    kl_strings_add_all(&linking.options, kl_strings_argv(&j->request.options));
+    if (j->most_registers)
+        kl_strings_addf(&linking.options, "--maxrregcount=%u", j->most_registers);
     if (!err)
-        err = j->step(&linking, j->compiler_ran, out);
+        err =
+            linking.options.failed ? kl_error_no_memory() : j->step(&linking, j->compiler_ran, out);
+    kl_strings_free(&linking.options);
     return err ? err : complete(j, out);
 }
 

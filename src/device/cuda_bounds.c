@@ -28,7 +28,8 @@ kl_extent kl_gpu_allocation_at(const kl_gpu *gpu, uintptr_t address) {
 
 static bool is_host_memory(uintptr_t address) {
     char byte;
-    return process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1, &(struct iovec){(void *)address, 1}, 1, 0) == 1;
+    return process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1,
+                            &(struct iovec){(void *)address, 1}, 1, 0) == 1;
 }
 
 static int by_start(const void *left, const void *right) {
@@ -80,7 +81,8 @@ static bool may_be_an_end(const job *j, size_t slot) {
 }
 
 static kl_check_bounds bounds_of(kl_extent array, size_t name, unsigned flags) {
-    return (kl_check_bounds){array.start, array.start + array.size, name << KL_CHECK_NAME_SHIFT | flags};
+    return (kl_check_bounds){array.start, array.start + array.size,
+                             name << KL_CHECK_NAME_SHIFT | flags};
 }
 
 /* The driver does not know what a kernel's malloc gives either, so only these two are certain. */
@@ -89,7 +91,8 @@ static bool is_out_of_reach(const job *j, uintptr_t address) {
     bool is_freed = false;
     for (size_t i = 0; i < l->freed_count; i++)
         is_freed |= address - l->freed[i].start < l->freed[i].size;
-    return is_freed || (!kl_gpu_attribute(l->gpu, KL_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) && is_host_memory(address));
+    return is_freed || (!kl_gpu_attribute(l->gpu, KL_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) &&
+                        is_host_memory(address));
 }
 
 /* Sets *allocation if the bounds are the driver's. */
@@ -107,8 +110,10 @@ static kl_check_bounds choose(const job *j, size_t slot, kl_extent *allocation) 
     if (!array.size)
         array = array_at(j, value - 1);
     if (array.size)
-        return bounds_of(array, slot + 1, array.start != value || may_be_an_end(j, slot) ? KL_CHECK_WEAK : 0);
-    array = (kl_extent){KL_CHECK_LOWEST_ADDRESS, KL_CHECK_HIGHEST_ADDRESS - KL_CHECK_LOWEST_ADDRESS};
+        return bounds_of(array, slot + 1,
+                         array.start != value || may_be_an_end(j, slot) ? KL_CHECK_WEAK : 0);
+    array =
+        (kl_extent){KL_CHECK_LOWEST_ADDRESS, KL_CHECK_HIGHEST_ADDRESS - KL_CHECK_LOWEST_ADDRESS};
     return bounds_of(array, slot + 1, KL_CHECK_UNBOUNDED);
 }
 
@@ -123,8 +128,7 @@ static void list_arrays(const job *j) {
         if (!name && !spare)
             continue;
         spare -= !name;
-        table->arrays[table->array_count++] =
-            bounds_of(*a, name, 0);
+        table->arrays[table->array_count++] = bounds_of(*a, name, 0);
     }
 }
 

@@ -113,7 +113,8 @@ static uint64_t capture_of(const kl_checked_launch *l) {
 
 static CUresult send(const kl_checked_launch *l, const void *table, size_t size) {
     const size_t first = offsetof(kl_check_table, record);
-    return l->gpu->cu->cuMemcpyAsync(l->checks.table + first, (uintptr_t)table + first, size - first, l->stream);
+    return l->gpu->cu->cuMemcpyAsync(l->checks.table + first, (uintptr_t)table + first,
+                                     size - first, l->stream);
 }
 
 /* A graph copies the table at each replay, so its bytes stay for good. The graph's checked launches
@@ -128,8 +129,21 @@ static CUresult send_in_graph(const kl_checked_launch *l, const kl_check_table *
                           ? gpu->cu->cuStreamWaitEvent(l->stream, gpu->checked_event, 0)
                           : 0;
     memcpy(kept, table, size);
-    return result ? result
-                  : send(l, kept, size);
+    return result ? result : send(l, kept, size);
+}
+
+/* Checks make a function's frame several times as large. Where the assembler cannot add the frames
+ * up, the context's limit is all that a thread has. Without the memory for that, it stays. */
+static void grow_stack(kl_gpu *gpu) {
+    enum { FACTOR = 8, MOST = 32 * 1024 };
+    size_t size = 0;
+    if (gpu->cu->cuCtxGetLimit(&size, KL_CU_LIMIT_STACK_SIZE) || size == gpu->checked_stack ||
+        size >= MOST)
+        return;
+    KL_DESPITE_CAPTURE(gpu->cu,
+                       gpu->cu->cuCtxSetLimit(KL_CU_LIMIT_STACK_SIZE,
+                                              size * FACTOR < MOST ? size * FACTOR : MOST));
+    gpu->cu->cuCtxGetLimit(&gpu->checked_stack, KL_CU_LIMIT_STACK_SIZE);
 }
 
 kl_error *kl_gpu_begin_check(const kl_checked_launch *l) {
@@ -139,11 +153,12 @@ kl_error *kl_gpu_begin_check(const kl_checked_launch *l) {
         return kl_error_no_memory();
     table.kernel = (uintptr_t)l->checks.kernel;
     pthread_mutex_lock(&turn);
+    if (l->checks.kernel->has_open_stack && !capture_of(l))
+        grow_stack(l->gpu);
     kl_error *err = take_from_graph();
     CUresult result = err ? 0 : map_record(l->gpu, &table.record);
     if (!err && !result)
-        result = capture_of(l) ? send_in_graph(l, &table, size)
-                               : send(l, &table, size);
+        result = capture_of(l) ? send_in_graph(l, &table, size) : send(l, &table, size);
     if (err || result)
         pthread_mutex_unlock(&turn);
     return err ? err

@@ -28,6 +28,7 @@ typedef struct kl_gpu {
     _Atomic(const char *) recent[KL_RECENT_KERNELS];
     CUdeviceptr witness; /* 0 in a primary context; cuda_context.c says what it is for */
     unsigned long long witness_id;
+    size_t checked_stack;     /* the size that the stack was last given for checks, or 0 */
     uint64_t checked_capture; /* cuda_check.c's: the capture that last had a checked launch */
     CUevent checked_event;    /* follows that launch */
     struct kl_gpu *replaced;  /* the ended device that had the slot before, or NULL */

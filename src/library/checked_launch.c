@@ -29,7 +29,8 @@ void kl_checks_note_allocation(const void *address, size_t size) {
         i++;
     i %= MOST_ALLOCATIONS;
     if (i < allocation_count)
-        memmove(allocations + i, allocations + i + 1, (--allocation_count - i) * sizeof *allocations);
+        memmove(allocations + i, allocations + i + 1,
+                (--allocation_count - i) * sizeof *allocations);
     allocations[allocation_count++] = (kl_extent){(uintptr_t)address, size};
     pthread_mutex_unlock(&lock);
 }
@@ -75,8 +76,13 @@ static kl_error *launch_in_context(kl_gpu *gpu, kl_host_launch *given, int *stat
     if (lent)
         memcpy(arrays, loans->items, lent * sizeof *arrays);
     kl_extent freed[MOST_ALLOCATIONS];
-    kl_checked_launch launch = {gpu, .params = given->params, .stream = given->stream,
-                                .arrays = arrays, .array_count = lent, .freed = freed, .is_shared = true};
+    kl_checked_launch launch = {gpu,
+                                .params = given->params,
+                                .stream = given->stream,
+                                .arrays = arrays,
+                                .array_count = lent,
+                                .freed = freed,
+                                .is_shared = true};
     CUfunction function = given->function;
     /* If either fails, so will the launch, and the runtime says why. */
     bool is_usable = (function || !gpu->cu->cuKernelGetFunction(&function, given->handle)) &&

@@ -29,7 +29,7 @@ typedef struct kl_pool_properties {
 
 #ifndef CUDA_VERSION
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute;
-typedef int CUstreamCaptureStatus, CUjit_option;
+typedef int CUstreamCaptureStatus, CUjit_option, CUlimit;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
@@ -107,6 +107,7 @@ typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
     X(CU_MEMORYTYPE_HOST, 1)                                                                       \
     X(CU_MEMORYTYPE_DEVICE, 2)                                                                     \
+    X(CU_LIMIT_STACK_SIZE, 0)                                                                      \
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                                              \
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                             \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \
@@ -160,6 +161,8 @@ enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
     X(cuCtxPopCurrent_v2, CUcontext *)                                                             \
     X(cuCtxGetId, CUcontext, unsigned long long *)                                                 \
     X(cuCtxGetDevice, CUdevice *)                                                                  \
+    X(cuCtxGetLimit, size_t *, CUlimit)                                                            \
+    X(cuCtxSetLimit, CUlimit, size_t)                                                              \
     X(cuCtxSynchronize, void)                                                                      \
     X(cuModuleLoadDataEx, CUmodule *, const void *, unsigned, CUjit_option *, void **)             \
     X(cuModuleUnload, CUmodule)                                                                    \

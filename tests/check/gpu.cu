@@ -159,3 +159,30 @@ __global__ void has_many(float *a, float *b, float *c, float *d, int count) {
     for (int i = 0; i < 44; i++)
         (i % 2 ? c : d)[t + i * count] = kept[i];
 }
+
+__device__ int depth_of(const int *next, int at) {
+    return next[at] < 0 ? 0 : depth_of(next, next[at]) * next[at] % 7 + next[at + 1];
+}
+
+__global__ void recurses(const int *next, int *o) {
+    *o = depth_of(next, 0);
+}
+
+__device__ __noinline__ float weigh(const float *x, int step) {
+    float kept[20], sum = 0;
+    for (int i = 0; i < 20; i++)
+        kept[i] = x[i * step];
+    for (int i = 0; i < 20; i++)
+        sum += kept[i] * kept[19 - i] * x[i + step];
+    return sum;
+}
+
+__device__ float (*weighs)(const float *, int) = weigh;
+
+__global__ void calls_indirectly(float *x) {
+    x[20 + t] = weighs(x, 0);
+}
+
+__global__ void __launch_bounds__(1024, 2) has_few(float *x) {
+    x[20 + t] = weigh(x, 0);
+}

@@ -206,6 +206,16 @@ def test_the_largest_block_still_fits():
     checked[1, checked.usage().max_threads](*(floats(2048) for _ in range(4)), 2)
 
 
+def test_recursion_and_pointers_to_functions_work_as_without_checks():
+    results = []
+    for module in kl.load(FILES["gpu"], device="cuda"), load("gpu"):
+        module["recurses"][1, 1](np.int32([*range(1, 20), -1, 0]), depth := ints(1))
+        module["calls_indirectly"][1, 1024](x := floats(1044) + 1)
+        module["has_few"][1, 1024](y := floats(1044) + 1)
+        results.append((depth[0], x[-1], y[-1]))
+    assert results[0] == results[1]
+
+
 def test_a_whole_grid_of_bad_accesses_ends(cupy):
     launch = kl.compile(ADD_ONE, device="cuda", check=True)["add_one"][2**18, 256]
     assert "is outside argument 1, o," in report_of(launch, cupy.zeros(1, "i4"))

@@ -22,6 +22,7 @@ typedef struct job {
     kept_ptx *kept;
     size_t kept_count;
     kl_buf fatbin, *log;
+    unsigned most_registers;
 } job;
 
 static kl_error *read_kept(job *j) {
@@ -54,33 +55,48 @@ static const kept_ptx *find_origin(const job *j, const kl_fatbin_entry *image) {
     return best;
 }
 
-static kl_error *assemble(job *j, const kl_fatbin_entry *image, kl_buf *code) {
+static kl_error *run_nvcc(const job *j, const kl_fatbin_entry *image, const char *phase,
+                          const char *input, const char *output) {
     kl_source_job *source = j->source;
-    const char *input = kl_source_job_path(source, ".checked/code.ptx");
-    const char *output = kl_source_job_path(source, ".checked/code.cubin");
-    kl_error *err = kl_dir_make(kl_source_job_path(source, ".checked"));
-    if (err || (err = kl_source_job_write(source, input, code)))
-        return err;
     kl_strings command = {0};
-    kl_strings_add_all(&command,
-                       (const char *[]){source->tools->nvcc, "-cubin", input, "-o", output,
-                                        source->task->is_relocatable ? "-rdc=true" : NULL, NULL});
+    kl_strings_add_all(&command, (const char *[]){source->tools->nvcc, phase, "-cubin", input, "-o",
+                                                  output, NULL});
     kl_strings_addf(&command, "-arch=sm_%u%.1s", image->sm, &image->variant);
     kl_option option;
     for (const char *const *at = kl_strings_argv(&source->tools->nvcc_options);
          kl_option_next(&at, &option);)
         if (option.entry->kind != KL_OPT_GENCODE && option.entry->kind != KL_OPT_ARCH &&
+            option.entry->kind != KL_OPT_MAX_REGISTERS &&
             !kl_starts_with(option.name ? option.name : "", "gpu-code"))
             kl_option_add_items(&option, &command);
+    if (j->most_registers)
+        kl_strings_addf(&command, "-Xptxas=-maxrregcount=%u", j->most_registers);
     kl_process_result result;
-    err = kl_tools_run(source->tools, source->dir, &command, &result);
+    kl_error *err = kl_tools_run(source->tools, source->dir, &command, &result);
     if (!err && result.status)
         err = kl_error_compile(kl_buf_text(&result.err),
                                "cannot assemble %s with checks in it\n  fix: build it without "
                                "them, or check it on the cpu device",
                                source->source->path);
     kl_process_result_free(&result);
-    return err ? err : kl_file_read(output, code);
+    return err;
+}
+
+/* The code is linked here, unless the build will link it. */
+static kl_error *assemble(job *j, const kl_fatbin_entry *image, kl_buf *code) {
+    kl_source_job *source = j->source;
+    const char *ptx = kl_source_job_path(source, ".checked/code.ptx");
+    const char *cubin = kl_source_job_path(source, ".checked/code.cubin");
+    const char *linked =
+        source->task->is_relocatable ? cubin : kl_source_job_path(source, ".checked/linked.cubin");
+    kl_error *err = kl_dir_make(kl_source_job_path(source, ".checked"));
+    if (!err)
+        err = kl_source_job_write(source, ptx, code);
+    if (!err)
+        err = run_nvcc(j, image, "-rdc=true", ptx, cubin);
+    if (!err && linked != cubin)
+        err = run_nvcc(j, image, "-dlink", cubin, linked);
+    return err ? err : kl_file_read(linked, code);
 }
 
 static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
@@ -97,7 +113,7 @@ static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
                                     &origin->program};
     kl_error *err = is_cubin ? kl_image_read(image, &storage, j->arena, &bytes, &plain) : NULL;
     if (!err)
-        err = kl_check_rewrite(origin->text, &source, &code, j->log);
+        err = kl_check_rewrite(origin->text, &source, &code, j->log, &j->most_registers);
     if (!err && image->kind != KL_FATBIN_PTX)
         err = assemble(j, image, &code);
     if (!err && !(err = kl_code_read(j->arena, code.data, code.size, &made))) {

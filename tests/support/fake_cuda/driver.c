@@ -235,6 +235,20 @@ CUresult cuFuncGetModule(CUmodule *out, CUfunction function) {
     return 0;
 }
 
+static size_t stack_size = 1024;
+
+CUresult cuCtxGetLimit(size_t *out, CUlimit which) {
+    (void)which;
+    *out = stack_size;
+    return 0;
+}
+
+CUresult cuCtxSetLimit(CUlimit which, size_t value) {
+    (void)which;
+    stack_size = value;
+    return 0;
+}
+
 CUresult cuKernelGetFunction(CUfunction *out, CUkernel kernel) {
     *out = (CUfunction)kernel;
     return 0;

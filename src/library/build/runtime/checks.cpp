@@ -49,12 +49,12 @@ int launch_checked(const void *kernel, bool is_handle, void **args, void *stream
 } // namespace __kl
 
 /* Each has at most four integers or pointers, and the first is where the address goes. */
-#define WRAP_ALLOCATION(name, size)                                                                      \
+#define WRAP_ALLOCATION(name, size)                                                                \
     WEAK int __real_##name(void **, size_t, size_t, size_t);                                       \
     HIDDEN int __wrap_##name(void **address, size_t a, size_t b, size_t c) {                       \
         int status = __real_##name(address, a, b, c);                                              \
         if (!status && *address)                                                                   \
-            kl_checks_note_allocation(*address, size);                                                   \
+            kl_checks_note_allocation(*address, size);                                             \
         return status;                                                                             \
     }
 
@@ -68,7 +68,7 @@ int launch_checked(const void *kernel, bool is_handle, void **args, void *stream
 
 WRAP_ALLOCATION(cudaMalloc, a)
 WRAP_ALLOCATION(cudaMallocManaged, a)
-WRAP_ALLOCATION(cudaMallocPitch, *(size_t *)a * c)
+WRAP_ALLOCATION(cudaMallocPitch, *(size_t *)a *c)
 WRAP_ALLOCATION(cudaMallocAsync, a)
 WRAP_ALLOCATION(cudaMallocAsync_ptsz, a)
 WRAP_ALLOCATION(cudaMallocHost, a)
