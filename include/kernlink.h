@@ -213,7 +213,7 @@ typedef struct kl_variable kl_variable;
 /* With neither, KERNLINK_CHECK chooses, and by default the cpu device checks bounds
  * (docs/finding-bugs.md). */
 enum {
-    KL_COMPILE_CHECK = 1,     /* find races and other bugs too; needs the cpu device */
+    KL_COMPILE_CHECK = 1,     /* bounds on a GPU; races and other bugs too on the cpu device */
     KL_COMPILE_UNCHECKED = 2, /* check nothing inside kernels */
 };
 

@@ -37,7 +37,7 @@ def compile(
     names: template kernels to instantiate now, in one compile.
     arch: such as "sm_90". With it, no GPU or driver is needed until a launch.
     device: "cuda", "cuda:N" or "cpu". By default, a GPU if there is one.
-    check: on the cpu device, True finds races and other bugs, and False does not check bounds.
+    check: True checks bounds on a GPU, and finds races too on the cpu device. False checks nothing.
     """
     if not isinstance(source, str):
         raise ArgumentError(

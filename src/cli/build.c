@@ -22,7 +22,7 @@ static const char help[] =
     "  -L DIR           look for libraries in DIR, now and when the library loads\n"
     "  -l NAME          link a library, such as cublas\n"
     "  --rpath DIR      look in DIR first when it loads, as in --rpath '$ORIGIN'\n"
-    "  --check          on the cpu device, find races and other bugs in kernels\n"
+    "  --check          find bad accesses in kernels, and on the cpu device races\n"
     "  --no-check       on the cpu device, do not even check bounds\n"
     "  --verbose        print each command, and keep the files that it needs\n"
     "  --               pass the rest on, as nvcc spells it: -- -O3 --extended-lambda\n";

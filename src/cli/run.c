@@ -21,7 +21,7 @@ static const char help[] =
     "is compiled again. The standard streams and the exit status are the program's.\n"
     "\n"
     "  --device DEVICE  cpu, cuda or cuda:N; the default is KERNLINK_DEVICE\n"
-    "  --check          on the cpu device, find races and other bugs in kernels\n"
+    "  --check          find bad accesses in kernels, and on the cpu device races\n"
     "  --no-check       on the cpu device, do not even check bounds\n"
     "  --verbose        print each command, and keep the files that it needs\n"
     "  OPTIONS          as nvcc spells them: -O3 -I include -DN=64 -arch=sm_80\n"

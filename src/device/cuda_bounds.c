@@ -15,13 +15,13 @@ typedef struct job {
     size_t count;
 } job;
 
-kl_extent kl_gpu_allocation_at(const kl_gpu *gpu, uintptr_t address) {
+kl_extent kl_gpu_allocation_at(const kl_driver *cu, uintptr_t address) {
     CUpointer_attribute which[] = {KL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                    KL_CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     kl_extent found = {0};
     void *values[] = {&found.start, &found.size};
     bool is_known = address >= KL_CHECK_LOWEST_ADDRESS &&
-                    !gpu->cu->cuPointerGetAttributes(KL_COUNT(which), which, values, address) &&
+                    !cu->cuPointerGetAttributes(KL_COUNT(which), which, values, address) &&
                     address - found.start < found.size;
     return is_known ? found : (kl_extent){0};
 }
@@ -104,7 +104,7 @@ static kl_check_bounds choose(const job *j, size_t slot, kl_extent *allocation) 
         return bounds_of(array, slot + 1, 0);
     array = array_at(j, value);
     if (!array.size)
-        array = *allocation = kl_gpu_allocation_at(gpu, value);
+        array = *allocation = kl_gpu_allocation_at(gpu->cu, value);
     if (!array.size && j->kernel->words[slot].is_pointer && is_out_of_reach(j, value))
         return bounds_of((kl_extent){value, 0}, slot + 1, KL_CHECK_WEAK);
     if (!array.size)

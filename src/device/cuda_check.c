@@ -91,7 +91,7 @@ static CUresult map_record(kl_gpu *gpu, uint64_t *out) {
         record = made;
     }
     CUresult result = 0;
-    if (!kl_gpu_allocation_at(gpu, (uintptr_t)record).size)
+    if (!kl_gpu_allocation_at(gpu->cu, (uintptr_t)record).size)
         KL_DESPITE_CAPTURE(gpu->cu,
                            result = gpu->cu->cuMemHostRegister_v2(
                                record, sizeof *record,

@@ -41,6 +41,6 @@ kl_error *kl_gpu_take_finding(void);
  * memory. */
 size_t kl_gpu_fill_table(const kl_checked_launch *launch, kl_check_table *out);
 /* Returns the allocation that holds an address. Its size is 0 if the driver knows none. */
-kl_extent kl_gpu_allocation_at(const kl_gpu *gpu, uintptr_t address);
+kl_extent kl_gpu_allocation_at(const kl_driver *cu, uintptr_t address);
 
 #endif

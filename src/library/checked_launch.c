@@ -22,23 +22,27 @@ static size_t function_count;
 static kl_extent allocations[MOST_ALLOCATIONS];
 static size_t allocation_count;
 
+/* A graph's allocation has an address but no memory yet, and must not be taken for a freed one. */
 void kl_checks_note_allocation(const void *address, size_t size) {
+    const kl_driver *cu = NULL;
+    kl_error_free(kl_driver_open(&cu));
+    kl_extent added = {(uintptr_t)address, size};
+    bool is_there = cu && !cu->missing && kl_gpu_allocation_at(cu, added.start).size;
     pthread_mutex_lock(&lock);
-    size_t i = 0;
-    while (i < allocation_count && allocations[i].start != (uintptr_t)address)
-        i++;
-    i %= MOST_ALLOCATIONS;
-    if (i < allocation_count)
-        memmove(allocations + i, allocations + i + 1,
-                (--allocation_count - i) * sizeof *allocations);
-    allocations[allocation_count++] = (kl_extent){(uintptr_t)address, size};
+    size_t kept = 0;
+    for (size_t i = allocation_count == MOST_ALLOCATIONS; i < allocation_count; i++)
+        if (allocations[i].start >= added.start + size ||
+            added.start >= allocations[i].start + allocations[i].size)
+            allocations[kept++] = allocations[i];
+    allocations[kept] = added;
+    allocation_count = kept + is_there;
     pthread_mutex_unlock(&lock);
 }
 
 /* Needs the lock. Adds to the launch's two lists, which these are. */
 static void list_allocations(kl_checked_launch *launch, kl_extent *arrays, kl_extent *freed) {
     for (const kl_extent *noted = allocations; noted < allocations + allocation_count; noted++) {
-        kl_extent now = kl_gpu_allocation_at(launch->gpu, noted->start);
+        kl_extent now = kl_gpu_allocation_at(launch->gpu->cu, noted->start);
         if (now.start == noted->start)
             arrays[launch->array_count++] = now;
         else if (!now.size)

@@ -29,7 +29,7 @@ void fill_between(float *x, float *next, int count) {
 
 // The ways are: 0 directly, 1 through a table, 2 after it is freed, 3 in a graph, 4 from 1 on.
 float fill_own(int length, int count, int way) {
-    float *own, **rows, first = 0;
+    float *own, *scratch, **rows, first = 0;
     cudaMalloc(&own, length * sizeof(float));
     cudaMalloc(&rows, sizeof own);
     cudaMemcpy(rows, &own, sizeof own, cudaMemcpyHostToDevice);
@@ -43,7 +43,10 @@ float fill_own(int length, int count, int way) {
         cudaGraphExec_t ready;
         cudaStreamCreate(&stream);
         cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+        cudaMallocAsync(&scratch, sizeof(float), stream);
+        fill<<<1, 1, 0, stream>>>(scratch, 1.0f);
         fill<<<1, count, 0, stream>>>(own, 1.0f);
+        cudaFreeAsync(scratch, stream);
         cudaStreamEndCapture(stream, &graph);
         cudaGraphInstantiate(&ready, graph, 0);
         cudaGraphLaunch(ready, stream);

@@ -326,8 +326,6 @@ def test_the_variable_chooses_unless_the_call_does(monkeypatch):
     monkeypatch.setenv("KERNLINK_CHECK", "1")
     assert "a race" in report_of(kl.compile(RACE, device="cpu")["add_one"][1, 2], ints(1))
     kl.compile(RACE, device="cpu", check=False)["add_one"][1, 2](ints(1))
-    with pytest.raises(kl.ArgumentError, match="KERNLINK_CHECK=1 work only on the cpu device"):
-        kl.compile(RACE, arch="sm_90")
     monkeypatch.setenv("KERNLINK_CHECK", "0")
     kl.compile(ADD_ONE, device="cpu")["add_one"][1, 8](ints(8)[:4])
     monkeypatch.setenv("KERNLINK_CHECK", "yes")
