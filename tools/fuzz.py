@@ -27,7 +27,7 @@ import kernlink as kl  # noqa: E402
 
 TARGETS = ["elf", "cubin", "ptx", "fatbin", "zip", "names", "source", "stored", "ld_cache"]
 TARGETS += ["dwarf", "symbol", "live_text", "declarations", "options", "log", "printf", "extension"]
-TARGETS += ["ir", "traceback", "records"]
+TARGETS += ["ir", "checks", "traceback", "records"]
 SHORT_RUNS = 10000
 
 KERNELS = """
@@ -91,6 +91,22 @@ int k(Big *p, volatile int *v, int i) {
     int a[4]; a[i * 2] = *v; s[1] = p[i << 1];
     return take(p[a[0]]) + __atomic_fetch_add(&s[i].v[1], 1, 0);
 }"""
+POINTERS = """.version 8.0
+.target sm_90
+.address_size 64
+.extern .shared .align 4 .b8 d[];
+.func (.param .b64 r) f(.param .b64 q) { .reg .b64 a; ld.param.u64 a, [q]; st.u8 [a+1], 1; }
+.entry k(.param .u64 x, .param .align 8 .b8 y[16]) .maxntid 32 {
+.local .align 4 .b8 frame[8]; .reg .b64 %SPL, %d<9>; .reg .b32 %r<9>; .reg .pred %p;
+.loc 1 2 3, function_name g, inlined_at 1 1 1
+mov.u64 %SPL, frame; add.u64 %d5, %SPL, 4; ld.param.v2.u64 {%d1, %d2}, [y]; mov.u32 %r1, d;
+L: selp.b64 %d3, %d1, %d2, %p; sub.s64 %d4, %d3, %d1; @!%p atom.add.u64 %d1, [%d3+8], %d4;
+{ .param .b64 p; st.param.b64 [p], %d5; .param .b64 v; call (v), f, (p); ld.param.b64 %d6, [v]; }
+cp.async.ca.shared.global [%r1], [%d6], 4, %r2; ldmatrix.m8n8.x1.shared.b16 {%r3}, [%r1];
+wmma.load.a.row.m16n16k16.f16 {%r4, %r5}, [%d1], %r3; @%p bra L;
+}
+.file 1 "a.cu"
+"""
 
 
 def make_seeds(work: Path) -> dict[str, list[bytes]]:
@@ -140,6 +156,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "elf": [library, from_nvcc("a.o", "-dc"), Path(kl.build([work / "c.c"]).path).read_bytes()],
         "cubin": [(work / "a.cubin").read_bytes(), built("ours.cubin", *ours)],
         "ptx": [from_nvcc("a.ptx", "-ptx", "-rdc=true"), built("ours.ptx", *ours)],
+        "checks": [POINTERS.encode()],
         "fatbin": [
             built("ours.fatbin", *ours),
             from_nvcc("z.fatbin", *squeezed),

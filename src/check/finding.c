@@ -9,10 +9,14 @@
 
 static bool read_word(char *line, kl_checked_word *out) {
     size_t numbers[5];
-    for (size_t i = 0; i < KL_COUNT(numbers); i++)
+    for (size_t i = 0; i < KL_COUNT(numbers); i++) {
         numbers[i] = strtoul(line, &line, 10);
-    *out = (kl_checked_word){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], line + 1};
-    return *line == ' ';
+        if (*line != ' ')
+            return false;
+        line++;
+    }
+    *out = (kl_checked_word){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], line};
+    return true;
 }
 
 const kl_checked_kernel *kl_checked_kernel_read(const char *text) {

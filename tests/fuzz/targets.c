@@ -4,6 +4,7 @@
 #include "base/dl.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "check/rewrite.h"
 #include "compile/built.h"
 #include "compile/deps.h"
 #include "compile/diagnose.h"
@@ -143,6 +144,22 @@ static void fuzz_cubin(const char *data, size_t size) {
 
 static void fuzz_ptx(const char *data, size_t size) {
     read_code(data, size, true);
+}
+
+/* The slashes go, so that a .file cannot name a file elsewhere. */
+static void fuzz_checks(const char *data, size_t size) {
+    kl_buf text = {0}, code = {0}, log = {0};
+    kl_arena arena = {0};
+    kl_code plain;
+    kl_buf_add(&text, data, size);
+    const char *ptx = kl_arena_replace(&arena, kl_buf_text(&text), "/", "_");
+    bool is_whole = ok(kl_ptx_read(&arena, ptx, strlen(ptx), &plain));
+    const kl_check_source source = {"a.cu", ptx, .plain = is_whole ? &plain : NULL};
+    ok(kl_check_rewrite(ptx, &source, &code, &log, &(unsigned){0}));
+    kl_arena_free(&arena);
+    kl_buf_free(&text);
+    kl_buf_free(&code);
+    kl_buf_free(&log);
 }
 
 static void inspect(const char *path) {
@@ -520,6 +537,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     } targets[] = {{"elf", fuzz_elf},
                    {"cubin", fuzz_cubin},
                    {"ptx", fuzz_ptx},
+                   {"checks", fuzz_checks},
                    {"fatbin", fuzz_fatbin},
                    {"zip", fuzz_zip},
                    {"names", fuzz_names},
