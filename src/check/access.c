@@ -177,12 +177,12 @@ bool kl_ptx_find_accesses(kl_ptx_function *function, kl_ptx_statement **link) {
     bool is_understood;
     if (kl_ptx_does(s, "ld st") && space_of(s) == KL_SPACE_PARAM)
         is_understood = true;
-    else if (kl_ptx_does(s, "ld ldu st atom red mbarrier") && !kl_ptx_has(s, ".pending_count"))
+    else if (kl_ptx_does(s, "ld ldu st atom red") ||
+             kl_starts_with(s->opcode, "cp.async.mbarrier") ||
+             (kl_ptx_does(s, "mbarrier") && !kl_ptx_has(s, ".pending_count")))
         is_understood = add_plain(&j);
     else if (kl_starts_with_any(s->opcode, "cp.async.ca cp.async.cg"))
         is_understood = add_copy(&j);
-    else if (kl_starts_with(s->opcode, "cp.async.mbarrier"))
-        is_understood = add_plain(&j);
     else if (kl_ptx_does(s, "ldmatrix stmatrix"))
         is_understood = add_rows(&j);
     else if (kl_starts_with_any(s->opcode, "wmma.load wmma.store"))

@@ -24,7 +24,7 @@ typedef struct job {
 #define TEXT(j, ...) kl_arena_printf(&(j)->ptx->arena, __VA_ARGS__)
 
 static bounds bounds_of(job *j, const kl_ptx_register *reg) {
-    if (!kl_origins_has_bounds(&j->origins, reg))
+    if (!reg || !kl_origins_has_bounds(&j->origins, reg))
         return (bounds){TEXT(j, "%d", KL_CHECK_LOWEST_ADDRESS),
                         TEXT(j, "%#" PRIx64, KL_CHECK_HIGHEST_ADDRESS),
                         TEXT(j, "%d", KL_CHECK_UNBOUNDED)};

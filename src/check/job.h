@@ -58,10 +58,10 @@ typedef struct kl_check_words {
 } kl_check_words;
 
 /* bounds.c. Gives each access its bounds. *words starts with a kernel's pointer parameters. */
-void kl_bounds_add(kl_check_job *job, kl_ptx_function *function, kl_check_words *words);
+void kl_bounds_add(kl_check_job *shared, kl_ptx_function *function, kl_check_words *words);
 
 /* guards.c. Appends a function's statements, with their tests. */
-void kl_guards_write(kl_check_job *job, kl_ptx_function *function, kl_buf *out);
+void kl_guards_write(kl_check_job *shared, kl_ptx_function *function, kl_buf *out);
 
 /* resources.c. The first sets the job's most_registers and has_open_stack. The second appends a
  * directive to a kernel's heading. */

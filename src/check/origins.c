@@ -46,27 +46,26 @@ static void read_flow(kl_ptx_function *f, size_t item, kl_flow *flow) {
     flow->variable = base ? kl_ptx_variable_of(f, base) : NULL;
     int64_t mask = 0;
     bool has_mask = kl_ptx_integer(b, &mask);
+    bool aligns = kl_ptx_does(s, "and") && has_mask && mask < 0 && mask >= -65536;
     if (flow->variable && kl_ptx_does(s, "mov cvta"))
         flow->kind = KL_FLOW_VARIABLE;
     else if (kl_ptx_does(s, "add") && has_mask && kl_is_one_of(a, strlen(a), "%SP %SPL"))
         flow->kind = KL_FLOW_FRAME, flow->offset = mask;
-    else if (kl_ptx_does(s, "mov") || is_mad)
+    else if (kl_ptx_does(s, "mov") || is_mad || aligns)
         flow->kind = KL_FLOW_COPY;
     else if (kl_ptx_does(s, "cvt") && has_integer_types(s, 2))
         flow->kind = KL_FLOW_RESIZE;
     else if (kl_ptx_does(s, "cvta mapa"))
         flow->kind = KL_FLOW_CONVERT, flow->from[1] = NULL;
-    else if (kl_ptx_does(s, "selp min max"))
-        flow->kind = kl_ptx_does(s, "selp") ? KL_FLOW_SELECT : KL_FLOW_SCRAMBLE;
+    else if (kl_ptx_does(s, "selp"))
+        flow->kind = KL_FLOW_SELECT;
     else if (kl_ptx_does(s, "add or"))
         flow->kind = KL_FLOW_ADD;
     else if (kl_ptx_does(s, "sub"))
         flow->kind = KL_FLOW_SUBTRACT;
     else if (kl_ptx_does(s, "neg not"))
         flow->kind = KL_FLOW_SUBTRACT, flow->from[1] = flow->from[0], flow->from[0] = NULL;
-    else if (kl_ptx_does(s, "and") && has_mask && mask < 0 && mask >= -65536) /* it aligns */
-        flow->kind = KL_FLOW_COPY;
-    else if (kl_ptx_does(s, "xor"))
+    else if (kl_ptx_does(s, "xor min max"))
         flow->kind = KL_FLOW_SCRAMBLE;
 }
 

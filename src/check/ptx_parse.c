@@ -335,8 +335,8 @@ static void read_file(parser *p) {
         const char *c = l->token + i;
         bool is_octal = *c == '\\' && i + 4 < l->length && strspn(c + 1, "01234567") >= 3;
         i += is_octal ? 3 : *c == '\\';
-        kl_buf_putc(&p->text, is_octal ? (char)((c[1] & 7) << 6 | (c[2] & 7) << 3 | (c[3] & 7))
-                                       : l->token[i]);
+        int octal = is_octal ? (c[1] & 7) << 6 | (c[2] & 7) << 3 | (c[3] & 7) : 0;
+        kl_buf_putc(&p->text, (char)(is_octal ? octal : l->token[i]));
     }
     put(p->ptx, &p->ptx->files, &number, sizeof number, take(p));
     kl_ptx_skip_line(l);

@@ -110,7 +110,7 @@ uint32_t kl_texts_note(kl_check_job *job, const kl_ptx_variable *variable) {
     else
         kl_buf_putc(&text,
                     variable->space == KL_SPACE_SHARED ? KL_MEMORY_IS_SHARED : KL_MEMORY_IS_ARRAY);
-    if (text.size == 1)
+    if (variable && text.size == 1)
         kl_report_add_variable(kl_symbol_unprefixed(variable->name),
                                variable->space == KL_SPACE_SHARED, &text);
     size_t name = KL_CHECK_FIRST_TEXT + add_text(job, &job->names, &text) / 4;

@@ -1,6 +1,7 @@
 #include "device/cuda_check.h"
 
 #include "base/text.h"
+#include "base/trace.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -34,8 +35,10 @@ kl_error *kl_gpu_find_checks(kl_gpu *gpu, CUmodule module, const char *symbol,
     kl_error *err = read_description(gpu, module, symbol, &text);
     const kl_checked_kernel *kernel = err ? NULL : kl_checked_kernel_read(text);
     kl_free(text);
-    if (kernel)
+    if (kernel) {
+        kl_trace("check: %s has checks", kernel->title);
         *out = (kl_function_checks){kernel, table};
+    }
     return err || kernel ? err : kl_error_no_memory();
 }
 

@@ -39,7 +39,7 @@ kl_error *kl_gpu_take_finding(void);
 
 /* Sets the slots and the arrays. Returns how many of the table's bytes are in use, or 0 without
  * memory. */
-size_t kl_gpu_fill_table(const kl_checked_launch *launch, kl_check_table *out);
+size_t kl_gpu_fill_table(const kl_checked_launch *launch, kl_check_table *table);
 /* Returns the allocation that holds an address. Its size is 0 if the driver knows none. */
 kl_extent kl_gpu_allocation_at(const kl_driver *cu, uintptr_t address);
 

@@ -62,8 +62,8 @@ def assert_says(report, message, name):
 @pytest.mark.parametrize(
     "kernel, threads, arguments, message",
     [
-        ("copy", 11, [floats(10), floats(99), 0, 0], r"block \(0, 0, 0\), thread \(10, 0, 0\): read "
-         "of 4 bytes at index 10 is outside argument 1, from, which has 10 elements of 4 bytes"),
+        ("copy", 11, [floats(10), floats(99), 0, 0], r"block \(0, 0, 0\), thread \(10, 0, 0\): "
+         "read of 4 bytes at index 10 is outside argument 1, from, which has 10 elements of 4 bytes"),
         ("copy", 8, [floats(99), floats(7), 0, 0], "write of 4 bytes at index 7 is outside "
          "argument 2, to, which has 7 elements"),
         ("copy", 1, [floats(1), floats(9), 0, -1], "index -1 is outside argument 2.*against 0"),

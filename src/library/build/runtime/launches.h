@@ -81,7 +81,7 @@ extern "C" {
 #endif
 /* library/checked_launch.c. A finding is a report, which the caller frees. The first makes the
  * launch and returns its status, and sets *finding if there is one. */
-int kl_checks_launch(kl_host_launch launch, char **finding);
+int kl_checks_launch(kl_host_launch given, char **finding);
 /* Returns what the kernels of a graph have found, or null. */
 char *kl_checks_take_finding(void);
 void kl_checks_note_allocation(const void *address, size_t size);
