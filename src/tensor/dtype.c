@@ -57,6 +57,48 @@ bool kl_dtype_parse(const char *name, kl_dtype *out) {
     return false;
 }
 
+static bool is_listed(const char *words, const char *word) {
+    for (size_t length; *words; words += length + (words[length] != 0)) {
+        length = strcspn(words, " ");
+        if (strncmp(words, word, length) == 0 && !word[length])
+            return true;
+    }
+    return false;
+}
+
+/* NumPy's spellings on 64-bit Linux, which is little-endian on both of our architectures. */
+bool kl_dtype_parse_spelling(const char *text, kl_dtype *out) {
+    static const struct {
+        const char *name, *codes, *aliases; /* only a code may follow a byte order */
+    } spellings[] = {
+        {"bool", "b1 ?", "bool_"},
+        {"int8", "i1 b", "byte"},
+        {"int16", "i2 h", "short"},
+        {"int32", "i4 i", "intc"},
+        {"int64", "i8 l q p n", "int int_ intp long longlong"},
+        {"uint8", "u1 B", "ubyte"},
+        {"uint16", "u2 H", "ushort"},
+        {"uint32", "u4 I", "uintc"},
+        {"uint64", "u8 L Q P N", "uint uintp ulong ulonglong"},
+        {"float16", "f2 e", "half"},
+        {"float32", "f4 f", "single"},
+        {"float64", "f8 d", "double float"},
+        {"complex64", "c8 F", "csingle"},
+        {"complex128", "c16 D", "cdouble complex"},
+    };
+    const char *code = text + (*text && strchr("<>=|", *text));
+    for (size_t i = 0; i < KL_COUNT(spellings); i++) {
+        if (!is_listed(spellings[i].codes, code) && !is_listed(spellings[i].aliases, text))
+            continue;
+        kl_dtype dtype;
+        if (!kl_dtype_parse(spellings[i].name, &dtype) || (*text == '>' && dtype.bits > 8))
+            return false;
+        *out = dtype;
+        return true;
+    }
+    return kl_dtype_parse(text, out);
+}
+
 void kl_dtype_add_name(kl_buf *out, kl_dtype dtype) {
     if (dtype.code == KL_DTYPE_RECORD) {
         kl_buf_printf(out, "%zu-byte record", kl_dtype_size(dtype));

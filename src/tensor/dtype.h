@@ -27,6 +27,9 @@ bool kl_dtype_record(size_t size, kl_dtype *out);
 
 /* Reads a name as NumPy and ml_dtypes spell it: "float32", "bfloat16", "float8_e5m2". */
 bool kl_dtype_parse(const char *name, kl_dtype *out);
+/* Reads whatever a user may call a dtype: such a name, or one of NumPy's other spellings, as in
+ * "double", "f4", "<i8" and "?". False for a byte order that is not this machine's. */
+bool kl_dtype_parse_spelling(const char *text, kl_dtype *out);
 void kl_dtype_add_name(kl_buf *out, kl_dtype dtype);
 
 /* The dtype of a number type of CUDA or a known library, which the language takes for a struct:
