@@ -567,7 +567,7 @@ KL_API kl_error *kl_gemm(kl_dtype dtype, int64_t m, int64_t n, int64_t k, kl_arg
                          const void *a, const void *b, kl_arg beta, void *c,
                          const kl_gemm_opts *opts);
 
-/* Arrays, for programs with none of their own (docs/arrays.md). They are C-contiguous. */
+/* Arrays, for programs with none of their own (docs/arrays.md). A new one is C-contiguous. */
 
 typedef struct kl_array kl_array;
 
@@ -592,6 +592,22 @@ KL_API kl_error *kl_array_arange(kl_dtype dtype, kl_arg start, kl_arg stop, kl_a
  * of a tensor on a GPU stays there. A copy to or from the host waits for all of that GPU's work. */
 KL_API kl_error *kl_array_copy(kl_dtype dtype, const kl_tensor *from, const kl_array_opts *opts,
                                kl_array **out);
+
+/* Selects along one axis as Python's start:stop:step does: negative positions count from the end,
+ * and ends beyond the axis are cut to it. A step of 0 takes the element at start and drops the
+ * axis. */
+typedef struct kl_slice {
+    int64_t start, stop, step;
+} kl_slice;
+
+/* These two make a view, which shares the array's memory and keeps it alive. The caller owns *out.
+ * The slices are for the first axes, and the result may have any strides. */
+KL_API kl_error *kl_array_slice(kl_array *array, const kl_slice *slices, size_t count,
+                                kl_array **out);
+/* One length may be -1, for what the others leave. A shape that would need a copy is refused. */
+KL_API kl_error *kl_array_reshape(kl_array *array, int32_t ndim, const int64_t *shape,
+                                  kl_array **out);
+
 /* On the cpu device its data is host memory. */
 KL_API const kl_tensor *kl_array_tensor(const kl_array *array);
 /* Work in the array's own stream still finishes. That stream must still exist. Accepts NULL. */
@@ -606,11 +622,12 @@ typedef struct kl_op_opts {
     size_t size;
     const char *name;     /* an identifier, for errors and profilers */
     const char *preamble; /* C++ that comes before the operation's own */
-    const char *finish;   /* of a reduction: an expression of the result, `a` */
+    const char *finish;   /* of a reduction: for each output, an expression of the result, `a` */
     const char *device;   /* this and the rest are as in kl_compile_opts */
     const char *const *options;
     const char *const *include_dirs;
     uint64_t flags;
+    const char *accumulator; /* of a reduction: the type of `a`; NULL means the first output's */
 } kl_op_opts;
 
 /* For these three, opts may be NULL, and the caller owns *out. */
@@ -642,6 +659,7 @@ typedef struct kl_op_call_opts {
     size_t axis_count;
     const char *mode;          /* of conv2d: "valid", "same" or "full"; NULL means "valid" */
     const char *const *labels; /* ends with NULL; the first with a kernel for this op is used */
+    const int64_t *length;     /* of an elementwise operation: its shape is (*length,); or NULL */
 } kl_op_call_opts;
 
 /* args has the inputs, then the outputs; tensors may have any strides. An output that is left off,

@@ -8,7 +8,7 @@ import operator
 import struct
 
 from kernlink._compile import _device_name, _package_dirs, _unmasked
-from kernlink._core import ArgumentError, ArrayBase, DeviceError, set_package_dirs
+from kernlink._core import ArgumentError, ArrayBase, DeviceError, dtype_name, set_package_dirs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,15 +30,17 @@ _LETTERS = {
     "complex64": "ff",
     "complex128": "dd",
 }
-_PYTHON_TYPES = {"int": "int64", "float": "float64", "complex": "complex128", "bool_": "bool"}
 _HOST, _CUDA = 1, 2  # to DLPack
 _SHOWN_WHOLE, _SHOWN_EDGE = 200, 3
 
 
 def _dtype_name(dtype: object) -> str:
-    """From a name, or a type or dtype of Python, NumPy, torch or JAX."""
+    """Our name for any of NumPy's spellings, or a type or dtype of Python, NumPy, torch or JAX.
+
+    What names no dtype, or one in another byte order, comes back as text for the caller to refuse.
+    """
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    return _PYTHON_TYPES.get(name, name)
+    return dtype_name(name)
 
 
 class _DType(str):
@@ -55,19 +57,45 @@ class _DType(str):
 
 
 class Array(ArrayBase):
-    """A C-contiguous array on a GPU or the cpu device, for use with no framework.
+    """An array on a GPU or the cpu device, for use with no framework.
 
-    Make one with `empty`, `zeros`, `arange` or `asarray`. Kernels and operations take it, and other
-    libraries can share its memory through DLPack or `__cuda_array_interface__`.
+    Make a C-contiguous one with `empty`, `zeros`, `arange` or `asarray`, and views of it with
+    `reshape` and slices. Kernels and operations take it, and other libraries can share its memory
+    through DLPack or `__cuda_array_interface__`.
     """
 
     __module__ = "kernlink"
     __slots__ = ("__weakref__",)
+    __iter__ = None  # Python would loop with __getitem__, and `1 in x` would always be false
 
     @property
     def dtype(self) -> str:
         """The name of the element type, such as "float32"."""
         return _DType(self._element[0])
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    def reshape(self, *shape: Shape) -> Array:
+        """A view with another shape, in which one length may be -1. It never copies."""
+        return self._reshape(_lengths(shape[0] if len(shape) == 1 else shape))
+
+    def __getitem__(self, key: object) -> Array:
+        """A view, as NumPy gives for ints, slices, `...` and None."""
+        items = [_index(item) for item in (key if isinstance(key, tuple) else (key,))]
+        if ... in items:
+            at, used = items.index(...), len(items) - items.count(None) - 1
+            items[at : at + 1] = [slice(None)] * (len(self.shape) - used)
+        if ... in items:
+            raise ArgumentError(f"cannot slice an array with {key!r:.80}: give `...` only once")
+        view = self._slice([item for item in items if item is not None])
+        if None not in items:
+            return view
+        lengths = iter(view.shape)
+        first = [next(lengths) if item else 1 for item in items if not isinstance(item, int)]
+        return view._reshape((*first, *lengths))
 
     def numpy(self) -> Any:
         """A copy as a NumPy array. It waits for the GPU. bfloat16 and float8 need ml_dtypes."""
@@ -77,7 +105,7 @@ class Array(ArrayBase):
             import ml_dtypes  # noqa: F401  # it teaches NumPy the name
 
         copy = numpy.empty(self.shape, self._element[0])
-        self._read(0, copy.reshape(-1).view("uint8"))
+        asarray(self)._read(0, copy.reshape(-1).view("uint8"))
         return copy
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
@@ -99,7 +127,7 @@ class Array(ArrayBase):
 
     def __repr__(self) -> str:
         shape = self.shape
-        values = self._show(shape, 0, math.prod(shape) > _SHOWN_WHOLE) if all(shape) else "[]"
+        values = self._show(shape, 0, self.size > _SHOWN_WHOLE) if all(shape) else "[]"
         gap = "\n      " if "\n" in values else " "
         return f"Array({values},{gap}shape={shape}, dtype={self.dtype}, device={self.device})"
 
@@ -122,6 +150,11 @@ class Array(ArrayBase):
             array = Array._copy(None, self, device, None) if copy or device != self.device else self
         except DeviceError as error:
             raise BufferError(f"cannot export to DLPack device {dl_device}: {error}") from error
+        if min(array._strides or (0,)) < 0:
+            raise BufferError(
+                "cannot export a reversed view through DLPack, since a negative stride makes "
+                "PyTorch end the process\n  fix: export a copy, from kernlink.asarray(view)"
+            )
         array._share(1 if stream in (None, -1) else operator.index(stream))
         return array._export(max_version is not None and max_version[0] >= 1, array is not self)
 
@@ -135,21 +168,21 @@ class Array(ArrayBase):
         return {
             "version": 3,
             "shape": self.shape,
-            "strides": None,
+            "strides": self._strides and tuple(size * stride for stride in self._strides),
             "typestr": f"{'|' if size == 1 else '<'}{name[0]}{size}",
             "data": (self._share(1), False),
             "stream": 1,
         }
 
     def _item(self) -> Any:
-        if math.prod(self.shape) != 1:
+        if self.size != 1:
             raise ArgumentError(f"an array of shape {self.shape} is not one number")
         return self._values(0, 1)[0]
 
     def _values(self, start: int, count: int) -> list[Any]:
         name, size = self._element
         data = bytearray(count * size)
-        self._read(start * size, data)
+        self._read(start, data)
         if name in _LETTERS:
             items = struct.iter_unpack(_LETTERS[name], data)
             return [complex(*item) if len(item) == 2 else item[0] for item in items]
@@ -179,6 +212,30 @@ def _spell(value: complex, dtype: str) -> str:
         return repr(value).strip("()")
     text = f"{value:.{7 if dtype in ('float32', 'complex64') else 4}g}"
     return text + ".0" if text.lstrip("-").isdigit() else text
+
+
+def _index(item: Any) -> Any:
+    """One item of a subscript, with plain ints in place of other libraries' integers."""
+
+    def whole(number: Any) -> int | None:
+        if isinstance(number, bool) or getattr(number, "shape", ()) != ():
+            raise TypeError  # to NumPy it is a mask, or a list of positions
+        if "bool" in str(getattr(number, "dtype", "")):
+            raise TypeError
+        return None if number is None else operator.index(_unmasked("an index", number))
+
+    try:
+        if not isinstance(item, slice):
+            return item if item is ... else whole(item)
+        if whole(item.step) != 0:
+            return slice(whole(item.start), whole(item.stop), whole(item.step))
+    except TypeError:
+        pass
+    raise ArgumentError(
+        f"cannot slice an array with {item!r:.80}\n"
+        "  expected: an int, a slice of ints whose step is not 0, `...` or None\n"
+        "  fix: to select by a list or a mask, use kl.elementwise or another library's array"
+    )
 
 
 def _lengths(shape: Any) -> tuple[int, ...]:
@@ -218,12 +275,13 @@ def arange(
 def asarray(source: object, dtype: object = None, device: str | None = None) -> Array:
     """An `Array` with the values of any library's array, a number, or nested lists of numbers.
 
-    It is a copy, unless source is already an `Array` of that dtype on that device. With no device,
-    a copy of an array on a GPU stays on that GPU.
+    It is a C-contiguous copy, unless source is already such an `Array` of that dtype on that
+    device. With no device, a copy of an array on a GPU stays on that GPU.
     """
     name, device = None if dtype is None else _dtype_name(dtype), _device_name(device)
     if isinstance(source, Array):
-        if name in (None, source.dtype) and device in (None, source.device, source.device[:4]):
+        is_there = device in (None, source.device, source.device[:4])
+        if name in (None, source.dtype) and is_there and source._strides is None:
             return source
         device = device or source.device
     if isinstance(source, (list, tuple, range, int, float, complex)) and not hasattr(

@@ -25,6 +25,7 @@ def _make(
     include_dirs: Iterable[StrPath] = (),
     device: str | None = None,
     check: bool | None = None,
+    accumulator: str | None = None,
 ) -> Operation:
     _core.set_package_dirs(_package_dirs())
     return _core.make_operation(
@@ -32,6 +33,7 @@ def _make(
         _word("name", name),
         _encode("preamble", preamble),
         None if finish is None else _encode("finish", finish),
+        None if accumulator is None else _encode("accumulator", accumulator),
         _device_name(device),
         _encode_each("options", options),
         _encode_each("include_dirs", include_dirs),
@@ -55,13 +57,14 @@ def elementwise(
     device: str | None = None,
     check: bool | None = None,
 ) -> Operation:
-    """A fused kernel over broadcast arrays. Call it with the inputs, and optionally out=.
+    """A fused kernel over broadcast arrays. Call it with the inputs, and optionally out= and size=.
 
         saxpy = kl.elementwise("T a, T x, T y", "T z", "z = a * x + y")
 
     inputs, outputs: parameters. A type that starts with a capital comes from the arrays.
-        `T* w` is not broadcast, and is indexed freely.
-    body: C++ statements. `i` is the element's index, in C order.
+        `T* w` is not broadcast, and is indexed freely. With no outputs, the body may write
+        through each such pointer that is not const.
+    body: C++ statements. `i` is the element's index, in C order, and `_ind.size()` their count.
     name: an identifier, for errors and profilers.
     preamble: C++ that comes first, such as device functions.
     The other keywords are those of `compile`.
@@ -79,6 +82,7 @@ def reduction(
     name: str | None = None,
     *,
     finish: str = "a",
+    accumulator: str | None = None,
     preamble: str = "",
     options: Iterable[str] = (),
     include_dirs: Iterable[StrPath] = (),
@@ -89,15 +93,19 @@ def reduction(
 
         norm = kl.reduction("T x", "T", "x * x", "a + b", "0", finish="sqrt(a)")
 
-    output: the type of the result, in which it accumulates; half types accumulate in float.
+    output: the type of the result, or of several, with commas between them.
     map: an expression of the inputs and `i`, for each element.
     reduce: an expression of `a` and `b`. It must be associative and commutative.
     identity: the value that changes nothing, and the result for no elements.
-    finish: an expression of `a`, the reduced value, which gives the result.
+    finish: for each output, an expression of `a`, the reduced value, and of the scalar inputs.
+    accumulator: the type of `a` and `b`, such as a struct from the preamble. By default it is the
+        first output's type, or float for a half type.
     The rest is as for `elementwise`.
     """
     texts = {"inputs": inputs, "output": output, "map": map, "reduce": reduce, "identity": identity}
-    return _make({**texts}, name, preamble, finish, options, include_dirs, device, check)
+    return _make(
+        {**texts}, name, preamble, finish, options, include_dirs, device, check, accumulator
+    )
 
 
 _gemm, _conv2d = builtin("gemm"), builtin("conv2d")

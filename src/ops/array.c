@@ -77,7 +77,10 @@ kl_error *kl_array_make(kl_device *device, void *stream, kl_dtype dtype, int32_t
 void kl_array_free(kl_array *array) {
     if (!array || atomic_fetch_sub(&array->owners, 1) > 1)
         return;
-    kl_memory_free(&array->memory, array->is_shared);
+    if (array->base)
+        kl_array_free(array->base);
+    else
+        kl_memory_free(&array->memory, array->is_shared);
     kl_free(array);
 }
 

@@ -8,12 +8,18 @@
 
 struct kl_array {
     kl_tensor tensor;
-    kl_memory memory;
+    kl_memory memory;     /* in a view, a copy of its base's */
+    kl_array *base;       /* of a view: the array that has the memory, of which it is an owner */
     atomic_size_t owners; /* kl_array_free counts down */
     bool is_shared;       /* set by a binding that has handed the memory to another library */
     const char *fallback; /* as kl_module_fallback gives it */
     int64_t dims[];       /* the shape, then the strides */
 };
+
+/* The array that frees the memory, and whose is_shared counts. */
+static inline kl_array *kl_array_base(kl_array *array) {
+    return array->base ? array->base : array;
+}
 
 kl_error *kl_array_make(kl_device *device, void *stream, kl_dtype dtype, int32_t ndim,
                         const int64_t *shape, bool is_zeroed, kl_array **out);

@@ -13,7 +13,6 @@ static kl_error *take_array(kl_job *job, size_t index) {
     const kl_op_param *param = &job->op->params[index];
     const kl_tensor *tensor = operand->given.as.tensor;
     const kl_layout *layout = &operand->layout;
-    bool is_output = index >= job->op->input_count;
     if (!kl_tensor_layout(tensor, &operand->layout) || tensor->ndim > KL_MAX_DIMS)
         return kl_job_refuse(job, index, "is not a usable array", "pass an ordinary dense array",
                              "an array in memory, of at most %d dimensions", KL_MAX_DIMS);
@@ -31,10 +30,13 @@ static kl_error *take_array(kl_job *job, size_t index) {
     if (param->role == KL_ROLE_POINTER && !layout->is_contiguous)
         return kl_job_refuse(job, index, "is not contiguous", "pass a contiguous copy",
                              "a C-contiguous array, since the parameter is a pointer");
-    if (is_output && operand->given.flags & KL_ARG_READ_ONLY)
-        return kl_job_refuse(job, index, "is read-only", "pass a writable array, or leave it out",
+    if (param->is_written && operand->given.flags & KL_ARG_READ_ONLY)
+        return kl_job_refuse(job, index, "is read-only",
+                             index < job->op->input_count
+                                 ? "pass a writable array, or declare the pointer const"
+                                 : "pass a writable array, or leave it out",
                              "an array that may be written");
-    if (is_output && kl_tensor_may_repeat(tensor, layout))
+    if (param->is_written && kl_tensor_may_repeat(tensor, layout))
         return kl_job_refuse(job, index, "overlaps itself", "pass an array that is not broadcast",
                              "an array whose elements each have their own memory");
     return NULL;
@@ -160,6 +162,27 @@ kl_error *kl_job_broadcast(kl_job *job, size_t index, int32_t skipped) {
     return NULL;
 }
 
+/* Makes the shape the call's own length, to which every array must broadcast. */
+static kl_error *take_length(kl_job *job, size_t count) {
+    int64_t length = *job->opts->length;
+    if (length < 0)
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "cannot run %s: size is %" PRId64 "\n  expected: a count of elements",
+                            job->op->name, length);
+    for (size_t k = 0; k < count; k++) {
+        const kl_operand *operand = &job->operands[k];
+        if (kl_job_walks(job, k) &&
+            (operand->tensor.ndim > 1 ||
+             (operand->layout.count != 1 && operand->layout.count != (size_t)length)))
+            return kl_job_refuse(
+                job, k, "has the wrong shape", "leave size out, since this array gives the shape",
+                "a shape that broadcasts to (%" PRId64 ",), which size gives", length);
+    }
+    job->ndim = 1;
+    job->shape[0] = length;
+    return NULL;
+}
+
 kl_error *kl_job_broadcast_all(kl_job *job, size_t count) {
     bool has_shape = false;
     for (size_t k = 0; k < count; k++) {
@@ -168,12 +191,16 @@ kl_error *kl_job_broadcast_all(kl_job *job, size_t count) {
             return err;
         has_shape |= kl_job_walks(job, k);
     }
-    return has_shape ? NULL
-                     : kl_error_new(KL_ERROR_ARGUMENT,
-                                    "cannot run %s: no argument gives it a shape\n  fix: pass an "
-                                    "array for a parameter that is not a pointer%s",
-                                    job->op->name,
-                                    job->op->kind == &kl_elementwise_kind ? ", or as out" : "");
+    if (job->opts->length)
+        return take_length(job, count);
+    return has_shape
+               ? NULL
+               : kl_error_new(KL_ERROR_ARGUMENT,
+                              "cannot run %s: no argument gives it a shape\n  fix: pass an "
+                              "array for a parameter that is not a pointer%s",
+                              job->op->name,
+                              job->op->kind == &kl_elementwise_kind ? ", or as out, or give size="
+                                                                    : "");
 }
 
 /* Then each thread reads an element before it writes it, and no other thread touches it. */
@@ -197,16 +224,20 @@ static kl_error *check_output(const kl_job *job, size_t index) {
         return kl_job_refuse(job, index, "has the wrong shape",
                              "pass such an array, or leave it out", "an array of shape %s",
                              kl_words_of_shape(job->out_shape, job->out_ndim).text);
-    for (size_t k = 0; k < index; k++) {
+    for (size_t k = 0; k < job->op->param_count; k++) {
         const kl_operand *other = &job->operands[k];
+        if (k >= index && job->op->params[k].is_written)
+            continue; /* the later of two written arrays is the one that is refused */
         if (kl_operand_has_memory(other) && !is_in_place(job, k, index) &&
             kl_tensors_overlap(&other->tensor, &other->layout, &out->tensor, &out->layout))
             return kl_job_refuse(
                 job, index, "overlaps another argument",
-                "pass a copy of one, or a new array as out",
+                index < job->op->input_count
+                    ? "pass a copy of one, or declare const the pointers that are only read"
+                    : "pass a copy of one, or a new array as out",
                 "an array that shares no memory with %s%s", job->op->params[k].name,
                 job->op->kind == &kl_elementwise_kind && k < job->op->input_count &&
-                        job->op->params[k].role != KL_ROLE_POINTER
+                        index >= job->op->input_count && job->op->params[k].role != KL_ROLE_POINTER
                     ? ", or is exactly the same view"
                     : "");
     }
@@ -229,6 +260,7 @@ static kl_error *check_opts(const kl_op *op, const kl_op_call_opts *opts) {
     const char *stray = opts->flags & ~flags                        ? "such flag"
                         : opts->axes && !is_reduction               ? "axes"
                         : opts->mode && op->kind != &kl_conv2d_kind ? "mode"
+                        : opts->length && !kl_op_takes_length(op)   ? "size"
                                                                     : NULL;
     if (stray)
         return kl_error_new(KL_ERROR_ARGUMENT, "cannot run %s: it takes no %s", op->name, stray);
@@ -255,8 +287,8 @@ kl_error *kl_job_check(kl_job *job, kl_op *op, const kl_op_call_opts *opts, cons
     if (err || (err = op->kind->shape(job)) || (err = check_size(job, job->shape, job->ndim)) ||
         (err = check_size(job, job->out_shape, job->out_ndim)) || (err = kl_job_place(job, device)))
         return err;
-    for (size_t k = op->input_count; !err && k < op->param_count; k++)
-        if (!job->operands[k].is_missing)
+    for (size_t k = 0; !err && k < op->param_count; k++)
+        if (op->params[k].is_written && !job->operands[k].is_missing)
             err = check_output(job, k);
     return err ? err : kl_replacement_find(op, opts->labels, &job->replacement);
 }

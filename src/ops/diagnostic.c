@@ -47,7 +47,8 @@ static void add_log(const kl_op *op, const char *log, kl_buf *out) {
                             {op->kind == &kl_reduction_kind ? "<map>" : "<body>", op->body},
                             {"<reduce>", op->reduce},
                             {"<identity>", op->identity},
-                            {"<finish>", op->finish}};
+                            {"<finish>", op->finish},
+                            {"<accumulator>", op->accumulator ? op->accumulator : ""}};
     kl_buf ours = {0};
     for (size_t i = 0; i < KL_COUNT(pieces); i++)
         report_unmatched_bracket(pieces[i], &ours);
@@ -61,6 +62,24 @@ static void add_log(const kl_op *op, const char *log, kl_buf *out) {
     kl_buf_free(&ours);
 }
 
+/* The compiler would only call such an input undefined. */
+static void note_arrays_in_finish(const kl_op *op, const kl_op_recipe *recipe, kl_buf *log) {
+    kl_lexer lexer = kl_lexer_over(op->finish, strlen(op->finish));
+    bool is_member = false;
+    for (kl_token token; (token = kl_lexer_next(&lexer)).kind != KL_TOKEN_END;) {
+        for (size_t k = 0; !is_member && !kl_token_is(token, "a") && k < op->input_count; k++) {
+            if (kl_token_is(token, op->params[k].name) && !kl_finish_sees(recipe, k)) {
+                kl_buf_printf(log,
+                              "<finish>: note: %s is an array in this call, and finish sees only "
+                              "numbers, arrays with no dimensions, and pointers\n",
+                              op->params[k].name);
+                return;
+            }
+        }
+        is_member = kl_token_is(token, ".");
+    }
+}
+
 kl_error *kl_op_recipe_explain(const kl_op *op, const kl_op_recipe *recipe, kl_error *err) {
     if (kl_error_code(err) != KL_ERROR_COMPILE || !*kl_error_log(err))
         return kl_error_wrap(err, "cannot run %s", op->name);
@@ -71,6 +90,8 @@ kl_error *kl_op_recipe_explain(const kl_op *op, const kl_op_recipe *recipe, kl_e
                           op->params[k].placeholder,
                           kl_words_of_dtype(recipe->operands[k].dtype).text);
     add_log(op, kl_error_log(err), &log);
+    if (op->kind == &kl_reduction_kind)
+        note_arrays_in_finish(op, recipe, &log);
     kl_error *clearer =
         kl_error_compile(kl_buf_text(&log), "cannot compile %s%s", op->name, kl_buf_text(&types));
     kl_buf_free(&types);

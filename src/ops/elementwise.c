@@ -15,12 +15,17 @@ static kl_error *find_shape(kl_job *job) {
     return err;
 }
 
-/* The array whose memory sets the order and the alignment: the first output, else an input. */
+/* The array whose memory sets the order and the alignment: the first output, else an input. Where
+ * there are only pointers it is one of those, whose strides in the walk are 0. */
 static size_t find_lead(const kl_job *job) {
-    size_t k = job->op->input_count;
-    while (!kl_job_walks(job, k))
-        k = (k + 1) % job->op->param_count;
-    return k;
+    size_t count = job->op->param_count, pointer = 0;
+    for (size_t n = 0; n < count; n++) {
+        size_t k = (job->op->input_count + n) % count;
+        if (kl_job_walks(job, k))
+            return k;
+        pointer = job->operands[k].is_array ? k : pointer;
+    }
+    return pointer;
 }
 
 static kl_access access_of(const kl_job *job, const kl_walk *walk, size_t k, int64_t head,
@@ -92,6 +97,8 @@ static void cut_rows(const kl_job *job, kl_walk *walk, size_t lead, kl_op_recipe
 /* The memory is kept busy if each thread waits for 16 bytes of an input, and more only costs. But
  * a lone input of a narrow result needs twice that, to cover the arithmetic. */
 static int32_t choose_unroll(const kl_job *job, size_t lead, int32_t width) {
+    if (!kl_job_walks(job, lead))
+        return 1;
     size_t inputs = job->op->input_count, read = 0;
     for (size_t k = 0; k < inputs; k++)
         read += kl_job_walks(job, k);
@@ -150,7 +157,9 @@ static kl_error *run_replacement(kl_job *job) {
 }
 
 static void write_kernel(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out) {
-    kl_buf_puts(out, "struct kl_body { __device__ __forceinline__ void operator()(");
+    kl_buf_puts(
+        out,
+        "struct kl_body : ::kernlink::body_scope { __device__ __forceinline__ void operator()(");
     kl_source_add_values(op, recipe, op->param_count, out);
     kl_buf_puts(out, ") const {");
     kl_source_add_text(out, "<body>", op->body);

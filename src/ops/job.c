@@ -88,7 +88,7 @@ static kl_error *submit_staged(kl_job *job) {
         kl_layout *layout = &job->operands[k].layout;
         if (job->operands[k].is_array && layout->count)
             arrays[count++] = (kl_host_array){
-                {layout->start, layout->size}, &layout->first, k >= job->op->input_count};
+                {layout->start, layout->size}, &layout->first, job->op->params[k].is_written};
     }
     kl_staged_work work = {job->op->name, job->opts->stream, submit, job};
     return kl_cuda_run_staged(job->site.device, &work, arrays, count);
@@ -98,8 +98,8 @@ static kl_error *submit_staged(kl_job *job) {
 static bool writes_host(const kl_job *job) {
     if (kl_job_output_device(job)->ordinal < 0)
         return false;
-    for (size_t k = job->op->input_count; k < job->op->param_count; k++)
-        if (kl_tensor_is_on_host(&job->operands[k].tensor))
+    for (size_t k = 0; k < job->op->param_count; k++)
+        if (job->op->params[k].is_written && kl_tensor_is_on_host(&job->operands[k].tensor))
             return true;
     return false;
 }

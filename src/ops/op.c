@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compile/options.h"
 #include "cxx/lexer.h"
+#include "ops/recipe.h"
 
 static bool is_identifier(const char *text) {
     return *text && !kl_is_digit(*text) && !text[kl_word_length(text)];
@@ -35,13 +36,18 @@ static kl_error *take_opts(kl_op *op, const char *name, const kl_op_opts *given)
         return kl_error_new(KL_ERROR_ARGUMENT,
                             "name is '%s'; expected an identifier, such as squared_error",
                             opts.name);
-    if (opts.finish && op->kind != &kl_reduction_kind)
-        return kl_error_new(KL_ERROR_ARGUMENT, "finish is only for a reduction");
+    if ((opts.finish || opts.accumulator) && op->kind != &kl_reduction_kind)
+        return kl_error_new(KL_ERROR_ARGUMENT, "%s is only for a reduction",
+                            opts.finish ? "finish" : "accumulator");
     if (opts.flags & ~(uint64_t)(KL_COMPILE_CHECK | KL_COMPILE_UNCHECKED))
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_op_opts.flags has an unknown flag");
     op->name = kl_arena_strdup(&op->arena, opts.name ? opts.name : name);
     op->preamble = kl_arena_strdup(&op->arena, opts.preamble ? opts.preamble : "");
     op->finish = kl_arena_strdup(&op->arena, opts.finish ? opts.finish : "a");
+    kl_dtype dtype;
+    op->accumulator = opts.accumulator && kl_op_find_dtype(opts.accumulator, &dtype)
+                          ? kl_value_type(dtype)
+                          : kl_arena_strdup(&op->arena, opts.accumulator);
     op->device = kl_arena_strdup(&op->arena, opts.device);
     op->flags = opts.flags;
     err = take_folders_and_options(op, &opts);
@@ -98,6 +104,21 @@ kl_error *kl_op_elementwise(const char *inputs, const char *outputs, const char 
     return take_body(op, err, body, out);
 }
 
+static kl_error *check_results(const kl_op *op, const char *output) {
+    for (size_t k = op->input_count; k < op->param_count; k++)
+        if (op->params[k].role == KL_ROLE_POINTER)
+            return kl_error_new(KL_ERROR_ARGUMENT,
+                                "a reduction's output is '%s'; expected one type for each result, "
+                                "such as T or float, and no pointer",
+                                output);
+    if (op->param_count > op->input_count + 1 && kl_equal(op->finish, "a"))
+        return kl_error_new(KL_ERROR_ARGUMENT,
+                            "a reduction has the outputs '%s', but finish gives one value\n  fix: "
+                            "give finish an expression for each, as in \"a.value, a.index\"",
+                            output);
+    return NULL;
+}
+
 kl_error *kl_op_reduction(const char *inputs, const char *output, const char *map,
                           const char *reduce, const char *identity, const kl_op_opts *opts,
                           kl_op **out) {
@@ -107,11 +128,8 @@ kl_error *kl_op_reduction(const char *inputs, const char *output, const char *ma
             "kl_op_reduction needs inputs, an output, three expressions and an out");
     kl_op *op;
     kl_error *err = kl_op_start(&kl_reduction_kind, "reduction", inputs, output, opts, &op);
-    if (!err && (op->param_count != op->input_count + 1 ||
-                 op->params[op->input_count].role == KL_ROLE_POINTER))
-        err = kl_error_new(KL_ERROR_ARGUMENT,
-                           "a reduction's output is '%s'; expected one type, such as T or float",
-                           output);
+    if (!err)
+        err = check_results(op, output);
     if (!err) {
         op->reduce = kl_arena_strdup(&op->arena, reduce);
         op->identity = kl_arena_strdup(&op->arena, identity);

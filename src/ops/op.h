@@ -7,7 +7,7 @@
  *   recipe.c       writes and compiles the kernel for a call's types and layout
  *   diagnostic.c   points a compile error at the user's text
  *   elementwise.c, reduction.c, gemm.c, conv2d.c    plan each kind, for its file in kernels/
- *   array.c        is kl_array */
+ *   array.c        is kl_array; array_fill.c fills new ones, and array_view.c makes views */
 #ifndef KL_OPS_OP_H
 #define KL_OPS_OP_H
 
@@ -59,6 +59,8 @@ typedef struct kl_op_param {
     kl_dtype dtype;          /* if fixed; else what a number becomes if no array says, or zeros */
     unsigned takes;
     kl_role role;
+    bool is_const;   /* as declared */
+    bool is_written; /* an output, or a pointer that is not const where there are no outputs */
 } kl_op_param;
 
 struct kl_op {
@@ -69,6 +71,7 @@ struct kl_op {
     size_t input_count, param_count;
     const char *preamble, *body; /* the body of a reduction is its map */
     const char *reduce, *identity, *finish;
+    const char *accumulator; /* a C++ type, or NULL for that of the first output */
     bool uses_index;
     const struct kl_builtin *builtin; /* or NULL */
 
@@ -80,12 +83,18 @@ struct kl_op {
     _Atomic(const char *) log;
 };
 
+static inline bool kl_op_takes_length(const kl_op *op) {
+    return op->kind == &kl_elementwise_kind && !op->builtin;
+}
+
 /* op.c. The caller fills in the rest, and frees *out on failure too. */
 kl_error *kl_op_start(const kl_op_kind *kind, const char *name, const char *inputs,
                       const char *outputs, const kl_op_opts *opts, kl_op **out);
 
 /* params.c. Adds the parameters of a list such as "T a, const float *w". */
 kl_error *kl_op_add_params(kl_op *op, const char *list, bool are_outputs);
+/* Reads a parameter's type. False for a placeholder, and for a type that no operation takes. */
+bool kl_op_find_dtype(const char *type, kl_dtype *out);
 /* One of KL_TAKES_*, or 0. */
 unsigned kl_dtype_set(kl_dtype dtype);
 /* What code computes in: float32 for the narrower floating types. */

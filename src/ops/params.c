@@ -2,12 +2,11 @@
  *
  *     list  = [param {"," param}]
  *     param = ["const"] type ["*"] name
- *     type  = a placeholder, which starts with a capital | a dtype's name | a C++ number type */
+ *     type  = a placeholder, which starts with a capital | a C++ number type | a dtype */
 #include "ops/op.h"
 
 #include "base/text.h"
 #include "symbol/canonical.h"
-#include "symbol/signature.h"
 
 #include <limits.h>
 
@@ -38,7 +37,12 @@ kl_dtype kl_dtype_computed(kl_dtype dtype) {
     return is_narrow ? (kl_dtype){KL_DTYPE_FLOAT, 32, 1} : dtype;
 }
 
-static bool find_dtype(const char *type, kl_dtype *out) {
+static bool is_placeholder(const char *type) {
+    return *type >= 'A' && *type <= 'Z' && !type[kl_word_length(type)];
+}
+
+/* A word that C++ and NumPy both have, such as float, means what it does in C++. */
+bool kl_op_find_dtype(const char *type, kl_dtype *out) {
     static const struct {
         const char *type, *dtype;
     } types[] = {
@@ -55,6 +59,7 @@ static bool find_dtype(const char *type, kl_dtype *out) {
         {"unsigned char", "uint8"},
         {"unsigned short", "uint16"},
         {"unsigned int", "uint32"},
+        {"uint", "uint32"},
         {"unsigned long", "uint64"},
         {"unsigned long long", "uint64"},
     };
@@ -63,7 +68,7 @@ static bool find_dtype(const char *type, kl_dtype *out) {
     for (size_t i = 0; i < KL_COUNT(types); i++)
         if (kl_canonical_compare(type, types[i].type) != KL_UNLIKE)
             return kl_dtype_parse(types[i].dtype, out);
-    return false;
+    return !is_placeholder(type) && kl_dtype_parse_spelling(type, out);
 }
 
 static kl_error *refuse(const char *text, const char *problem) {
@@ -80,12 +85,15 @@ static const char *before_spaces(const char *start, const char *end) {
 static kl_error *split(kl_op *op, const char *text, bool needs_name, kl_op_param *param,
                        const char **type) {
     const char *start = text, *end = text + strlen(text), *name = end;
-    if (kl_starts_with(start, "const") && kl_is_space(start[5]))
+    param->is_const = kl_starts_with(start, "const") && kl_is_space(start[5]);
+    if (param->is_const)
         start += 5 + strspn(start + 5, " \t\r\n");
     while (name > start && kl_is_word(name[-1]))
         name--;
     kl_dtype dtype;
-    if (name == start || name == end || kl_is_digit(*name) || find_dtype(start, &dtype)) {
+    bool is_code = name == start + 1 && strchr("<>=|", *start); /* as in "<f4" */
+    if (name == start || name == end || is_code || kl_is_digit(*name) ||
+        kl_op_find_dtype(start, &dtype)) {
         if (needs_name)
             return refuse(text, "needs a type and a name, as in 'T x' or 'float *w'");
         name = end;
@@ -121,19 +129,23 @@ static kl_error *add_param(kl_op *op, const char *text, bool is_output) {
         return kl_error_new(KL_ERROR_ARGUMENT, "an operation has at most %d parameters",
                             KL_MAX_PARAMS);
     kl_op_param *param = &op->params[op->param_count];
-    *param = (kl_op_param){.leader = op->param_count, .takes = KL_TAKES_ANY};
+    *param =
+        (kl_op_param){.leader = op->param_count, .takes = KL_TAKES_ANY, .is_written = is_output};
     bool is_in_code = !is_output || op->kind != &kl_reduction_kind;
     const char *type = "";
     kl_error *err = split(op, text, is_in_code, param, &type);
     if (err)
         return err;
-    if (is_output && kl_starts_with(text, "const "))
+    if (is_output && param->is_const)
         return refuse(text, "is an output, so it cannot be const");
     if (kl_starts_with(type, "raw "))
         return refuse(text, "has an unknown type\n  fix: write CuPy's 'raw T w' as 'T *w'");
-    if (*type >= 'A' && *type <= 'Z' && !type[kl_word_length(type)])
+    if (*type == '>' && !kl_op_find_dtype(type, &param->dtype))
+        return refuse(text, "is big-endian\n  fix: drop the '>', and convert the array to this "
+                            "machine's byte order");
+    if (is_placeholder(type))
         param->placeholder = type;
-    else if (!find_dtype(type, &param->dtype))
+    else if (!kl_op_find_dtype(type, &param->dtype))
         return refuse(text, "has an unknown type\n  expected: a placeholder that starts with a "
                             "capital, such as T; a dtype, such as float32; or a C++ number type, "
                             "such as unsigned int or complex<float>");
@@ -142,14 +154,33 @@ static kl_error *add_param(kl_op *op, const char *text, bool is_output) {
     return err;
 }
 
+/* With no outputs, an elementwise operation writes through its pointers that are not const. */
+static kl_error *write_through_inputs(kl_op *op) {
+    bool any = false;
+    for (size_t k = 0; op->kind == &kl_elementwise_kind && k < op->param_count; k++) {
+        kl_op_param *param = &op->params[k];
+        param->is_written = param->role == KL_ROLE_POINTER && !param->is_const;
+        any |= param->is_written;
+    }
+    return any ? NULL
+               : kl_error_new(KL_ERROR_ARGUMENT, "an operation needs an output, such as 'T z'%s",
+                              op->kind == &kl_elementwise_kind
+                                  ? ", or an input that it writes, such as 'T *z'"
+                                  : "");
+}
+
+/* No type has a comma, and the '<' of "<f4" is no bracket, so every comma ends a parameter. */
 kl_error *kl_op_add_params(kl_op *op, const char *list, bool are_outputs) {
-    kl_strings items = {0};
-    kl_split_list(list, strlen(list), &items);
-    kl_error *err = items.failed ? kl_error_no_memory() : NULL;
-    for (size_t i = 0; !err && i < items.count; i++)
-        err = add_param(op, items.items[i], are_outputs);
-    if (!err && are_outputs && !items.count)
-        err = kl_error_new(KL_ERROR_ARGUMENT, "an operation needs an output, such as 'T z'");
-    kl_strings_free(&items);
-    return err;
+    if (!kl_trimmed_length(list, strlen(list)))
+        return are_outputs ? write_through_inputs(op) : NULL;
+    for (;; list++) {
+        while (kl_is_space(*list))
+            list++;
+        size_t length = strcspn(list, ",");
+        const char *text = kl_arena_copy(&op->arena, list, kl_trimmed_length(list, length));
+        kl_error *err = op->arena.failed ? kl_error_no_memory() : add_param(op, text, are_outputs);
+        list += length;
+        if (err || !*list)
+            return err;
+    }
 }

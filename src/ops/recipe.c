@@ -75,22 +75,27 @@ void kl_source_add_head(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out
 /* The type under which the user's code sees a pointer. */
 static void add_pointer_type(const kl_op *op, const kl_op_recipe *recipe, size_t k, kl_buf *out) {
     kl_dtype dtype = recipe->operands[k].dtype;
-    if (k < op->input_count && !kl_dtype_equal(dtype, kl_dtype_computed(dtype)))
+    bool is_written = op->params[k].is_written;
+    if (!is_written && !kl_dtype_equal(dtype, kl_dtype_computed(dtype)))
         kl_buf_printf(out, "::kernlink::widening<%s, %s>", kl_stored_type(dtype),
                       kl_value_type(dtype));
     else
-        kl_buf_printf(out, "%s%s *", k < op->input_count ? "const " : "", kl_stored_type(dtype));
+        kl_buf_printf(out, "%s%s *", is_written ? "" : "const ", kl_stored_type(dtype));
+}
+
+void kl_source_add_value(const kl_op *op, const kl_op_recipe *recipe, size_t k, kl_buf *out) {
+    const char *type = kl_value_type(recipe->operands[k].dtype);
+    if (op->params[k].role == KL_ROLE_POINTER)
+        add_pointer_type(op, recipe, k, out);
+    else
+        kl_buf_printf(out, k < op->input_count ? "const %s" : "%s &", type);
+    kl_buf_printf(out, " %s", op->params[k].name);
 }
 
 void kl_source_add_values(const kl_op *op, const kl_op_recipe *recipe, size_t count, kl_buf *out) {
     for (size_t k = 0; k < count; k++) {
-        const char *type = kl_value_type(recipe->operands[k].dtype);
         kl_buf_puts(out, k ? ", " : "");
-        if (op->params[k].role == KL_ROLE_POINTER)
-            add_pointer_type(op, recipe, k, out);
-        else
-            kl_buf_printf(out, k < op->input_count ? "const %s" : "%s &", type);
-        kl_buf_printf(out, " %s", op->params[k].name);
+        kl_source_add_value(op, recipe, k, out);
     }
     if (op->uses_index)
         kl_buf_printf(out, "%sconst long long i", count ? ", " : "");
@@ -107,33 +112,44 @@ void kl_source_add_params(const kl_op *op, const kl_op_recipe *recipe, size_t co
     for (size_t k = 0; k < count; k++) {
         kl_buf_printf(out, ", %s ",
                       !recipe->operands[k].is_array ? kl_stored_type(recipe->operands[k].dtype)
-                      : k < op->input_count         ? "const void *"
-                                                    : "void *");
+                      : op->params[k].is_written    ? "void *"
+                                                    : "const void *");
         add_param_name(op, k, out);
     }
+}
+
+void kl_source_add_fixed(const kl_op *op, const kl_op_recipe *recipe, size_t k, kl_buf *out) {
+    kl_dtype dtype = recipe->operands[k].dtype;
+    bool is_pointer = op->params[k].role == KL_ROLE_POINTER;
+    kl_buf_puts(out, "::kernlink::fixed<");
+    if (is_pointer)
+        add_pointer_type(op, recipe, k, out);
+    else
+        kl_buf_puts(out, kl_value_type(dtype));
+    kl_buf_puts(out, ">(");
+    if (recipe->operands[k].is_array)
+        kl_buf_printf(out, "%s(%s%s *)", is_pointer ? "" : "*",
+                      op->params[k].is_written ? "" : "const ", kl_stored_type(dtype));
+    add_param_name(op, k, out);
+    kl_buf_putc(out, ')');
 }
 
 void kl_source_add_operands(const kl_op *op, const kl_op_recipe *recipe, size_t count,
                             kl_buf *out) {
     for (size_t k = 0; k < count; k++) {
         kl_dtype dtype = recipe->operands[k].dtype;
-        bool is_input = k < op->input_count;
-        if (!recipe->operands[k].is_array) {
-            kl_buf_printf(out, ",\n    ::kernlink::fixed<%s>(kl_%zu)", kl_value_type(dtype), k);
+        bool is_input = !op->params[k].is_written;
+        kl_buf_puts(out, ",\n    ");
+        if (!recipe->operands[k].is_array || op->params[k].role == KL_ROLE_POINTER) {
+            kl_source_add_fixed(op, recipe, k, out);
             continue;
         }
-        if (op->params[k].role == KL_ROLE_POINTER) {
-            kl_buf_puts(out, ",\n    ::kernlink::fixed<");
-            add_pointer_type(op, recipe, k, out);
-        } else {
-            kl_buf_printf(out, ",\n    ::kernlink::%s<%s, %s, %zu, %d, %d, %d",
-                          is_input ? "input" : "output", kl_stored_type(dtype),
-                          kl_value_type(dtype), k + 1, recipe->operands[k].access, recipe->width,
-                          recipe->unroll);
-        }
+        kl_buf_printf(out, "::kernlink::%s<%s, %s, %zu, %d, %d, %d", is_input ? "input" : "output",
+                      kl_stored_type(dtype), kl_value_type(dtype), k + 1,
+                      recipe->operands[k].access, recipe->width, recipe->unroll);
         kl_buf_printf(out, ">((%s%s *)", is_input ? "const " : "", kl_stored_type(dtype));
         add_param_name(op, k, out);
-        if (!is_input && op->params[k].role != KL_ROLE_POINTER)
+        if (!is_input)
             kl_buf_printf(out, ", kl_plan.new_outputs >> %zu & 1", k);
         kl_buf_putc(out, ')');
     }
@@ -141,9 +157,9 @@ void kl_source_add_operands(const kl_op *op, const kl_op_recipe *recipe, size_t 
         kl_buf_printf(out, ",\n    ::kernlink::position<0, %d>()", recipe->unroll);
 }
 
-/* Each header costs compile time, so one is included only for a parameter's type. */
+/* Each header costs compile time, so one is included only for a type that is in use. */
 static bool has_type(const kl_op *op, const kl_op_recipe *recipe, const char *part) {
-    bool found = false;
+    bool found = op->accumulator && strstr(op->accumulator, part);
     for (size_t k = 0; k < op->param_count; k++)
         found |= strstr(kl_stored_type(recipe->operands[k].dtype), part) != NULL;
     return found;
@@ -230,7 +246,7 @@ static KL_RARE kl_error *add_variant(const kl_op_recipe *recipe, const kl_job *j
     return NULL;
 }
 
-static kl_error *find_kernel(const kl_op_recipe *recipe, const kl_job *job, kl_kernel **out) {
+kl_error *kl_op_recipe_kernel(const kl_op_recipe *recipe, const kl_job *job, kl_kernel **out) {
     size_t size = recipe_size(job->op);
     const kl_variant *variant = atomic_load(&job->op->variants);
     while (variant && memcmp(&variant->recipe, recipe, size) != 0)
@@ -253,7 +269,7 @@ static kl_arg operand_arg(const kl_operand *operand) {
 kl_error *kl_op_recipe_launch(const kl_op_recipe *recipe, const kl_job *job, const kl_plan *plan,
                               const kl_arg *extra, int64_t blocks_x, int64_t blocks_y) {
     kl_kernel *kernel = NULL;
-    kl_error *err = find_kernel(recipe, job, &kernel);
+    kl_error *err = kl_op_recipe_kernel(recipe, job, &kernel);
     if (err)
         return err;
     kl_arg args[KL_MAX_PARAMS + 2];

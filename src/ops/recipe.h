@@ -24,10 +24,15 @@ struct kl_op_recipe {
 
 /* Sets the device and the operands' types, and zeroes the rest. */
 void kl_op_recipe_start(kl_op_recipe *recipe, const kl_job *job);
+/* Finds or compiles the kernel, which the operation owns. */
+kl_error *kl_op_recipe_kernel(const kl_op_recipe *recipe, const kl_job *job, kl_kernel **out);
 /* Finds or compiles the kernel, and launches it on a grid of blocks_x by blocks_y. The kernel takes
  * the plan, then `extra` unless that is NULL, then each operand. */
 kl_error *kl_op_recipe_launch(const kl_op_recipe *recipe, const kl_job *job, const kl_plan *plan,
                               const kl_arg *extra, int64_t blocks_x, int64_t blocks_y);
+
+/* reduction.c. Whether an input is in scope in finish. */
+bool kl_finish_sees(const kl_op_recipe *recipe, size_t input);
 
 /* diagnostic.c. Takes over the error of a compile, and words it for the user's own text. */
 KL_MAKES_ERROR kl_error *kl_op_recipe_explain(const kl_op *op, const kl_op_recipe *recipe,
@@ -54,5 +59,9 @@ void kl_source_add_head(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out
 void kl_source_add_values(const kl_op *op, const kl_op_recipe *recipe, size_t count, kl_buf *out);
 void kl_source_add_params(const kl_op *op, const kl_op_recipe *recipe, size_t count, kl_buf *out);
 void kl_source_add_operands(const kl_op *op, const kl_op_recipe *recipe, size_t count, kl_buf *out);
+/* One item of the first list. */
+void kl_source_add_value(const kl_op *op, const kl_op_recipe *recipe, size_t k, kl_buf *out);
+/* An operand that is the same for every element: a number, a pointer, or an array's only value. */
+void kl_source_add_fixed(const kl_op *op, const kl_op_recipe *recipe, size_t k, kl_buf *out);
 
 #endif

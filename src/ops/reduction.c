@@ -3,6 +3,7 @@
  * The order of its operations follows from the dtypes, shapes and strides. Addresses choose only
  * how a chunk is loaded, and nothing depends on the GPU, so a result has the same bits each time.
  */
+#include "base/text.h"
 #include "cxx/lexer.h"
 #include "ops/array.h"
 #include "ops/recipe.h"
@@ -10,10 +11,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { IS_ACROSS, REDUCED_DIMS }; /* in the recipe */
+/* In the recipe. FINISH_SEES has a bit for each input that is the same for every element. */
+enum { IS_ACROSS, REDUCED_DIMS, FINISH_SEES };
 enum { WARP = 32, THREADS = 256, UNROLL = 4 };
 /* Enough blocks keep any GPU's memory busy to the end. A thread's turn is UNROLL chunks. */
 enum { ENOUGH_BLOCKS = 2048, LEAST_TURNS = 4 };
+/* A larger accumulator gets fewer blocks, so that the partial results take no more room. */
+enum { LARGE_SUM = 64 };
 
 static kl_error *read_axes(kl_job *job) {
     const kl_op_call_opts *opts = job->opts;
@@ -61,8 +65,9 @@ static void start_walks(const kl_job *job, size_t lead, kl_walk *kept, kl_walk *
     for (int32_t from_last = 0, at = 0; from_last < job->ndim; from_last++) {
         if (job->reduced >> (job->ndim - 1 - from_last) & 1)
             continue;
-        kept->dims[at].strides[inputs + 1] =
-            kl_operand_stride(&job->operands[inputs], keeps_dims ? from_last : at);
+        for (size_t k = inputs; k < job->op->param_count; k++)
+            kept->dims[at].strides[k + 1] =
+                kl_operand_stride(&job->operands[k], keeps_dims ? from_last : at);
         at++;
     }
     if (!kl_walk_length(reduced)) {
@@ -115,10 +120,10 @@ static int64_t count_blocks(const kl_op_recipe *recipe, const division *d) {
     return kl_divide_up(d->units, recipe->threads >> d->lane_bits);
 }
 
-static void divide(const kl_op_recipe *recipe, division *d) {
+static void divide(const kl_op_recipe *recipe, int64_t sum_size, division *d) {
     d->lane_bits = choose_lanes(recipe, d->units, d->chunks);
     int64_t turn = (int64_t)recipe->unroll << d->lane_bits, turns = kl_divide_up(d->chunks, turn);
-    int64_t splits = ENOUGH_BLOCKS / count_blocks(recipe, d);
+    int64_t splits = ENOUGH_BLOCKS / kl_divide_up(sum_size, LARGE_SUM) / count_blocks(recipe, d);
     splits = splits < turns / LEAST_TURNS ? splits : turns / LEAST_TURNS;
     d->span = splits > 1 ? kl_divide_up(turns, splits) * turn : d->chunks;
     d->splits = splits > 1 ? kl_divide_up(d->chunks, d->span) : 1;
@@ -132,14 +137,15 @@ static kl_error *launch(const kl_job *job, const kl_op_recipe *recipe, const div
                                d->is_second_pass ? 1 : d->splits);
 }
 
-static kl_error *launch_passes(const kl_job *job, const kl_op_recipe *recipe, division *d,
-                               kl_plan *plan) {
+static kl_error *launch_passes(const kl_job *job, const kl_op_recipe *recipe, int64_t sum_size,
+                               division *d, kl_plan *plan) {
     kl_array *partials = NULL;
     kl_error *err = NULL;
     const kl_operand *out = &job->operands[job->op->input_count];
     if (d->splits > 1)
-        err = kl_array_make(job->site.device, job->opts->stream, kl_dtype_computed(out->dtype), 2,
-                            (int64_t[]){d->splits, (int64_t)out->layout.count}, false, &partials);
+        err = kl_array_make(job->site.device, job->opts->stream, (kl_dtype){KL_DTYPE_UINT, 8, 1}, 3,
+                            (int64_t[]){d->splits, (int64_t)out->layout.count, sum_size}, false,
+                            &partials);
     if (!err)
         err = launch(job, recipe, d, plan, partials);
     if (!err && partials) {
@@ -154,6 +160,16 @@ static kl_error *launch_passes(const kl_job *job, const kl_op_recipe *recipe, di
     return err;
 }
 
+/* An input that is called a is hidden by the reduced value. */
+static int32_t find_fixed_inputs(const kl_job *job) {
+    int32_t bits = 0;
+    for (size_t k = 0; k < job->op->input_count; k++)
+        if ((!kl_job_walks(job, k) || !job->operands[k].tensor.ndim) &&
+            !kl_equal(job->op->params[k].name, "a"))
+            bits |= 1 << k;
+    return bits;
+}
+
 static kl_error *run(kl_job *job) {
     size_t lead = find_lead(job);
     kl_walk kept, reduced;
@@ -165,6 +181,7 @@ static kl_error *run(kl_job *job) {
     kl_walk *along = is_across ? &kept : &reduced;
     recipe.own[IS_ACROSS] = is_across;
     recipe.own[REDUCED_DIMS] = reduced.count;
+    recipe.own[FINISH_SEES] = find_fixed_inputs(job);
     recipe.dims = kept.count;
     recipe.threads = THREADS;
     recipe.unroll = UNROLL;
@@ -180,51 +197,107 @@ static kl_error *run(kl_job *job) {
     kl_plan_add_walk(&plan, &reduced);
     d.units = kl_walk_length(&kept);
     d.chunks = kl_walk_length(&reduced);
-    divide(&recipe, &d);
-    return launch_passes(job, &recipe, &d, &plan);
+
+    /* Only the compiler knows a struct's size, which it gives as that of a row of kl_partials. */
+    kl_kernel *kernel = NULL;
+    kl_error *err = kl_op_recipe_kernel(&recipe, job, &kernel);
+    if (err)
+        return err;
+    int64_t sum_size = kl_slot_row_size(&kernel->slots[1]);
+    divide(&recipe, sum_size, &d);
+    return launch_passes(job, &recipe, sum_size, &d, &plan);
 }
 
-static void write_function(kl_buf *out, const char *sum, const char *name, const char *params,
-                           const char *cast, const char *expression) {
+/* An expression is converted by `cast`, and a list in braces initialises the accumulator. */
+static void write_function(kl_buf *out, const char *name, const char *params, const char *cast,
+                           const char *expression) {
     kl_words file;
     snprintf(file.text, sizeof file.text, "<%s>", name);
+    kl_lexer lexer = kl_lexer_over(expression, strlen(expression));
+    bool is_list = kl_token_is(kl_lexer_next(&lexer), "{");
     kl_add_line_directive(out, "<parameters>");
-    kl_buf_printf(out, "static __device__ __forceinline__ %s kl_%s(%s) { return %s<%s>((", sum,
-                  name, params, cast, sum);
+    kl_buf_printf(out, "static __device__ __forceinline__ kl_sum kl_%s(%s) { return ", name,
+                  params);
+    if (!is_list)
+        kl_buf_printf(out, "%s<kl_sum>((", cast);
     kl_source_add_text(out, file.text, expression);
-    kl_buf_puts(out, ")); }\n");
+    kl_buf_puts(out, is_list ? "; }\n" : ")); }\n");
 }
 
-static void write_kernel(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out) {
-    kl_dtype dtype = recipe->operands[op->input_count].dtype;
-    const char *sum = kl_value_type(dtype);
-    bool is_whole = kl_dtype_is_integer_or_bool(dtype);
-    kl_words one, two;
-    snprintf(one.text, sizeof one.text, "const %s a", sum);
-    snprintf(two.text, sizeof two.text, "const %s a, const %s b", sum, sum);
+static void write_rule(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out) {
     kl_buf values = {0};
     kl_source_add_values(op, recipe, op->input_count, &values);
     kl_buf_puts(out, "struct kl_rule {\n");
-    write_function(out, sum, "map", kl_buf_text(&values), "static_cast", op->body);
-    write_function(out, sum, "reduce", two.text, "static_cast", op->reduce);
-    write_function(out, sum, "identity", "", is_whole ? "::kernlink::clamped" : "static_cast",
-                   op->identity);
-    write_function(out, sum, "finish", one.text, "static_cast", op->finish);
-    kl_buf_puts(out, "};\n");
+    write_function(out, "map", kl_buf_text(&values), "static_cast", op->body);
+    write_function(out, "reduce", "const kl_sum a, const kl_sum b", "static_cast", op->reduce);
+    write_function(out, "identity", "", "::kernlink::clamped", op->identity);
     out->failed |= values.failed;
     kl_buf_free(&values);
 
+    kl_add_line_directive(out, "<parameters>");
+    kl_buf_puts(out, "template <class kl_Store> static __device__ __forceinline__ void "
+                     "kl_finish(kl_Store kl_store, const kl_sum a");
+    for (size_t k = 0; k < op->input_count; k++) {
+        if (kl_finish_sees(recipe, k)) {
+            kl_buf_puts(out, ", ");
+            kl_source_add_value(op, recipe, k, out);
+        }
+    }
+    /* With one output, a comma in finish is C++'s operator. */
+    bool has_one = op->param_count == op->input_count + 1;
+    kl_buf_puts(out, has_one ? ") { kl_store((" : ") { kl_store(");
+    kl_source_add_text(out, "<finish>", op->finish);
+    kl_buf_puts(out, has_one ? ")); }\n};\n" : "); }\n};\n");
+}
+
+/* Appends a lambda that finishes a sum, and stores its results at the outputs' offsets. */
+static void write_finish(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out) {
+    kl_buf_printf(
+        out, "[=](const kl_sum &kl_a, const %s *kl_at) { kl_rule::kl_finish(::kernlink::storing(",
+        kl_index_type(recipe));
+    for (size_t k = op->input_count; k < op->param_count; k++) {
+        kl_dtype dtype = recipe->operands[k].dtype;
+        kl_buf_printf(out, "%s::kernlink::result<%s, %s>{(%s *)kl_%zu + kl_at[%zu]}",
+                      k > op->input_count ? ", " : "", kl_stored_type(dtype), kl_value_type(dtype),
+                      kl_stored_type(dtype), k, k + 1);
+    }
+    kl_buf_puts(out, "), kl_a");
+    for (size_t k = 0; k < op->input_count; k++) {
+        if (kl_finish_sees(recipe, k)) {
+            kl_buf_puts(out, ", ");
+            kl_source_add_fixed(op, recipe, k, out);
+            kl_buf_puts(out, ".value");
+        }
+    }
+    kl_buf_puts(out, "); }");
+}
+
+static void write_kernel(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out) {
+    kl_buf_puts(out, "using kl_sum = ");
+    if (op->accumulator)
+        kl_source_add_text(out, "<accumulator>", op->accumulator);
+    else
+        kl_buf_puts(out, kl_value_type(recipe->operands[op->input_count].dtype));
+    kl_buf_puts(out, ";\n");
+    write_rule(op, recipe, out);
     kl_source_add_head(op, recipe, out);
-    kl_buf_printf(out, "const ::kernlink::reduction_plan<%d, %d, %zu> kl_plan, void *kl_partials",
+    kl_buf_printf(out,
+                  "const ::kernlink::reduction_plan<%d, %d, %zu> kl_plan, "
+                  "unsigned char (*kl_partials)[sizeof(kl_sum)]",
                   recipe->dims, recipe->own[REDUCED_DIMS], op->param_count + 1);
     kl_source_add_params(op, recipe, op->param_count, out);
     kl_buf_printf(out,
                   ") {\n  ::kernlink::reduction<%s, %d, %d, %d, %d, kl_rule>(kl_plan, "
-                  "(%s *)kl_partials, (%s *)kl_%zu",
+                  "(kl_sum *)kl_partials,\n    ",
                   kl_index_type(recipe), recipe->threads, recipe->width, recipe->unroll,
-                  recipe->own[IS_ACROSS], sum, kl_stored_type(dtype), op->input_count);
+                  recipe->own[IS_ACROSS]);
+    write_finish(op, recipe, out);
     kl_source_add_operands(op, recipe, op->input_count, out);
     kl_buf_puts(out, ");\n}\n");
+}
+
+bool kl_finish_sees(const kl_op_recipe *recipe, size_t input) {
+    return recipe->own[FINISH_SEES] >> input & 1;
 }
 
 const kl_op_kind kl_reduction_kind = {"reduction.cu", find_shape, run, NULL, write_kernel};

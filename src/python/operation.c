@@ -1,7 +1,7 @@
 /* Making operations, and registering replacements. _operations.py has checked the arguments. */
 #include "python/operation.h"
 
-#include "ops/op.h"
+#include "ops/job.h"
 #include "python/own_array.h"
 
 PyObject *kl_py_labels;
@@ -28,13 +28,15 @@ static PyObject *wrap(kl_op *op) {
 
 static PyObject *make_operation(PyObject *Py_UNUSED(self), PyObject *args) {
     kl_op_opts opts = {.size = sizeof opts};
-    PyObject *list, *finish, *options, *dirs, *result = NULL;
-    if (!PyArg_ParseTuple(args, "OzyOzOOO&", &list, &opts.name, &opts.preamble, &finish,
-                          &opts.device, &options, &dirs, kl_py_read_check, &opts.flags))
+    PyObject *list, *finish, *accumulator, *options, *dirs, *result = NULL;
+    if (!PyArg_ParseTuple(args, "OzyOOzOOO&", &list, &opts.name, &opts.preamble, &finish,
+                          &accumulator, &opts.device, &options, &dirs, kl_py_read_check,
+                          &opts.flags))
         return NULL;
     kl_arena arena = {0};
     const char *const *texts = kl_py_argv(&arena, list);
     opts.finish = finish == Py_None ? NULL : PyBytes_AsString(finish);
+    opts.accumulator = accumulator == Py_None ? NULL : PyBytes_AsString(accumulator);
     opts.options = kl_py_argv(&arena, options);
     opts.include_dirs = kl_py_argv(&arena, dirs);
     if (!PyErr_Occurred()) {
@@ -70,6 +72,17 @@ static PyObject *check_label(PyObject *Py_UNUSED(self), PyObject *label) {
     return err ? kl_py_raise(err) : text ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Gives the text itself if it names no dtype. */
+static PyObject *dtype_name(PyObject *Py_UNUSED(self), PyObject *spelling) {
+    Py_ssize_t size;
+    const char *text = PyUnicode_AsUTF8AndSize(spelling, &size);
+    if (!text)
+        return NULL;
+    kl_dtype dtype;
+    bool is_known = strlen(text) == (size_t)size && kl_dtype_parse_spelling(text, &dtype);
+    return is_known ? kl_py_text(kl_words_of_dtype(dtype).text) : Py_NewRef(spelling);
+}
+
 static void operation_free(PyObject *self) {
     kl_op_free(((kl_py_operation *)self)->op);
     PyObject_Free(self);
@@ -82,6 +95,7 @@ static PyObject *operation_repr(PyObject *self) {
     for (size_t k = 0; k < op->param_count; k++) {
         const kl_op_param *param = &op->params[k];
         kl_buf_puts(&text, k == op->input_count ? ") -> (" : k ? ", " : "");
+        kl_buf_puts(&text, param->is_const && op->input_count == op->param_count ? "const " : "");
         if (param->placeholder)
             kl_buf_puts(&text, param->placeholder);
         else
@@ -107,7 +121,7 @@ static PyTypeObject operation_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "kernlink.Operation",
     .tp_doc = "An array operation. Call it with its inputs, and optionally out=.\n\nA reduction "
-              "also takes axis= and keepdims=.",
+              "also takes axis= and keepdims=, and one from kl.elementwise takes size=.",
     .tp_basicsize = sizeof(kl_py_operation),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(kl_py_operation, call),
@@ -122,6 +136,7 @@ int kl_py_add_operations(PyObject *module) {
         {"make_operation", make_operation, METH_VARARGS, NULL},
         {"set_package_dirs", set_package_dirs, METH_O, NULL},
         {"register", register_replacement, METH_VARARGS, NULL},
+        {"dtype_name", dtype_name, METH_O, NULL},
         {"check_label", check_label, METH_O, NULL},
         {NULL, NULL, 0, NULL},
     };

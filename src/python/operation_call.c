@@ -14,7 +14,7 @@ typedef struct call {
     kl_py_operation *self;
     const kl_op *op;
     kl_op_call_opts opts;
-    int64_t axes[KL_MAX_DIMS];
+    int64_t axes[KL_MAX_DIMS], length;
     const char *labels[MAX_LABELS + 1];
     PyObject *objects[KL_MAX_PARAMS]; /* owned from the first output on; None if it is missing */
     PyObject *first;                  /* the first array */
@@ -40,9 +40,11 @@ static int read_outputs(call *c, PyObject *out) {
     size_t count = c->op->param_count - c->op->input_count;
     bool is_sequence = PyTuple_Check(out) || PyList_Check(out);
     if (out != Py_None &&
-        (is_sequence ? (size_t)PySequence_Fast_GET_SIZE(out) != count : count > 1))
+        (is_sequence ? (size_t)PySequence_Fast_GET_SIZE(out) != count : count != 1))
         return refuse(c, "out",
-                      count > 1 ? "a tuple with an array or None for each output" : "an array",
+                      count > 1 ? "a tuple with an array or None for each output"
+                      : count   ? "an array"
+                                : "None, since there are no outputs",
                       is_sequence ? out : (PyObject *)Py_TYPE(out));
     for (size_t i = 0; i < count; i++)
         Py_SETREF(c->objects[c->op->input_count + i],
@@ -66,6 +68,16 @@ static int read_axes(call *c, PyObject *axis) {
     return ok ? 0 : refuse(c, "axis", "an int, a tuple of ints, or None for all", axis);
 }
 
+static int read_size(call *c, PyObject *size) {
+    if (size == Py_None)
+        return 0;
+    c->length = PyLong_AsLongLong(size);
+    c->opts.length = &c->length;
+    return !PyErr_Occurred() && !PyBool_Check(size)
+               ? 0
+               : refuse(c, "size", "an int, the count of elements", size);
+}
+
 static int read_flag(call *c, PyObject *value, uint64_t flag) {
     int is_set = PyObject_IsTrue(value);
     c->opts.flags |= is_set > 0 ? flag : 0;
@@ -87,13 +99,16 @@ static int read_keyword(call *c, PyObject *name, PyObject *value) {
         return read_axes(c, value);
     if (kind == &kl_reduction_kind && PyUnicode_CompareWithASCIIString(name, "keepdims") == 0)
         return read_flag(c, value, KL_OP_KEEP_DIMS);
+    if (kl_op_takes_length(c->op) && PyUnicode_CompareWithASCIIString(name, "size") == 0)
+        return read_size(c, value);
     if (kind == &kl_gemm_kind && PyUnicode_CompareWithASCIIString(name, "tf32") == 0)
         return read_flag(c, value, KL_OP_TF32);
     if (kind == &kl_conv2d_kind && PyUnicode_CompareWithASCIIString(name, "mode") == 0)
         return read_mode(c, value);
     return refuse(c, "a keyword",
-                  kind == &kl_reduction_kind ? "out, axis or keepdims; the inputs go in order"
-                                             : "out; the inputs go in order",
+                  kind == &kl_reduction_kind  ? "out, axis or keepdims; the inputs go in order"
+                  : kl_op_takes_length(c->op) ? "out or size; the inputs go in order"
+                                              : "out; the inputs go in order",
                   name);
 }
 
@@ -178,7 +193,7 @@ static PyObject *make_in_context(call *c, size_t k, kl_device *device) {
 
 static int make_output(call *c, size_t k) {
     kl_device *device = kl_job_output_device(&c->job);
-    if (c->is_first_on_host != (device->ordinal < 0))
+    if (!c->first || c->is_first_on_host != (device->ordinal < 0))
         c->first = Py_None; /* a pinned array beside a GPU's, whose library may have no others */
     PyObject *made = make_in_context(c, k, device);
     if (!made)
@@ -206,12 +221,14 @@ static PyObject *pack(PyObject *const *objects, size_t count) {
 static PyObject *pack_outputs(const call *c) {
     size_t count = c->op->param_count - c->op->input_count;
     PyObject *const *outputs = c->objects + c->op->input_count;
-    return count == 1 ? Py_NewRef(*outputs) : pack(outputs, count);
+    return count > 1 ? pack(outputs, count) : Py_NewRef(count ? *outputs : Py_None);
 }
 
-/* Tells torch of the outputs that were given, or has the graph tell it at each replay. */
+/* Tells torch of the caller's arrays that are written, or has the graph tell it at each replay. */
 static int note_outputs(const call *c) {
-    for (size_t k = c->op->input_count; k < c->op->param_count; k++) {
+    for (size_t k = 0; k < c->op->param_count; k++) {
+        if (!c->op->params[k].is_written)
+            continue;
         if (kl_graph_recording())
             kl_py_graph_note_written(&c->frame, k);
         else if (!(c->made >> k & 1) && kl_py_frame_bump_version(&c->frame, k))
@@ -242,8 +259,9 @@ static int run_job(call *c) {
     kl_error *err;
     KL_WITHOUT_GIL(err = kl_job_run(&c->job));
     kl_device *device = kl_job_output_device(&c->job);
-    for (size_t k = c->op->input_count; k < c->op->param_count; k++)
-        kl_py_frame_note_written(&c->frame, k);
+    for (size_t k = 0; k < c->op->param_count; k++)
+        if (c->op->params[k].is_written)
+            kl_py_frame_note_written(&c->frame, k);
     int status = kl_graph_recording()
                      ? kl_py_graph_keep(&c->frame, (PyObject *)c->self)
                      : kl_py_frame_hold(&c->frame, device->ordinal >= 0 ? device : NULL);
@@ -299,6 +317,7 @@ PyObject *kl_py_operation_call(PyObject *self, PyObject *const *objects, size_t 
     c.opts = (kl_op_call_opts){.size = sizeof c.opts};
     c.frame = KL_PY_SMALL_FRAME(c.objects, op->param_count);
     c.first = NULL;
+    c.first_stream = NULL;
     c.made = 0;
     for (size_t k = 0; k < op->param_count; k++)
         c.objects[k] = k < count ? objects[k] : Py_NewRef(Py_None);

@@ -25,7 +25,7 @@ static PyObject *wrap(PyObject *type, kl_error *err, kl_array *array) {
 }
 
 static void array_free(PyObject *self) {
-    if (array_of(self)->is_shared) /* it may wait for the GPU */
+    if (kl_array_base(array_of(self))->is_shared) /* it may wait for the GPU */
         KL_WITHOUT_GIL(kl_array_free(array_of(self)));
     else
         kl_array_free(array_of(self));
@@ -39,8 +39,9 @@ static int read_dtype(PyObject *name, void *out) {
     if (!text || name == Py_None || (kl_dtype_parse(text, out) && kl_dtype_set(*(kl_dtype *)out)))
         return text != NULL;
     PyErr_Format(kl_py_argument_error,
-                 "dtype is %.80R\n  expected: %s, by a name such as \"int32\"", name,
-                 kl_words_of_set(KL_TAKES_ANY).text);
+                 "dtype is %.80R\n  expected: %s, by a name such as \"int32\" or a code such as "
+                 "\"i4\", in this machine's byte order",
+                 name, kl_words_of_set(KL_TAKES_ANY).text);
     return 0;
 }
 
@@ -156,19 +157,65 @@ static PyObject *array_copy(PyObject *type, PyObject *args) {
     return result;
 }
 
-static PyObject *array_read(PyObject *self, PyObject *args) {
-    Py_ssize_t offset;
-    Py_buffer into;
-    if (!PyArg_ParseTuple(args, "nw*", &offset, &into))
+/* The list has a slice or an int for each of the first axes. */
+static PyObject *array_slice(PyObject *self, PyObject *list) {
+    Py_ssize_t count = PyList_Size(list);
+    kl_slice *slices = count < 0 ? NULL : kl_calloc((size_t)count + 1, sizeof *slices);
+    if (!slices)
+        return count < 0 ? NULL : PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PyList_GET_ITEM(list, i);
+        Py_ssize_t start = 0, stop = 0, step = 0;
+        if (PySlice_Check(item))
+            PySlice_Unpack(item, &start, &stop, &step);
+        else
+            start = PyNumber_AsSsize_t(item, NULL);
+        slices[i] = (kl_slice){start, stop, step};
+    }
+    kl_array *view = NULL;
+    kl_error *err =
+        PyErr_Occurred() ? NULL : kl_array_slice(array_of(self), slices, (size_t)count, &view);
+    kl_free(slices);
+    return err || view ? wrap((PyObject *)Py_TYPE(self), err, view) : NULL;
+}
+
+static PyObject *array_reshape(PyObject *self, PyObject *tuple) {
+    shape s;
+    if (!read_shape(tuple, &s))
         return NULL;
-    const kl_memory *memory = &array_of(self)->memory;
-    kl_error *err = offset < 0 || (size_t)offset + (size_t)into.len > memory->size
-                        ? kl_error_new(KL_ERROR_ARGUMENT, "cannot read past the end of an array")
-                        : kl_graph_forbid("read", "an array");
-    if (!err && into.len)
-        KL_WITHOUT_GIL(err = memory->device->ops->copy(memory->device, into.buf,
-                                                       (char *)memory->data + offset,
-                                                       (size_t)into.len));
+    kl_array *view = NULL;
+    kl_error *err = kl_array_reshape(array_of(self), s.ndim, s.lengths, &view);
+    return wrap((PyObject *)Py_TYPE(self), err, view);
+}
+
+/* Reads elements from a position in C order. A view with gaps takes one copy for each element. */
+static kl_error *read_elements(const kl_array *array, size_t start, char *into, size_t bytes) {
+    const kl_tensor *tensor = &array->tensor;
+    kl_device *device = array->memory.device;
+    size_t size = kl_dtype_size(tensor->dtype);
+    kl_layout layout;
+    kl_tensor_layout(tensor, &layout);
+    if (start > layout.count || bytes % size || bytes / size > layout.count - start)
+        return kl_error_new(KL_ERROR_ARGUMENT, "cannot read past the end of an array");
+    kl_error *err = kl_graph_forbid("read", "an array");
+    size_t run = layout.is_contiguous ? bytes : size;
+    for (size_t done = 0; !err && done < bytes; done += run) {
+        int64_t offset = 0, position = (int64_t)(start + done / size);
+        for (int32_t d = tensor->ndim; d-- > 0; position /= tensor->shape[d])
+            offset += position % tensor->shape[d] * tensor->strides[d];
+        err = device->ops->copy(device, into + done, (char *)tensor->data + offset * (int64_t)size,
+                                run);
+    }
+    return err;
+}
+
+static PyObject *array_read(PyObject *self, PyObject *args) {
+    Py_ssize_t start;
+    Py_buffer into;
+    if (!PyArg_ParseTuple(args, "nw*", &start, &into))
+        return NULL;
+    kl_error *err;
+    KL_WITHOUT_GIL(err = read_elements(array_of(self), (size_t)start, into.buf, (size_t)into.len));
     PyBuffer_Release(&into);
     return err ? kl_py_raise(err) : Py_NewRef(Py_None);
 }
@@ -182,7 +229,7 @@ static PyObject *array_share(PyObject *self, PyObject *number) {
         return NULL;
     if (kl_is_no_stream(stream))
         return PyErr_Format(kl_py_argument_error, "%R is not a stream", number);
-    array->is_shared = true;
+    kl_array_base(array)->is_shared = true;
     kl_error *err = kl_cuda_check_alive(array->memory.device);
     if (!err && array->memory.device->ordinal >= 0 && (uintptr_t)stream > 1)
         KL_WITHOUT_GIL(err = kl_cuda_order(array->memory.device, NULL, stream));
@@ -252,6 +299,14 @@ static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
     return kl_py_shape_new(array_of(self)->tensor.shape, array_of(self)->tensor.ndim);
 }
 
+static PyObject *get_strides(PyObject *self, void *Py_UNUSED(closure)) {
+    const kl_tensor *tensor = &array_of(self)->tensor;
+    kl_layout layout;
+    kl_tensor_layout(tensor, &layout);
+    return layout.is_contiguous ? Py_NewRef(Py_None)
+                                : kl_py_shape_new(tensor->strides, tensor->ndim);
+}
+
 static PyObject *get_device(PyObject *self, void *Py_UNUSED(closure)) {
     return kl_py_text(array_of(self)->memory.device->name);
 }
@@ -273,6 +328,8 @@ static PyMethodDef methods[] = {
     {"_new", array_new, METH_VARARGS | METH_CLASS, NULL},
     {"_arange", array_arange, METH_VARARGS | METH_CLASS, NULL},
     {"_copy", array_copy, METH_VARARGS | METH_CLASS, NULL},
+    {"_slice", array_slice, METH_O, NULL},
+    {"_reshape", array_reshape, METH_O, NULL},
     {"_read", array_read, METH_VARARGS, NULL},
     {"_widen", array_widen, METH_VARARGS, NULL},
     {"_share", array_share, METH_O, NULL},
@@ -283,6 +340,7 @@ static PyMethodDef methods[] = {
 static PyGetSetDef attributes[] = {
     {"shape", get_shape, NULL, "The length of each dimension.", NULL},
     {"device", get_device, NULL, "'cuda:N' or 'cpu'.", NULL},
+    {"_strides", get_strides, NULL, "In elements, or None if the array is C-contiguous.", NULL},
     {"_element", get_element, NULL, "The name and the size of the dtype.", NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };

@@ -108,6 +108,26 @@ def test_arange_is_as_numpys(device, args, dtype):
         (lambda: kl.empty([1] * 33), ["more than 32"]),
         (lambda: kl.empty(2.5), ["shape must be an int"]),
         (lambda: kl.empty(2, "float128"), ["dtype is 'float128'", "float64"]),
+        (lambda: kl.empty(2, ">f4"), ["dtype is '>f4'", "byte order"]),
+        (lambda: kl.asarray([1], np.dtype(">i8")), ["dtype is '>i8'", "byte order"]),
+        (lambda: kl.empty(2, "<double"), ["dtype is '<double'"]),
+        (lambda: kl.empty(2, "f4 f"), ["dtype is 'f4 f'"]),
+        (lambda: kl.empty(2, ""), ["dtype is ''"]),
+        (lambda: kl.empty(2)[2], ["index 2 is out of range for axis 0"]),
+        (lambda: kl.empty(2)[-3], ["index -3 is out of range"]),
+        (lambda: kl.empty(2)[1 << 70], ["out of range"]),
+        (lambda: kl.empty(2)[0, ..., 0], ["too many indices"]),
+        (lambda: kl.empty(2)[..., ...], ["only once"]),
+        (lambda: kl.empty(2)[::0], ["step is not 0"]),
+        (lambda: kl.empty(2)[:1.0], ["a slice of ints"]),
+        (lambda: kl.empty(2)[[0]], ["a list or a mask"]),
+        (lambda: kl.empty(2)[True], ["a list or a mask"]),
+        (lambda: kl.empty(2)[np.array([1])], ["a list or a mask"]),
+        (lambda: kl.empty(6).reshape(4, -1), ["to (4, -1)", "6 elements"]),
+        (lambda: kl.empty(6).reshape(-1, -1), ["6 elements"]),
+        (lambda: kl.empty(0).reshape(0, -1), ["0 elements"]),
+        (lambda: kl.empty(0).reshape(0, 1 << 62, 1 << 62), ["0 elements"]),
+        (lambda: kl.empty((4, 4))[:, :3].reshape(-1), ["no view", "strides (4, 1)", "kl.asarray"]),
         (lambda: kl.empty(2, device="tpu"), ["device is 'tpu'"]),
         (lambda: kl.arange(0, 5, 0), ["step is 0"]),
         (lambda: kl.arange(np.nan), ["length is out of range"]),
@@ -219,3 +239,100 @@ def test_nothing_needs_numpy():
         "print(kl.math.fabs(kl.asarray([[-1.0, 2]], device='cpu')))"
     )
     assert done.stdout == "Array([[1.0, 2.0]], shape=(1, 2), dtype=float64, device=cpu)\n"
+
+
+def test_every_spelling_means_what_it_does_to_numpy():
+    codes = [
+        *"?bBhHiIlLqQpPefdFD",
+        *(np.dtype(name).str[1:] for name in DTYPES if name[:2] != "bf"),
+    ]
+    names = [name for name, kind in np.sctypeDict.items() if np.dtype(kind).char in codes]
+    names = [name for name in names if np.sctypeDict[name].__module__ == "numpy"]
+    for spelling in [order + code for order in ("", "<", "=", "|") for code in codes] + names:
+        dtype = kl.empty(1, spelling, "cpu").dtype
+        assert str(dtype) == np.dtype(spelling).name and dtype == spelling
+    assert kl.arange(2, dtype=">u1", device="cpu").dtype == "B"
+    dtype = kl.asarray([1], "<i8", "cpu").dtype
+    assert dtype == np.longlong and dtype != ">i8" and dtype != "i8\0" and dtype != "i4"
+
+
+def same_view(view, twin):
+    assert (view.shape, view.size) == (twin.shape, twin.size)
+    values = view._values(0, view.size)  # as repr reads them, with no kernel
+    assert values == twin.reshape(-1).tolist()
+
+
+@pytest.mark.sanitize
+def test_slices_and_reshapes_are_as_numpys(device):
+    rng = seeded("views")
+    ends = [None, None, None, None, 0, 1, 2, -1, -2, 5, -9, 1 << 70, -1 << 70]
+    steps = [None, None, 1, 2, 3, -1, -2, 1 << 70, -1 << 63]
+    whole = np.arange(144, dtype="int16").reshape(4, 6, 6)
+    array = kl.arange(144, dtype="i2", device=device).reshape(4, 6, -1)
+
+    def pick(items):
+        return items[rng.integers(len(items))]
+
+    for _ in range(300):
+        view, twin = array, whole
+        for _ in range(2):
+            key = [
+                pick([slice(pick(ends), pick(ends), pick(steps)), slice(None), slice(None)])
+                if rng.random() < 0.85 or not length
+                else rng.integers(-length, length)
+                for length in twin.shape[: rng.integers(twin.ndim + 1)]
+            ]
+            key = (*key[:1], *pick([[], [None]]), *key[1:], ...)
+            view, twin = view[key], twin[key]
+            same_view(view, twin)
+        shape = [pick([n for n in range(1, 13) if twin.size % n == 0]), -1, *pick([[], [1]])]
+        rng.shuffle(shape)
+        if not twin.size or np.shares_memory(twin.reshape(shape), twin):
+            same_view(view.reshape(shape), twin.reshape(shape))
+        else:
+            with refused("no view has that shape"):
+                view.reshape(shape)
+    same_view(array[None, ..., 1, None], whole[None, ..., 1, None])
+    assert int(array[1, 2, -1].reshape(1, 1).reshape(())) == 53
+
+
+@pytest.mark.parametrize("key", [np.s_[1:], np.s_[:, 1::2], np.s_[::-1, 2]])
+def test_every_reader_of_a_view_follows_its_strides(device, key):
+    whole = np.arange(4000, dtype="float32").reshape(8, 500)
+    array = kl.asarray(whole, device=device)
+    view, twin = array[key], whole[key]
+    copy = kl.asarray(view)
+    assert (copy is view) == twin.flags.c_contiguous
+    assert repr(view) == repr(kl.asarray(twin.copy(), device=device))
+    for found in (view.numpy(), np.asarray(view), copy.reshape(-1).numpy().reshape(twin.shape)):
+        np.testing.assert_array_equal(found, twin, strict=True)
+    np.testing.assert_array_equal(np.from_dlpack(view, device="cpu", copy=True), twin)
+    if min(twin.strides) < 0:
+        with pytest.raises(BufferError, match="reversed view"):
+            view.__dlpack__()
+    else:
+        np.testing.assert_array_equal(kl.asarray(Exporter(view), device=device).numpy(), twin)
+
+    kernel = kl.compile("__global__ void k(float *x) { *x = -1; }", device=device)["k"]
+    if not twin.flags.c_contiguous:
+        with refused("is not contiguous"):
+            kernel[1, 1](view)
+    kernel[1, 1](view if twin.flags.c_contiguous else kl.strided(view))
+    twin.flat[0] = -1
+    kl.elementwise("T x", "T z", "z = 2 * x", device=device)(view, out=view)
+    twin *= 2
+    np.testing.assert_array_equal(array.numpy(), whole)
+
+
+def test_a_view_keeps_the_memory_alive(device):
+    view = kl.asarray(np.arange(100_000), device=device).reshape(10, -1)[3][5:8]
+    gc.collect()
+    others = [kl.zeros(100_000, "int64", device) for _ in range(3)]
+    assert (view.numpy().tolist(), len(others)) == ([30_005, 30_006, 30_007], 3)
+
+
+def test_an_array_is_no_sequence():
+    array = kl.zeros(3, device="cpu")
+    for use in [lambda: 0 in array, lambda: list(array)]:
+        with pytest.raises(TypeError):
+            use()

@@ -380,6 +380,9 @@ def test_the_spellings_of_types():
         ("T x", "T x", ["the name of an earlier one"]),
         ("T x", "const T z", ["cannot be const"]),
         ("T x", " ", ["needs an output"]),
+        ("const T *x", "", ["needs an output", "an input that it writes"]),
+        (">f4 x", "T z", ["big-endian"]),
+        ("<f4", "T z", ["needs a type and a name"]),
         (", ".join(f"T x{n}" for n in range(32)), "T z", ["at most 32 parameters"]),
         (["T x"], "T z", ["inputs must be a str"]),
     ],
@@ -430,3 +433,91 @@ def test_an_operation_never_mixes_versions_of_a_header(tmp_path, monkeypatch, mo
     (tmp_path / "v.h").write_text("#define V 2" + more)
     with refused("v.h is not as it was", "make the operation again", error=kl.CompileError):
         operation(x[::2])
+
+
+@functools.cache
+def doubling(device="cpu"):
+    return kl.elementwise("const float *x, float *z", "", "z[i] = 2 * x[i]", **on(device))
+
+
+@pytest.mark.parametrize("size", [0, 3, 1025])
+@pytest.mark.sanitize
+def test_a_body_over_pointers_alone_runs_size_times(device, size):
+    x, z = floats(1100), np.zeros(1100, "float32")
+    x.flags.writeable = False
+    ours = kl.zeros(1100, device=device)
+    assert doubling(device)(x, z, size=size) is None
+    doubling(device)(kl.asarray(x, device=device), ours, size=np.int64(size))
+    assert z.tolist() == ours.numpy().tolist() == [2 * n * (n < size) for n in range(1100)]
+
+
+def test_size_shapes_the_outputs(device):
+    squares = kl.elementwise("", "int z", "z = i * i", **on(device))(size=4)
+    assert (type(squares), squares.numpy().tolist()) == (kl.Array, [0, 1, 4, 9])
+    flip = kl.elementwise("T *w, T a", "T z", "z = a + w[_ind.size() - 1 - i]", **on(device))
+    w = floats(5)
+    w.flags.writeable = False  # beside outputs, an input is only read
+    assert flip(w, 10, size=3).tolist() == [12, 11, 10]
+    assert flip(w, floats(1), size=3).tolist() == [2, 1, 0]
+    assert flip(w, floats(3), size=3).tolist() == flip(w, floats(3), size=None).tolist() == [2] * 3
+
+
+def test_arrays_give_the_shape_where_a_pointer_is_written(device):
+    count = kl.elementwise("int x, int *bins", "", "atomicAdd(bins + x, 1)", **on(device))
+    bins = np.zeros(3, "int32")
+    count(np.arange(100, dtype="int32").reshape(4, 25) % 3, bins)
+    assert bins.tolist() == [34, 33, 33]
+
+
+def test_a_body_reads_the_count_of_elements(device):
+    count = kl.elementwise("T x", "T z", "z = _ind.size()", **on(device))
+    x = kl.asarray(floats(40, 64), device=device)
+    for view in [x, x[1, 1:], x[0, 1:3], x[::2, 1:], x[0, 0]]:
+        assert set(count(view).numpy().flat) == {view.size}
+    own = kl.elementwise("T _ind, T n", "T z", "T size = 1; z = _ind + n + size", **on(device))
+    assert own(floats(2), 5).tolist() == [6, 7]
+
+
+def test_mistakes_with_size_and_written_pointers():
+    x, z = floats(4), floats(4)
+    for args, keywords, parts in [
+        ((x, z), {}, ["no argument gives it a shape", "size="]),
+        ((x, z), {"size": -1}, ["size is -1"]),
+        ((x, z), {"size": 2.0}, ["size is wrong", "an int"]),
+        ((x, z), {"size": True}, ["size is wrong"]),
+        ((x, z), {"size": 1 << 62}, ["too large"]),
+        ((x, z), {"size": 2, "out": z}, ["out is wrong", "no outputs"]),
+        ((x, np.frombuffer(bytes(16), "f4")), {"size": 2}, ["2, z, is read-only", "const"]),
+        ((x, z[::2]), {"size": 2}, ["2, z, is not contiguous"]),
+        ((x, x[1:]), {"size": 2}, ["2, z, overlaps another argument", "with x"]),
+    ]:
+        with refused(*parts):
+            doubling()(*args, **keywords)
+    with refused("1, z, overlaps another argument", "with x\n"):
+        kl.elementwise("T *z, T x", "", "z[i] = x", device="cpu")(x, x)
+    for y in (floats(3), floats(2, 2)):
+        with refused("3, y, has the wrong shape", "broadcasts to (4,)"):
+            saxpy()(2, 1, y, size=4)
+    with refused("a keyword is wrong"):
+        kl.math.exp(x, size=4)
+    with refused("invalid memory access", error=kl.DeviceError):
+        doubling()(x, z, size=5)
+
+
+def test_numpys_spellings_yield_to_cpp_and_to_placeholders():
+    op = kl.elementwise(
+        "<i8 a, <f4 *b, ? c, c8 d, intc e, float f, int g, uint h, F j", "=u2 z", ""
+    )
+    assert repr(op).endswith(
+        "(int64 a, float32 *b, bool c, complex64 d, int32 e, float32 f, int32 g, uint32 h, F j)"
+        " -> (uint16 z)>"
+    )
+    assert "(int64 out, float32 y)" in repr(kl.reduction("T x", "<i8, f4 y", "", "", "", finish=""))
+
+
+def test_a_graph_replays_a_call_on_views_that_have_been_dropped(device):
+    z = kl.asarray(floats(6), device=device)
+    with kl.Graph() as graph:
+        doubling(device)(z[:3], z[3:], size=2)
+    graph.replay()
+    assert z.numpy().tolist() == [0, 1, 2, 0, 2, 5]

@@ -8,7 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from array_lab import MIXED, View, view_around_a_read_only_page
+from array_lab import ARGMAX, BINS, MIXED, View, counting, view_around_a_read_only_page
 from helpers import Interface, cuda_tool, refused
 from helpers import driver_events as events
 
@@ -203,3 +203,43 @@ def test_cublas_13_is_not_for_an_old_gpu(driver, tmp_path, monkeypatch):
         pytest.skip("cuBLAS 12 is installed")
     with refused("no code for a GPU as old", "KERNLINK_CUDA_HOME", error=kl.DeviceError):
         kl.gemm(kl.zeros((2, 2)), kl.zeros((2, 2)))
+
+
+def test_struct_accumulators_compile_for_a_gpu_and_get_room_for_their_size(driver):
+    x, rows = kl.empty(1 << 22, "int32"), kl.empty((9000, 8), "int32")
+    for (kind, bins, alignment), size in zip(BINS, [3, 36, 64, 300], strict=True):
+        count = kl.reduction(**counting(kind, bins, alignment))
+        count(rows, axis=0)
+        out = kl.empty((), "int64"), kl.empty((), "int32")
+        driver.take_log()
+        count(x, out=out)
+        assert events(driver)[:3] == [f"take {256 * size} in stream 0"] + 2 * ["launch on 0 in 0"]
+    for dtype in ["float16", "float64"]:
+        kl.reduction(**ARGMAX)(kl.empty((70, 1001), dtype), kl.empty((), "int64"), axis=1)
+    keywords = {"accumulator": "c16", "finish": "abs(a) * w[0]"}
+    kl.reduction("T x, T *w", "T", "x", "a + b", "0.0", **keywords)(kl.empty(9), kl.empty(1))
+    with refused("one expression for each output", error=kl.CompileError):
+        kl.reduction(**{**ARGMAX, "finish": "a.value"})(kl.empty(3), 3)
+
+
+def test_only_a_written_pointer_is_copied_back(driver):
+    op = kl.elementwise("const T *x, T *z", "", "z[i] = x[_ind.size() - 1 - i]")
+    op(np.ones(8, "float32"), np.ones(4, "float32"), size=4)
+    log = events(driver)
+    assert (log.count("copy 32"), log.count("copy 16")) == (1, 2)
+
+
+def test_a_view_is_exported_with_its_strides_and_marks_the_memory_as_shared(driver):
+    x = kl.empty((4, 6))
+    view = x[1:, ::-2]
+    driver.take_log()
+    interface, row = view.__cuda_array_interface__, x[1].__cuda_array_interface__
+    assert (interface["shape"], interface["strides"], row["strides"]) == ((3, 3), (24, -8), None)
+    assert interface["data"][0] == row["data"][0] + 20
+    del x
+    kl.synchronize()
+    assert events(driver) == ["wait for gpu 0"]
+    del view
+    assert events(driver) == []
+    kl.synchronize()
+    assert events(driver) == ["wait for gpu 0", "give back in stream 0"]

@@ -139,3 +139,33 @@ def test_pinned_and_managed_memory_go_with_a_gpus(torch, cupy):
     pinned = torch.full((8,), 2.0).pin_memory()
     assert add("cuda")(add("cuda")(x, pinned), managed).tolist() == [7] * 8
     assert add("cuda")(pinned, x).numpy().tolist() == [3] * 8
+
+
+def test_a_written_pointer_is_an_in_place_change_to_torch(torch, device):
+    op = kl.elementwise("const T *x, T *z", "", "z[i] = 2 * x[i]", device=device)
+    x, z = torch.ones(3, device=device), torch.zeros(3, device=device)
+    op(x, z, size=2)
+    assert (x._version, z._version, z.tolist()) == (0, 1, [2, 2, 0])
+
+
+def test_a_jax_array_is_no_written_pointer(jax, device):
+    op = kl.elementwise("const T *x, T *z", "", "z[i] = 2 * x[i]", device=device)
+    x, z = (jax.device_put(np.ones(3, "float32"), jax.devices(device)[0]) + n for n in (1, 2))
+    with refused("argument 2, z, is read-only"):
+        op(x, z, size=3)
+    op(x, ours := kl.zeros(3, device=device), size=3)
+    assert ours.numpy().tolist() == [4] * 3
+
+
+def test_torch_shares_a_slice(torch, device):
+    array = kl.zeros((2, 4), device=device)
+    torch.from_dlpack(array[1:, 1::2]).fill_(1)
+    assert array.numpy().tolist() == [[0, 0, 0, 0], [0, 1, 0, 1]]
+    with refused("a list or a mask"):
+        array[torch.tensor(True)]
+
+
+@pytest.mark.gpu
+def test_cupy_shares_a_slice(cupy):
+    view = kl.arange(12).reshape(3, 4)[::-1, 1::2]
+    assert cupy.asarray(view).tolist() == [[9, 11], [5, 7], [1, 3]]

@@ -114,6 +114,58 @@ static void test_reduction(void) {
     kl_op_free(op);
 }
 
+static void test_views(void) {
+    kl_array *x = six(), *view, *other;
+    CHECK_OK(kl_array_slice(x, (kl_slice[]){{-1, 0, 0}, {INT64_MAX, INT64_MIN, -2}}, 2, &view));
+    CHECK(kl_array_tensor(view)->ndim == 1);
+    EXPECT(view, 6, 4);
+    CHECK_OK(kl_array_slice(x, (kl_slice[]){{0, 2, 1}, {0, 2, 1}}, 2, &view));
+    CHECK_ERROR(kl_array_reshape(view, 1, (int64_t[]){4}, &other), KL_ERROR_ARGUMENT, "no view");
+    CHECK_ERROR(kl_array_slice(x, &(kl_slice){2, 0, 0}, 1, &other), KL_ERROR_ARGUMENT, "index 2");
+    CHECK_ERROR(kl_array_slice(x, NULL, 1, &other), KL_ERROR_ARGUMENT, "needs an array");
+    CHECK_ERROR(kl_array_reshape(x, 1, NULL, &other), KL_ERROR_ARGUMENT, "needs an array");
+    CHECK_OK(kl_array_reshape(x, 2, (int64_t[]){-1, 2}, &other));
+    CHECK(kl_array_tensor(other)->shape[0] == 3);
+    kl_array_free(x);
+    EXPECT(other, 1, 2, 3, 4, 5, 6);
+    EXPECT(view, 1, 2, 4, 5);
+}
+
+static void test_pointers_alone(void) {
+    kl_op *op;
+    CHECK_OK(kl_op_elementwise("f4 *z", "", "z[i] = _ind.size()", NULL, &op));
+    kl_array *z = six();
+    kl_arg arg = arg_of(z);
+    kl_op_call_opts call = {.size = sizeof call, .length = &(int64_t){4}};
+    CHECK_OK(kl_op_call(op, &call, &arg, 1, NULL));
+    arg.flags = KL_ARG_READ_ONLY;
+    CHECK_ERROR(kl_op_call(op, &call, &arg, 1, NULL), KL_ERROR_ARGUMENT, "is read-only");
+    kl_op_free(op);
+    CHECK_OK(kl_op_builtin("exp", NULL, &op));
+    CHECK_ERROR(kl_op_call(op, &call, &arg, 1, NULL), KL_ERROR_ARGUMENT, "takes no size");
+    kl_op_free(op);
+    EXPECT(z, 4, 4, 4, 4, 5, 6);
+}
+
+static void test_struct_accumulator(void) {
+    kl_op *op;
+    kl_op_opts opts = {.size = sizeof opts,
+                       .preamble = "struct Best { T value; long long index; };",
+                       .accumulator = "Best",
+                       .finish = "a.value * scale, a.index"};
+    CHECK_OK(kl_op_reduction("T x, T scale", "T, int", "{x, i}", "a.value > b.value ? a : b",
+                             "{-INFINITY, -1}", &opts, &op));
+    kl_array *x = six(), *results[2];
+    CHECK_OK(kl_op_call(op, NULL, (kl_arg[]){arg_of(x), kl_arg_int(10)}, 2, results));
+    EXPECT(results[0], 60);
+    EXPECT(results[1], 5);
+    kl_array_free(x);
+    kl_op_free(op);
+    opts.finish = NULL;
+    CHECK_ERROR(kl_op_elementwise("T x", "T z", "", &opts, &op), KL_ERROR_ARGUMENT,
+                "accumulator is only");
+}
+
 static kl_array *call_builtin(const char *name, const kl_op_call_opts *opts, const kl_arg *args,
                               size_t count) {
     kl_op *op;
@@ -162,6 +214,9 @@ int main(void) {
     test_arrays();
     test_elementwise();
     test_reduction();
+    test_views();
+    test_pointers_alone();
+    test_struct_accumulator();
     test_builtins();
     return 0;
 }

@@ -5,9 +5,12 @@ import functools
 import numpy as np
 import pytest
 from array_lab import (
+    ARGMAX,
+    BINS,
     REALS,
     View,
     cases,
+    counting,
     narrowed,
     on,
     random_shape,
@@ -126,6 +129,7 @@ def test_a_compile_error_names_the_expression(device):
         ({"axis": 2}, ["axis 2 is out of range", "(2, 3)"]),
         ({"axis": -3}, ["axis -3 is out of range"]),
         ({"axis": (1, -1)}, ["axis -1 is repeated"]),
+        ({"size": 6}, ["a keyword is wrong", "'size'"]),
         ({"axis": 1.0}, ["axis is wrong"]),
         ({"axis": 0, "out": np.ones(2)}, ["output, out,", "shape (3,)", "shape (2,)"]),
         ({"axis": 0, "out": np.ones(3, "float32")}, ["float64 array, like x", "float32 array"]),
@@ -136,9 +140,119 @@ def test_mismatches(keywords, parts):
         total()(np.ones((2, 3)), **keywords)
 
 
-def test_the_output_is_one_type_with_memory_of_its_own():
-    with refused("expected one type"):
-        kl.reduction("T x", "T a, T b", "x", "a + b", "0")
+def test_an_output_is_no_pointer_and_has_memory_of_its_own():
+    with refused("expected one type", "no pointer"):
+        kl.reduction("T x", "T *a", "x", "a + b", "0")
+    with refused("needs an output"):
+        kl.reduction("T x, T *w", "", "x", "a + b", "0")
     x = np.ones((2, 3))
     with refused("overlaps another argument"):
         total()(x, axis=0, out=x[0])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.sanitize
+def test_an_argmax_gives_the_value_and_the_first_index(device, dtype):
+    argmax = kl.reduction(**ARGMAX, **on(device))
+    for shape in [(5, 3), (70, 1001), (2, 70_001)]:
+        x = seeded("argmax", shape).integers(-900, 900, shape).astype(dtype)
+        value, index = argmax(x, shape[1], axis=1)
+        np.testing.assert_array_equal(value, x.max(1), strict=True)
+        np.testing.assert_array_equal(index, x.argmax(1), strict=True)
+    assert argmax(x, x.size) == (x.max(), x.argmax())
+    assert argmax(x[:0], 1) == (-np.inf, 0)
+
+
+@pytest.mark.sanitize
+def test_a_mean_and_its_variance_have_the_same_bits_each_time(device):
+    moments = kl.reduction(
+        "T x, int ddof",
+        "T mean, T variance",
+        accumulator="Moments",
+        preamble="""
+            struct Moments { T count, mean, squares; };
+            __device__ Moments merge(Moments a, Moments b) {
+                T count = a.count + b.count, gap = b.mean - a.mean;
+                T share = count ? b.count / count : 0;
+                return {count, a.mean + gap * share,
+                        a.squares + b.squares + gap * gap * a.count * share};
+            }""",
+        map="Moments{1, x, 0}",
+        reduce="merge(a, b)",
+        identity="{}",
+        finish="a.mean, a.squares / (a.count - ddof)",
+        **on(device),
+    )
+    x = (1000 + seeded("moments").standard_normal((20_000, 8))).astype("float32")
+    exact, seen = x.astype("float64"), set()
+    for offset in [0, 0, 1]:
+        view = View(np.append(np.zeros(offset, "float32"), x), device, x.shape, [8, 1], offset)
+        mean, variance = (result.numpy() for result in moments(view, 1, axis=0))
+        seen.add(mean.tobytes() + variance.tobytes())
+    assert len(seen) == 1
+    np.testing.assert_allclose(mean, exact.mean(0), rtol=1e-6)
+    np.testing.assert_allclose(variance, exact.var(0, ddof=1), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "bins", "alignment"), BINS)
+def test_an_accumulator_of_any_size_and_alignment(device, kind, bins, alignment):
+    count = kl.reduction(**counting(kind, bins, alignment), device=device)
+    for shape, axis in [((2, 40_001), 1), ((33, 50), 1), ((9000, 8), 0), ((300, 132), 0)]:
+        x = seeded("bins", shape).integers(0, 1000, shape, "int32")
+        counts = np.stack([(x % bins == k).sum(axis) for k in range(bins)], -1)
+        counts %= 256 if "char" in kind else 1 << 31
+        checksum, last = count(x, axis=axis)
+        np.testing.assert_array_equal(checksum, counts @ np.arange(1, bins + 1))
+        np.testing.assert_array_equal(last, counts[:, -1])
+
+
+@pytest.mark.sanitize
+def test_each_output_has_its_own_type_and_strides(device):
+    op = kl.reduction("T x, T n", "T, f8", "x", "a + b", "0", finish="a, a * n", **on(device))
+    for case in cases(device, 3):
+        rng = seeded("outputs", case)
+        x = random_view(rng, device, random_shape(rng), "int32")
+        keywords = {"axis": int(rng.integers(len(x.shape))), "keepdims": case % 2 == 1}
+        expected = x.twin.sum(**keywords)
+        out = [random_view(rng, device, expected.shape, t, False, 0) for t in ("int32", "float64")]
+        assert op(x, 3, out=out, **keywords) == tuple(out)
+        out[0].expect(expected)
+        out[1].expect(3 * expected)
+    given = np.zeros((), "float64")
+    assert op(np.ones(4, "int32"), 2, out=(None, given)) == (4, 8) and given == 8
+
+
+def test_finish_sees_what_is_the_same_for_every_element(device):
+    inputs, finish = "T a, T x, T n, const T *table", "a / n + table[1]"
+    op = kl.reduction(inputs, "T", "a * x", "a + b", "0", finish=finish, **on(device))
+    x, table = np.ones(6, "float16"), np.array([1, 10], "float16")
+    assert op(2, x, 3, table) == 14
+    assert op(2, x, np.array(4, "float16"), table) == 13
+    with refused("<finish>", "n is an array in this call", error=kl.CompileError):
+        op(2, x, x, table)
+
+
+def test_an_accumulator_may_be_a_number_type(device):
+    def reduce(x, accumulator, rule="a + b", identity="0", finish="a"):
+        keywords = {"accumulator": accumulator, "finish": finish, **on(device)}
+        return kl.reduction("T x", "T", "x", rule, identity, **keywords)(x)
+
+    assert reduce(np.array([1e8, 1, -1e8], "float32"), "f8") == 1
+    assert reduce(np.full(300, 100, "int8"), "int", finish="a / 300") == 100
+    assert reduce(np.array([-128], "int8"), "T", "max(a, b)", "-INFINITY") == -128
+
+
+def test_mistakes_with_accumulators_and_outputs(device):
+    with refused("finish gives one value", "an expression for each"):
+        kl.reduction("T x", "T, T", "x", "a + b", "0")
+    own_copy = "struct Best { T value; long long index; __device__ ~Best() {} };"
+    for change, part in [
+        ({"finish": "a.value"}, "one expression for each output"),
+        ({"accumulator": "Bets"}, "<accumulator>"),
+        ({"preamble": own_copy}, "no copy constructor or destructor"),
+    ]:
+        with refused(part, error=kl.CompileError):
+            kl.reduction(**{**ARGMAX, **change}, device=device)(np.ones(3), 3)
+    both = np.ones(())
+    with refused("overlaps another argument"):
+        kl.reduction("T x", "T, T", "x", "a + b", "0", finish="a, a")(np.ones(3), out=(both, both))

@@ -148,6 +148,52 @@ def view_around_a_read_only_page():
     return memory[::-2, ::2]
 
 
+# The keywords of reductions whose accumulator is a struct. Best has padding.
+ARGMAX = {
+    "inputs": "T x, int64 columns",
+    "output": "T value, int64 index",
+    "accumulator": "Best",
+    "preamble": "struct Best { T value; long long index; };",
+    "map": "{x, i}",
+    "reduce": "b.value > a.value || (b.value == a.value && b.index < a.index) ? b : a",
+    "identity": "{-INFINITY, 1LL << 62}",
+    "finish": "a.value, a.index % columns",
+}
+
+
+def counting(kind, bins, alignment):
+    """Counts the remainders of its input in a struct, and gives a checksum and the last bin."""
+    return {
+        "inputs": "int x",
+        "output": "int64, int",
+        "accumulator": f"Bins<{bins}>",
+        "preamble": f"""
+            template <int N> struct alignas({alignment}) Bins {{
+                {kind} counts[N];
+                __device__ Bins(int x = -1) {{
+                    for (int k = 0; k < N; k++) counts[k] = x % N == k;
+                }}
+                __device__ Bins operator+(Bins b) const {{
+                    for (int k = 0; k < N; k++) b.counts[k] += counts[k];
+                    return b;
+                }}
+                __device__ long long checksum() const {{
+                    long long sum = 0;
+                    for (int k = 0; k < N; k++) sum += (k + 1LL) * counts[k];
+                    return sum;
+                }}
+            }};""",
+        "map": "x",
+        "reduce": "a + b",
+        "identity": "{}",
+        "finish": f"a.checksum(), a.counts[{bins - 1}]",
+    }
+
+
+# 3 bytes; 36, which passes through shared memory in two batches; over-aligned; and 300 bytes, of
+# which shared memory could not hold one for each thread.
+BINS = [("unsigned char", 3, 1), ("int", 9, 4), ("int", 5, 64), ("int", 75, 4)]
+
 # Each is a body, a dtype, and what it gives for x = [-2, 3]. CUDA alone has no overload for them.
 MIXED = [
     ("z = max(x, 0) + min(i, 2) + copysign(1, x) + fmax(x, 0)", "float32", [-1, 8]),

@@ -13,10 +13,23 @@ template <int Dims, int Count> struct elementwise_plan {
     walk<Dims, Count> chunks;
 };
 
+// What a body sees besides its parameters: the count of elements, spelled as in CuPy. It is a
+// member, so a parameter or a local variable of the same name hides it.
+struct body_scope {
+    struct indexer {
+        long long count;
+
+        __device__ __forceinline__ long long size() const {
+            return count;
+        }
+    } _ind;
+};
+
 template <class Index, int Threads, int V, int U, class Body, int Dims, int Count,
           class... Operands>
 __device__ __forceinline__ void elementwise(const elementwise_plan<Dims, Count> &plan, Body body,
                                             Operands... operands) {
+    body._ind.count = plan.chunk_count * V + plan.edge_count;
     Index first = Index(blockIdx.x) * (Threads * U) + Index(threadIdx.x);
     Index count = Index(plan.chunk_count);
     if (first < count) {

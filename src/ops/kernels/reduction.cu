@@ -10,7 +10,7 @@
 
 namespace kernlink {
 
-// The output has the last slot.
+// The outputs have the last slots.
 template <int KeptDims, int ReducedDims, int Count> struct reduction_plan {
     long long is_second_pass, lane_bits;
     long long unit_count, chunk_count, split_count;
@@ -21,41 +21,76 @@ template <int KeptDims, int ReducedDims, int Count> struct reduction_plan {
     walk<ReducedDims, Count> reduced;
 };
 
-// Converts an identity to an integer type, so that INFINITY stands for its largest value.
-template <class Whole, class Given> __device__ __forceinline__ Whole clamped(Given value) {
-    return static_cast<Whole>(value);
+// Converts an identity to the accumulator. For an integer type, INFINITY is its largest value.
+template <class Sum, class Given> __device__ __forceinline__ Sum clamped(Given value) {
+    return static_cast<Sum>(value);
 }
 
-template <class Whole> __device__ __forceinline__ Whole clamped(double value) {
-    constexpr bool IS_SIGNED = Whole(-1) < Whole(0);
-    constexpr Whole MOST = Whole(~0ull >> (64 - 8 * sizeof(Whole) + IS_SIGNED));
-    constexpr Whole LEAST = IS_SIGNED ? Whole(-1 - (long long)MOST) : Whole(0);
-    return value >= double(MOST) ? MOST : value <= double(LEAST) ? LEAST : Whole(value);
+template <class Sum> __device__ __forceinline__ Sum clamped(double value) {
+    if constexpr (__is_class(Sum) || __is_union(Sum)) {
+        return static_cast<Sum>(value);
+    } else if constexpr (double(Sum(0.5)) == 0.5) {
+        return Sum(value);
+    } else {
+        constexpr bool IS_SIGNED = Sum(-1) < Sum(0);
+        constexpr Sum MOST = Sum(~0ull >> (64 - 8 * sizeof(Sum) + IS_SIGNED));
+        constexpr Sum LEAST = IS_SIGNED ? Sum(-1 - (long long)MOST) : Sum(0);
+        return value >= double(MOST) ? MOST : value <= double(LEAST) ? LEAST : Sum(value);
+    }
 }
 
-template <class Whole> __device__ __forceinline__ Whole clamped(float value) {
-    return clamped<Whole>(double(value));
+template <class Sum> __device__ __forceinline__ Sum clamped(float value) {
+    return clamped<Sum>(double(value));
+}
+
+// One element of an output.
+template <class Stored, class Value> struct result {
+    Stored *to;
+
+    template <class Given> __device__ __forceinline__ void store(const Given &value) const {
+        *to = Stored(static_cast<Value>(value));
+    }
+};
+
+// Returns the function that takes the expressions of finish, so the compiler finds their commas.
+template <class... Results> __device__ __forceinline__ auto storing(Results... results) {
+    return [=](auto... values) {
+        static_assert(sizeof...(values) == sizeof...(Results),
+                      "finish needs one expression for each output, with commas between them");
+        if constexpr (sizeof...(values) == sizeof...(Results))
+            (results.store(values), ...);
+    };
 }
 
 // Leaves the result of each unit in its first lane. Neighbouring lanes are `apart` threads apart.
+// A sum travels as 32-bit words, whatever its size and alignment, and passes through shared memory
+// a batch of words at a time. The conditions around each barrier and shuffle hold for a whole
+// block.
 template <int Threads, class Rule, class Sum>
 __device__ __forceinline__ Sum combine_lanes(Sum sum, int lane, int lanes, int apart) {
-    constexpr int WORDS = (sizeof(Sum) + 3) / 4;
-    __shared__ unsigned passed[WORDS][Threads];
+    constexpr int WORDS = (sizeof(Sum) + 3) / 4, BATCH = WORDS < 8 ? WORDS : 8;
+    __shared__ unsigned passed[BATCH][Threads];
     for (int half = lanes / 2; half > 0; half /= 2) {
         int distance = half * apart;
         unsigned words[WORDS] = {};
         memcpy(words, &sum, sizeof sum);
         if (distance >= 32) {
-            __syncthreads();
-            for (int w = 0; w < WORDS; w++)
-                passed[w][threadIdx.x] = words[w];
-            __syncthreads();
-            for (int w = 0; w < WORDS && lane < half; w++)
-                words[w] = passed[w][threadIdx.x + distance];
+            for (int first = 0; first < WORDS; first += BATCH) {
+                __syncthreads();
+                for (int w = 0; w < BATCH && first + w < WORDS; w++)
+                    passed[w][threadIdx.x] = words[first + w];
+                __syncthreads();
+                for (int w = 0; w < BATCH && first + w < WORDS && lane < half; w++)
+                    words[first + w] = passed[w][threadIdx.x + distance];
+            }
         } else {
-            for (int w = 0; w < WORDS; w++)
-                words[w] = __shfl_down_sync(~0u, words[w], distance);
+            for (int w = 0; w < WORDS; w++) {
+#ifdef __KERNLINK_CPU__ // a word may be padding, and clang assumes that no argument is undefined
+                volatile
+#endif
+                    unsigned word = words[w];
+                words[w] = __shfl_down_sync(~0u, unsigned(word), distance);
+            }
         }
         Sum other;
         memcpy(static_cast<void *>(&other), words, sizeof other);
@@ -65,11 +100,16 @@ __device__ __forceinline__ Sum combine_lanes(Sum sum, int lane, int lanes, int a
     return sum;
 }
 
-template <class Index, int Threads, int V, int U, bool Across, class Rule, class Sum, class Stored,
+template <class Index, int Threads, int V, int U, bool Across, class Rule, class Sum, class Finish,
           int KeptDims, int ReducedDims, int Count, class... Operands>
 __device__ __forceinline__ void reduction(const reduction_plan<KeptDims, ReducedDims, Count> &plan,
-                                          Sum *partials, Stored *out, Operands... operands) {
-    constexpr int RESULTS = Across ? V : 1, SUMS = Across || V < 4 ? V : 4;
+                                          Sum *partials, Finish finish, Operands... operands) {
+    static_assert(__is_trivially_constructible(Sum, const Sum &) && alignof(Sum) <= 256,
+                  "the accumulator moves between threads as bytes, so it must have no copy "
+                  "constructor or destructor of its own, and an alignment of at most 256");
+    // Several sums hide the latency of reduce, unless they are too large for the registers.
+    constexpr int RESULTS = Across ? V : 1;
+    constexpr int SUMS = Across ? V : sizeof(Sum) > 32 ? 1 : V < 4 ? V : 4;
     int lane_bits = int(plan.lane_bits), lanes = 1 << lane_bits, width = Threads >> lane_bits;
     int thread = int(threadIdx.x);
     int lane = Across ? thread / width : thread & (lanes - 1);
@@ -139,10 +179,15 @@ __device__ __forceinline__ void reduction(const reduction_plan<KeptDims, Reduced
 #pragma unroll
     for (int r = 0; r < RESULTS; r++) {
         Sum sum = combine_lanes<Threads, Rule>(sums[r], lane, lanes, Across ? width : 1);
-        if (has_unit && lane == 0 && gridDim.y > 1)
+        if (has_unit && lane == 0 && gridDim.y > 1) {
             partials[(blockIdx.y * plan.unit_count + unit) * RESULTS + r] = sum;
-        else if (has_unit && lane == 0)
-            out[start[Count - 1] + r * Index(plan.steps[Count - 1])] = Stored(Rule::kl_finish(sum));
+        } else if (has_unit && lane == 0) {
+            Index offsets[Count];
+#pragma unroll
+            for (int k = 0; k < Count; k++)
+                offsets[k] = start[k] + r * Index(plan.steps[k]);
+            finish(sum, offsets);
+        }
     }
 }
 
