@@ -26,12 +26,13 @@ static int choose(const call *c, kl_kernel **kernel, kl_error **err) {
 }
 
 /* Returns whether arguments that were converted before the kernel was chosen need no second
- * conversion for its slots. */
+ * conversion for its slots. An unsigned number may be a texture, which few parameters take. */
 static bool needs_no_reconversion(const kl_py_frame *frame, const kl_kernel *kernel) {
     bool all = true;
     for (size_t i = 0; all && i < frame->count; i++)
-        all = frame->args[i].kind != KL_ARG_FOREIGN && kernel->slots[i].kind != KL_SLOT_STRUCT &&
-              kernel->slots[i].kind != KL_SLOT_UNKNOWN && !kl_slot_needs_shape(&kernel->slots[i]);
+        all = frame->args[i].kind != KL_ARG_FOREIGN && frame->args[i].kind != KL_ARG_UINT &&
+              kernel->slots[i].kind != KL_SLOT_STRUCT && kernel->slots[i].kind != KL_SLOT_UNKNOWN &&
+              !kl_slot_needs_shape(&kernel->slots[i]);
     return all;
 }
 

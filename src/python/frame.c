@@ -100,6 +100,17 @@ static int settle_streams(kl_py_frame *frame) {
     return 0;
 }
 
+static int refuse_textures(kl_py_frame *frame) {
+    for (size_t i = 0; i < frame->count; i++)
+        if (frame->converted[i].capsule && frame->args[i].kind != KL_ARG_TENSOR &&
+            frame->args[i].kind != KL_ARG_FOREIGN &&
+            kl_py_make_foreign(&frame->converted[i], NULL,
+                               PyUnicode_FromString("a texture or surface of CuPy's"),
+                               "pass it only to a launch on a GPU"))
+            return -1;
+    return 0;
+}
+
 int kl_py_frame_convert(kl_py_frame *frame, const kl_slot *slots, bool needs_shape, bool on_gpu) {
     frame->other_streams = (void *)(frame->args + frame->count);
     frame->converted = (void *)(frame->other_streams + frame->count);
@@ -115,8 +126,8 @@ int kl_py_frame_convert(kl_py_frame *frame, const kl_slot *slots, bool needs_sha
         any_deferred |= frame->converted[done].deferred != NULL;
     }
     frame->converted_count = done;
-    if (status == 0 && on_gpu)
-        status = settle_streams(frame);
+    if (status == 0)
+        status = on_gpu ? settle_streams(frame) : refuse_textures(frame);
     for (size_t i = 0; status == 0 && any_deferred && i < frame->count; i++) {
         kl_py_argument *a = &frame->converted[i];
         if (a->deferred && (status = kl_py_convert_deferred(a, frame->stream)) == 0 &&
@@ -183,7 +194,7 @@ int kl_py_frame_bump_versions(const kl_py_frame *frame, const kl_slot *slots) {
 bool kl_py_frame_must_keep(const kl_py_frame *frame, size_t index, void *stream) {
     const kl_py_argument *a = &frame->converted[index];
     if (a->arg->kind != KL_ARG_TENSOR)
-        return false;
+        return a->capsule != NULL;
     bool is_freed_in_order = a->library == kl_py_torch || a->library == kl_py_cupy ||
                              (a->has_stream && PyObject_TypeCheck(kl_py_frame_array(frame, index),
                                                                   &kl_py_own_array_type));

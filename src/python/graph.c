@@ -105,7 +105,7 @@ static int bump_versions(const py_graph *self) {
 static int keep_argument(py_graph *self, const kl_py_frame *frame, size_t index) {
     const kl_py_argument *a = &frame->converted[index];
     PyObject *object = frame->objects[index];
-    if (a->arg->kind != KL_ARG_TENSOR)
+    if (a->arg->kind != KL_ARG_TENSOR && !a->capsule)
         return 0;
     self->must_hold |= !a->library && kl_py_frame_must_keep(frame, index, frame->stream);
     bool may_move = a->has_view && kl_py_route(Py_TYPE(a->view.obj))->kind != KL_ROUTE_NUMPY;
