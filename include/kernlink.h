@@ -318,6 +318,10 @@ KL_API kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *opts,
 /* Waits for every GPU used, and reports what a kernel did wrong. */
 KL_API kl_error *kl_synchronize(void);
 
+/* Makes the heap behind a kernel's malloc at least size bytes. device is as in kl_compile_opts, and
+ * may be NULL. A GPU's heap cannot grow once a kernel that calls malloc has been launched. */
+KL_API kl_error *kl_heap_reserve(const char *device, size_t size);
+
 /* TMA descriptors (docs/hopper.md) */
 
 /* A CUtensorMap. Pass it to a kernel with kl_arg_bytes. */

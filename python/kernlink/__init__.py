@@ -27,6 +27,7 @@ from kernlink._core import (
     Variable,
     __version__,
     pointer,
+    reserve_heap,
     strided,
     synchronize,
 )
@@ -114,6 +115,7 @@ __all__ = [
     "inspect",
     "load",
     "pointer",
+    "reserve_heap",
     "strided",
     "synchronize",
 ]

@@ -1,7 +1,7 @@
 #include "device/memory.h"
 
 #include "base/text.h"
-#include "device/gpu.h"
+#include "device/cuda_check.h"
 
 enum { ALIGNMENT = 256 };
 
@@ -131,6 +131,57 @@ void kl_memory_free(const kl_memory *memory, bool is_shared) {
     else
         kl_gpu_free(gpu, (uintptr_t)memory->allocation, memory->stream);
     kl_gpu_leave(gpu, previous);
+}
+
+kl_error *kl_memory_size_from(uintptr_t address, size_t *out) {
+    const kl_driver *cu;
+    int count;
+    kl_error *err = kl_driver_start(&cu, &count);
+    if (err)
+        return err;
+    kl_extent whole = kl_gpu_allocation_at(cu, address);
+    *out = whole.size ? whole.size - (address - whole.start) : 0;
+    return NULL;
+}
+
+static kl_error *refuse_heap(const kl_device *device, size_t size, size_t current, bool is_late) {
+    kl_buf text = {0};
+    kl_buf_puts(&text, "cannot reserve a heap of ");
+    kl_text_add_size(&text, size);
+    kl_buf_printf(&text, " on %s: %s, so it has ", device->name,
+                  is_late ? "CUDA fixes its size once a kernel that calls malloc has been launched"
+                          : "CUDA cannot give that much");
+    kl_text_add_size(&text, current);
+    kl_buf_printf(&text, "\n  fix: %s",
+                  is_late ? "reserve it at the start of the program, before any such launch"
+                          : "ask for less, or free other arrays");
+    return kl_error_from_buf(is_late ? KL_ERROR_DEVICE : KL_ERROR_NO_MEMORY, &text);
+}
+
+/* The driver may set less than it was asked for, and calls both a late change and an absurd size an
+ * invalid value. */
+kl_error *kl_memory_reserve_heap(kl_device *device, size_t size) {
+    if (device->ordinal < 0)
+        return NULL;
+    kl_gpu *gpu = (kl_gpu *)device;
+    const kl_driver *cu = gpu->cu;
+    CUcontext previous;
+    kl_error *err = kl_gpu_enter(gpu, &previous);
+    if (err)
+        return err;
+    size_t current = 0, total = 0;
+    CUresult result = cu->cuDeviceTotalMem_v2(&total, gpu->handle);
+    if (!result)
+        result = cu->cuCtxGetLimit(&current, KL_CU_LIMIT_MALLOC_HEAP_SIZE);
+    if (!result && current < size && size <= total)
+        KL_DESPITE_CAPTURE(cu, result = cu->cuCtxSetLimit(KL_CU_LIMIT_MALLOC_HEAP_SIZE, size));
+    if (!result)
+        result = cu->cuCtxGetLimit(&current, KL_CU_LIMIT_MALLOC_HEAP_SIZE);
+    kl_gpu_leave(gpu, previous);
+    bool is_late = result == KL_CUDA_ERROR_INVALID_VALUE;
+    if (is_late || result == KL_CUDA_ERROR_OUT_OF_MEMORY || (!result && current < size))
+        return refuse_heap(device, size, current, is_late);
+    return kl_gpu_check(gpu, result, "cannot reserve a heap of %zu bytes", size);
 }
 
 /* With from at 0 it writes the byte. */

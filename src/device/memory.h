@@ -18,6 +18,12 @@ kl_error *kl_memory_new(kl_device *device, void *stream, size_t size, bool is_ze
 /* is_shared means that work in streams which we do not know may still use it. */
 void kl_memory_free(const kl_memory *memory, bool is_shared);
 
+/* Asks the driver for the bytes from an address to the end of its allocation: 0 if it has none. */
+kl_error *kl_memory_size_from(uintptr_t address, size_t *out);
+
+/* Implements kl_heap_reserve. */
+kl_error *kl_memory_reserve_heap(kl_device *device, size_t size);
+
 /* These two work in the order of a stream, on any memory that the device can reach. */
 kl_error *kl_memory_copy(kl_device *device, void *stream, void *to, const void *from, size_t size);
 kl_error *kl_memory_fill(kl_device *device, void *stream, void *to, unsigned char byte,

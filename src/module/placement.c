@@ -1,6 +1,7 @@
 /* Decides where a module runs, by the rules in docs/devices.md. */
 #include "base/text.h"
 #include "cpu/run/device.h"
+#include "device/memory.h"
 #include "module/module.h"
 
 #include <stdlib.h>
@@ -102,4 +103,16 @@ kl_error *kl_placement_context(const kl_placement *placement, int ordinal, kl_de
         return kl_placement_device(placement, ordinal, out);
     *out = owner;
     return NULL;
+}
+
+kl_error *kl_heap_reserve(const char *device, size_t size) {
+    kl_arena arena = {0};
+    kl_placement placement;
+    kl_device *found = NULL;
+    kl_error *err =
+        kl_placement_choose(&arena, &(kl_compile_opts){.device = device}, false, &placement);
+    if (!err)
+        err = kl_placement_device(&placement, KL_CURRENT_GPU, &found);
+    kl_arena_free(&arena);
+    return found ? kl_memory_reserve_heap(found, size) : err;
 }

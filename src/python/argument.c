@@ -1,6 +1,7 @@
 /* Converts numbers and structs, and passes arrays on to array.c. */
 #include "python/argument.h"
 
+#include "python/peers.h"
 #include "python/record.h"
 #include "python/tensor_map.h"
 
@@ -141,6 +142,11 @@ static int convert_by_route(PyObject *object, kl_py_argument *a) {
         if (takes_bytes)
             return convert_struct(object, false, a);
         return a->slot->kind == KL_SLOT_POINTER ? kl_py_convert_array(object, &route, a) : 1;
+    case KL_ROUTE_CUPY_MEMORY:
+    case KL_ROUTE_PYCUDA_MEMORY:
+        return kl_py_convert_memory(object, route.kind, a);
+    case KL_ROUTE_CUPY_TEXTURE:
+        return kl_py_convert_texture(object, a);
     case KL_ROUTE_OTHER:
         if (Py_IS_TYPE(object, &kl_py_tensor_map_type))
             return kl_py_convert_tensor_map(object, a);

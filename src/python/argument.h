@@ -22,7 +22,7 @@ typedef struct kl_py_argument {
     void *stream;
 
     PyObject *deferred; /* borrowed: a DLPack array, which must be told the stream first */
-    PyObject *capsule;  /* an export, which keeps the array's memory alive */
+    PyObject *capsule;  /* an export that keeps the array's memory alive, or a texture */
     PyObject *held;     /* what else the kl_arg points into */
     kl_tensor tensor;
     int64_t dims[2 * KL_INLINE_DIMS];

@@ -16,6 +16,20 @@ static PyObject *synchronize(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args
     Py_RETURN_NONE;
 }
 
+static PyObject *reserve_heap(PyObject *Py_UNUSED(self), PyObject *args, PyObject *keywords) {
+    Py_ssize_t size;
+    const char *device = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "n|z:reserve_heap",
+                                     (char *[]){"size", "device", NULL}, &size, &device))
+        return NULL;
+    if (size < 0)
+        return PyErr_Format(kl_py_argument_error,
+                            "cannot reserve a heap: size is %zd; expected a count of bytes", size);
+    kl_error *err;
+    KL_WITHOUT_GIL(err = kl_heap_reserve(device, (size_t)size));
+    return err ? kl_py_raise(err) : Py_NewRef(Py_None);
+}
+
 static PyObject *is_recording(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args)) {
     return PyBool_FromLong(kl_graph_recording() != NULL);
 }
@@ -44,6 +58,9 @@ static PyMethodDef functions[] = {
     {"open_library", kl_py_open_library, METH_VARARGS, NULL},
     {"run_doctor", kl_py_run_doctor, METH_VARARGS, NULL},
     {"run_inspect", kl_py_run_inspect, METH_VARARGS, NULL},
+    {"reserve_heap", KL_METHOD(reserve_heap), METH_VARARGS | METH_KEYWORDS,
+     "reserve_heap(size, device=None)\n--\n\nMake the heap behind a kernel's malloc at least size "
+     "bytes.\n\nCall it before the first launch of a kernel that calls malloc."},
     {"synchronize", synchronize, METH_NOARGS,
      "synchronize()\n--\n\nWait for every GPU used, and raise what a kernel did wrong."},
     {NULL, NULL, 0, NULL},

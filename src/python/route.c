@@ -56,6 +56,13 @@ static kl_route_kind classify_by_name(PyTypeObject *type) {
         {"_ctypes", "Union", KL_ROUTE_BYTES},
         {"builtins", "bytes", KL_ROUTE_BYTES},
         {"builtins", "bytearray", KL_ROUTE_BYTES},
+        {"cupy", "MemoryPointer", KL_ROUTE_CUPY_MEMORY},
+        {"cupy", "TextureObject", KL_ROUTE_CUPY_TEXTURE},
+        {"cupy", "SurfaceObject", KL_ROUTE_CUPY_TEXTURE},
+        {"pycuda", "DeviceAllocation", KL_ROUTE_PYCUDA_MEMORY},
+        {"pycuda", "PooledDeviceAllocation", KL_ROUTE_PYCUDA_MEMORY},
+        {"pycuda", "PointerHolderBase", KL_ROUTE_PYCUDA_MEMORY},
+        {"pycuda", "Stream", KL_ROUTE_PYCUDA_STREAM},
     };
     for (size_t i = 0; i < KL_COUNT(classes); i++)
         if (derives(type, classes[i].package, classes[i].name))

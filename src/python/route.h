@@ -11,6 +11,10 @@ typedef enum kl_route_kind {
     KL_ROUTE_EXCHANGE,
     KL_ROUTE_OLD_TORCH, /* before it had DLPack's C table */
     KL_ROUTE_CUPY,
+    KL_ROUTE_CUPY_MEMORY,
+    KL_ROUTE_CUPY_TEXTURE, /* or a surface */
+    KL_ROUTE_PYCUDA_MEMORY,
+    KL_ROUTE_PYCUDA_STREAM,
     KL_ROUTE_OWN, /* kl.Array */
     KL_ROUTE_NUMPY,
     KL_ROUTE_NUMPY_INTEGER,

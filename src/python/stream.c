@@ -31,12 +31,14 @@ static PyObject *cupy_handle(PyObject *stream) {
 }
 
 bool kl_py_read_stream(PyObject *object, void **stream, const void **library) {
-    static kl_attribute cuda_stream = {.text = "cuda_stream"};
+    static kl_attribute cuda_stream = {.text = "cuda_stream"}, of_pycuda = {.text = "handle"};
     if (PyLong_Check(object))
         return read_handle(Py_NewRef(object), stream);
     const kl_route *route = kl_py_route(Py_TYPE(object));
     if (route->kind == KL_ROUTE_NUMPY_INTEGER)
         return read_handle(PyNumber_Index(object), stream);
+    if (route->kind == KL_ROUTE_PYCUDA_STREAM)
+        return read_handle(kl_py_get(object, &of_pycuda), stream);
     *library = route->library;
     const char *name = Py_TYPE(object)->tp_name;
     PyObject *handle = NULL;

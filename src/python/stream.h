@@ -4,7 +4,7 @@
 
 #include "python/route.h"
 
-#define KL_PY_STREAMS "an int, a torch or CuPy stream, or an object with __cuda_stream__"
+#define KL_PY_STREAMS "an int, a torch, CuPy or PyCUDA stream, or an object with __cuda_stream__"
 
 /* Reads a stream that the user gave. False if it is none, with or without an exception set. */
 bool kl_py_read_stream(PyObject *object, void **stream, const void **library);

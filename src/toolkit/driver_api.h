@@ -108,6 +108,7 @@ typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
     X(CU_MEMORYTYPE_HOST, 1)                                                                       \
     X(CU_MEMORYTYPE_DEVICE, 2)                                                                     \
     X(CU_LIMIT_STACK_SIZE, 0)                                                                      \
+    X(CU_LIMIT_MALLOC_HEAP_SIZE, 2)                                                                \
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                                              \
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                             \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \

@@ -61,6 +61,8 @@ static void test_template(kl_module *module) {
     args[1].flags = KL_ARG_READ_ONLY;
     CHECK_OK(kl_kernel_launch(kernel, &opts, args, 3));
     CHECK_OK(kl_synchronize());
+    CHECK_OK(kl_heap_reserve("cpu", (size_t)1 << 30));
+    CHECK_ERROR(kl_heap_reserve("gpu", 1), KL_ERROR_ARGUMENT, "expected cuda, cuda:N or cpu");
     CHECK(out[0] == 2 && out[1] == 4);
 
     CHECK_ERROR(kl_kernel_launch(kernel, &opts, args, 2), KL_ERROR_ARGUMENT, "expected: 3");

@@ -194,6 +194,10 @@ static void give_attribute(const struct block *b, CUpointer_attribute which, CUd
         *(CUmemoryPool *)out = b->pool;
     else if (which == KL_CU_POINTER_ATTRIBUTE_BUFFER_ID)
         *(unsigned long long *)out = b->id;
+    else if (which == KL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+        *(CUdeviceptr *)out = b->start;
+    else if (which == KL_CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+        *(size_t *)out = b->size;
     else
         *(CUdeviceptr *)out = address;
 }

@@ -235,18 +235,23 @@ CUresult cuFuncGetModule(CUmodule *out, CUfunction function) {
     return 0;
 }
 
-static size_t stack_size = 1024;
+static size_t stack_size = 1024, heap_size = 8 << 20;
+static int is_heap_fixed; /* every kernel counts as calling malloc */
 
 CUresult cuCtxGetLimit(size_t *out, CUlimit which) {
-    (void)which;
-    *out = stack_size;
+    *out = which == KL_CU_LIMIT_MALLOC_HEAP_SIZE ? heap_size : stack_size;
     return 0;
 }
 
 CUresult cuCtxSetLimit(CUlimit which, size_t value) {
-    (void)which;
-    stack_size = value;
-    return 0;
+    if (which != KL_CU_LIMIT_MALLOC_HEAP_SIZE) {
+        stack_size = value;
+        return 0;
+    }
+    if (is_heap_fixed)
+        return KL_CUDA_ERROR_INVALID_VALUE;
+    heap_size = value < TOTAL_MEMORY / 2 ? value : TOTAL_MEMORY / 2;
+    return note("heap of %zu on %d", heap_size, current->ordinal);
 }
 
 CUresult cuKernelGetFunction(CUfunction *out, CUkernel kernel) {
@@ -313,6 +318,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
         return KL_CUDA_ERROR_INVALID_HANDLE;
     if (current->is_other)
         note("in context %llu", current->id);
+    is_heap_fixed = 1;
     if (on_launch)
         on_launch(params);
     clock_ms += 1e-3 * (1 + abs((int)bx - 128));
