@@ -78,10 +78,11 @@ include(cmake/embed.cmake)
 # The cache keys of cpu code and of built libraries hold a digest of kernlink's own sources. Most
 # folders have a part in that output, so the digest covers the whole library and needs no list.
 file(GLOB_RECURSE digest_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
-     include/*.h include/*.hpp src/*.c src/*.h)
+     include/*.h include/*.hpp src/*.c src/*.h src/compile/include/*)
 list(FILTER digest_sources EXCLUDE REGEX "^src/(cli|python|extension/include)/")
 kernlink_embed(kl_host_headers src/cpu/include DIGEST ${digest_sources})
 kernlink_embed(kl_builder_files src/library/build/runtime DIGEST ${digest_sources})
+kernlink_embed(kl_peer_headers src/compile/include)
 kernlink_embed(kl_op_sources src/ops/kernels)
 
 # kernlink-link runs nvJitLink. The library embeds the program, so that the two cannot be separated.

@@ -8,6 +8,7 @@
 #include "cache/cache.h"
 #include "compile/option_files.h"
 #include "compile/options.h"
+#include "compile/stand_ins.h"
 #include "compile/stored.h"
 #include "symbol/spelling.h"
 
@@ -76,6 +77,7 @@ static bool make_key(const kl_request *request, const char *identity, kl_digest 
     kl_buf text = {0};
     kl_buf_add_string(&text, "program " KL_VERSION);
     kl_buf_add_u64(&text, KL_PROGRAM_FORMAT);
+    kl_buf_add_string(&text, kl_peer_headers_digest);
     kl_buf_add_string(&text, identity);
     kl_buf_add_string(&text, request->source);
     kl_buf_add_string(&text, request->path);

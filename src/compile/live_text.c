@@ -69,8 +69,8 @@ static void list_files_with_kernels(kl_lexer lexer, kl_strings *out) {
 /* A project's headers may be installed among the system's, where only their kernels show them. */
 static bool is_projects(const char *file, const kl_deps *deps, const char *own_dir,
                         const kl_strings *with_kernels) {
-    for (size_t i = 0; i < KL_STAND_IN_COUNT; i++)
-        if (kl_equal(file, kl_stand_ins[i].name))
+    for (size_t i = 0; kl_stand_in(i); i++)
+        if (kl_equal(file, kl_stand_in(i)->name))
             return false;
     if (kl_starts_with(file, "__nv_") || (own_dir && kl_starts_with(file, own_dir)))
         return false;

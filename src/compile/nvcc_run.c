@@ -2,6 +2,7 @@
  *
  *     source/main.cu    the source, alone so that it finds no header beside itself
  *     flags, macros.h   the user's folders and macros, for the preprocessor
+ *     peers/            the stand-ins for CuPy's and PyCUDA's headers, which are searched last
  *     headers           the files that the preprocessor read
  *     main.ptx, main.out
  *
@@ -18,6 +19,7 @@
 #include "compile/nvcc.h"
 #include "compile/options.h"
 #include "compile/probe.h"
+#include "compile/stand_ins.h"
 #include "cxx/lexer.h"
 
 #include <stdio.h>
@@ -99,7 +101,10 @@ static kl_error *write_flags(job *j) {
     kl_buf text = {0}, macros = {0};
     kl_flags_add(&text, "-Wp,-v -MD -MT all -MF", path_of(j, "headers"));
     kl_flags_add_request(j->run->request, &text, &macros);
+    kl_flags_add(&text, "-idirafter", path_of(j, "peers"));
     kl_error *err = write_file(j, "macros.h", &macros);
+    if (!err)
+        err = kl_peer_headers_write(path_of(j, "peers"));
     if (!err)
         err = write_file(j, "flags", &text);
     kl_buf_free(&text);

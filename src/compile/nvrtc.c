@@ -68,16 +68,16 @@ static bool add_stand_ins(kl_runner *runner, const kl_run *run) {
     for (const char *name = log; (name = kl_log_next_identifier(name));)
         self->with_implicit |= kl_implicit_header_declares(name, strcspn(name, "\""));
     bool is_wanted = self->with_implicit;
-    for (size_t i = 0; i < KL_STAND_IN_COUNT; i++) {
-        const char *name = kl_stand_ins[i].name;
+    for (size_t i = 0; kl_stand_in(i); i++) {
+        const char *name = kl_stand_in(i)->name;
         if (missing ? kl_equal(missing, name) : blames_toolkit_header(self->toolkit, log, name)) {
             self->stand_ins |= 1U << i;
             is_wanted = true;
         }
     }
     kl_free(missing);
-    for (size_t i = 0; is_wanted && i < KL_STAND_IN_COUNT; i++)
-        if (!look_up_everywhere(runner->deps, kl_stand_ins[i].name, run->request->path))
+    for (size_t i = 0; is_wanted && kl_stand_in(i); i++)
+        if (!look_up_everywhere(runner->deps, kl_stand_in(i)->name, run->request->path))
             self->stand_ins |= 1U << i;
     return self->stand_ins != before.stand_ins || self->with_implicit != before.with_implicit;
 }

@@ -145,10 +145,10 @@ static nvrtcResult create_program(const kl_nvrtc_runner *self, const kl_run *run
     kl_strings names = {0}, texts = {0};
     kl_strings_add_all(&names, kl_strings_argv(&copies->paths));
     kl_strings_add_all(&texts, kl_strings_argv(&copies->texts));
-    for (size_t i = 0; i < KL_STAND_IN_COUNT; i++) {
+    for (size_t i = 0; kl_stand_in(i); i++) {
         if (self->stand_ins >> i & 1) {
-            kl_strings_add(&names, kl_stand_ins[i].name);
-            kl_strings_add(&texts, kl_stand_ins[i].text);
+            kl_strings_add(&names, kl_stand_in(i)->name);
+            kl_strings_add(&texts, kl_stand_in(i)->text);
         }
     }
     char *source = kl_format("%s%s", copies->source ? copies->source : run->request->source,

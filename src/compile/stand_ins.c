@@ -1,5 +1,6 @@
 #include "compile/stand_ins.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
 #define DEFINE(name, value) "#ifndef " #name "\n#define " #name " " value "\n#endif\n"
@@ -83,7 +84,7 @@ static const char std_sizes[] = "namespace std { " USING(size_t) USING(ptrdiff_t
 
 /* The empty ones declare only what NVRTC builds in: printf, assert, malloc, memcpy and so on.
  * Kernels include cuda.h out of habit, or for CUtensorMap; the rest of it is for the host. */
-const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT] = {
+static const kl_embedded_file standard[] = {
     {"stdint.h", integers},
     {"cstdint", std_integers},
     {"limits.h", integer_limits},
@@ -109,6 +110,27 @@ const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT] = {
     {KL_IMPLICIT_HEADER, "#include <stdint.h>\n#include <limits.h>\n#include <float.h>\n"
                          "#include <math.h>\ntypedef unsigned int uint;\n"},
 };
+
+const kl_embedded_file *kl_stand_in(size_t index) {
+    const kl_embedded_file *file = index < KL_COUNT(standard)
+                                       ? &standard[index]
+                                       : &kl_peer_headers[index - KL_COUNT(standard)];
+    return file->name ? file : NULL;
+}
+
+kl_error *kl_peer_headers_write(const char *dir) {
+    kl_error *err = NULL;
+    for (const kl_embedded_file *header = kl_peer_headers; !err && header->name; header++) {
+        char *path = kl_path_join(dir, header->name);
+        char *parent = path ? kl_path_dir(path) : NULL;
+        err = parent ? kl_dir_make(parent) : kl_error_no_memory();
+        if (!err)
+            err = kl_file_write(path, header->text, strlen(header->text));
+        kl_free(parent);
+        kl_free(path);
+    }
+    return err;
+}
 
 bool kl_implicit_header_declares(const char *name, size_t length) {
     static const char *const macros[] = {integers, integer_limits, float_limits, math};

@@ -1,17 +1,21 @@
-/* NVRTC has no C or C++ library. These stand in for the headers that kernels use, and are brought
- * in only for a source that does not compile without them. */
+/* Headers that stand in for others. Every compiler gets those for CuPy's and PyCUDA's. NVRTC has no
+ * C or C++ library, so it also gets some for that. They are brought in only for a source that does
+ * not compile without them. */
 #ifndef KL_COMPILE_STAND_INS_H
 #define KL_COMPILE_STAND_INS_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/embedded.h"
+#include "base/error.h"
 
-typedef struct kl_stand_in {
-    const char *name, *text;
-} kl_stand_in;
+/* The build makes these from compile/include. */
+extern const kl_embedded_file kl_peer_headers[];
+extern const char kl_peer_headers_digest[];
 
-enum { KL_STAND_IN_COUNT = 23 };
-extern const kl_stand_in kl_stand_ins[KL_STAND_IN_COUNT];
+/* Writes kl_peer_headers below dir. */
+kl_error *kl_peer_headers_write(const char *dir);
+
+/* Returns one of NVRTC's stand-ins, or NULL for the index after the last. There are at most 32. */
+const kl_embedded_file *kl_stand_in(size_t index);
 
 /* The stand-in for what nvcc declares with no #include, such as INFINITY and int64_t. */
 #define KL_IMPLICIT_HEADER "kernlink_implicit.h"

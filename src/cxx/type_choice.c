@@ -30,7 +30,7 @@ static void weigh_types_at_hand(job *j) {
         kl_token header = kl_token_included(j->tokens.directives[i]);
         if (kl_token_is(header, "cuComplex.h"))
             weigh(j, KL_CXX_CU_COMPLEX, KL_WEIGHT_AT_HAND);
-        if (kl_token_is(header, "thrust/complex.h"))
+        if (kl_token_is(header, "thrust/complex.h") || kl_token_is(header, "cupy/complex.cuh"))
             weigh(j, KL_CXX_THRUST_COMPLEX, KL_WEIGHT_AT_HAND);
     }
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "compile/advice.h"
+#include "compile/stand_ins.h"
 
 /* Each has a stand-in that is empty. */
 static const char stand_ins[] =
@@ -63,7 +64,7 @@ kl_error *kl_host_headers_write(const char *dir) {
     kl_strings_free(&names);
     for (const kl_embedded_file *header = kl_host_headers; !err && header->name; header++)
         err = kl_host_write(dir, header->name, header->text);
-    return err;
+    return err ? err : kl_peer_headers_write(dir);
 }
 
 static void add_contents(kl_buf *text, const char *name) {

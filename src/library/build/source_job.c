@@ -6,6 +6,7 @@
 #include "compile/advice.h"
 #include "compile/implied.h"
 #include "compile/nvcc.h"
+#include "compile/stand_ins.h"
 #include "cpu/compile/headers.h"
 #include "cpu/compile/log.h"
 #include "image/import.h"
@@ -92,6 +93,8 @@ kl_error *kl_source_job_write_flags(kl_source_job *j) {
     /* These may be the system's own folders, which must not come before the C++ library's. */
     if (tools->home.include_dir)
         kl_flags_add(&flags, "-idirafter", tools->home.include_dir);
+    if (kl_source_job_uses_nvcc(j, j->source->language))
+        kl_flags_add(&flags, "-idirafter", kl_arena_printf(&j->arena, "%s/peers", j->dir));
     const char *cuda = j->source->language == KL_LANGUAGE_CUDA ? NULL : tools->cuda_include_dir;
     if (cuda && !kl_equal(cuda, "/usr/include")) {
         kl_flags_add(&flags, "-isystem", cuda);
@@ -133,6 +136,8 @@ kl_error *kl_source_job_start(kl_task *task, kl_deps *deps, kl_source_job *j) {
         if (!kl_is_dir(j->cpu_headers) && !(err = kl_dir_make(j->cpu_headers)))
             err = kl_host_headers_write(j->cpu_headers);
     }
+    if (!err && kl_source_job_uses_nvcc(j, source->language))
+        err = kl_peer_headers_write(kl_arena_printf(&j->arena, "%s/peers", j->dir));
     return err ? err : kl_source_job_write_flags(j);
 }
 
