@@ -7,8 +7,11 @@ from helpers import build_files, offline, write_files
 import kernlink as kl
 
 FUNCTIONS = {
-    **{f"{name}(z)": getattr(np, name) for name in "real imag abs conj sqrt exp log log10".split()},
-    **{f"{name}(z)": getattr(np, name) for name in "sin cos tan sinh cosh tanh".split()},
+    **{
+        f"{name}(z)": getattr(np, name)
+        for name in ["real", "imag", "abs", "conj", "sqrt", "exp", "log", "log10"]
+    },
+    **{f"{name}(z)": getattr(np, name) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
     "arg(z)": np.angle,
     "norm(z)": lambda z: abs(z) ** 2,
     "z * w + z / w - w": lambda z: z * W + z / W - W,
@@ -23,8 +26,11 @@ FUNCTIONS = {
     "through_volatile(z)": lambda z: z,
 }
 OF_CUPY = {
-    **{f"a{name}(z)": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh".split()},
-    **{f"{name}(z)": getattr(np, name) for name in "log2 log1p expm1 rint".split()},
+    **{
+        f"a{name}(z)": getattr(np, f"arc{name}")
+        for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+    },
+    **{f"{name}(z)": getattr(np, name) for name in ["log2", "log1p", "expm1", "rint"]},
     "min(z, w) + R(3) * max(z, w)": lambda z: np.fmin(z, W) + 3 * np.fmax(z, W),
     "R(z < w) + 2 * R(z >= w) + 4 * R(z > R(0))": lambda z: (z < W) + 2 * (z >= W) + 4 * (z > 0),
     "R(isnan(z)) + R(isinf(z)) + R(isfinite(z))": lambda z: 1 + 0 * z,
@@ -150,3 +156,16 @@ def test_the_users_own_header_wins_even_if_it_comes_later(compiler, tmp_path):
     assert len(names()) == 1
     write_files(tmp_path, {"cupy/complex.cuh": "#define MINE\n"})
     assert len(names()) == 2
+
+
+@pytest.mark.parametrize("compiler", ["nvrtc", "nvcc"])
+def test_cupys_header_goes_with_cub(compiler):
+    source = """
+    #include <cupy/complex.cuh>
+    #include <cub/block/block_reduce.cuh>
+    __global__ void sum(complex<float> *z) {
+        typedef cub::BlockReduce<complex<float>, 32> Reduce;
+        __shared__ Reduce::TempStorage room;
+        z[threadIdx.x] = Reduce(room).Sum(z[threadIdx.x]);
+    }"""
+    assert offline(source, compiler=compiler)["sum"]
