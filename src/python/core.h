@@ -108,6 +108,8 @@ int kl_py_add_torch_connector(PyObject *module);
 /* function.c */
 extern PyTypeObject kl_py_function_type;
 PyObject *kl_py_function_new(PyObject *handle, kl_host_function *function);
+/* Needs a Function object. The result is borrowed. */
+kl_host_function *kl_py_function_inside(PyObject *function);
 
 /* report.c */
 PyObject *kl_py_run_doctor(PyObject *self, PyObject *args);

@@ -224,6 +224,10 @@ static void function_free(PyObject *self) {
     PyObject_Free(self);
 }
 
+kl_host_function *kl_py_function_inside(PyObject *function) {
+    return ((py_function *)function)->function;
+}
+
 static const kl_host_function *function_of(PyObject *self) {
     return ((py_function *)self)->function;
 }
