@@ -1,4 +1,4 @@
-"""`kernlink.torch.op`: a kernel as a PyTorch operator."""
+"""`kernlink.torch.op`: a kernel or a host function as a PyTorch operator."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import torch
 from torch.autograd import forward_ad
 
 from kernlink import _compile_key
-from kernlink._core import ArgumentError, Kernel, is_recording, overlap
+from kernlink._core import ArgumentError, Function, Kernel, call_as_operator, is_recording, overlap
 from kernlink._launches import make_launch
 from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Param, Plan, Step
 from kernlink.torch import _VERSION
@@ -31,32 +31,49 @@ _defined: dict[str, tuple[torch.library.Library, Any]] = {}
 
 def op(
     name: str,
-    kernel: Kernel,
+    kernel: Kernel | Function,
     params: str,
     *,
+    shapes: Mapping[str, object] | None = None,
     outputs: Mapping[str, object] | None = None,
+    scratch: Mapping[str, object] | None = None,
     values: Mapping[str, object] | None = None,
     zeroed: Iterable[str] = (),
     launch: object = None,
     backward: Callable[..., Any] | None = None,
     no_grad: Iterable[str] = (),
 ) -> Any:
-    """Register a kernel as the operator `torch.ops.<namespace>.<name>`, and return that.
+    """Register a kernel or host function as `torch.ops.<namespace>.<name>`, and return that.
 
     name: "namespace::name".
     params: a name for each of the kernel's parameters, such as "x, out, n". The operator takes
         those that are neither outputs nor values, and changes those that do not point to const.
+        A struct may be spelled by its fields, as "{x, out: y, n}". A stream has no name.
+    shapes: for each input to check, its shape with None for any length, the name of an array with
+        that shape, or a function that gives one.
     outputs: for each array to make and return, the name of one with its shape, or a function that
         gives a shape or (shape, dtype). A function takes what it needs by name: `lambda x: ...`.
-    values: for each argument to compute, a constant or a function.
+    scratch: the arrays to make as outputs are, which are not returned.
+    values: for each argument to compute, a constant or a function. For an output it is the first
+        value of each element, or the name of an input to start as a copy of.
     zeroed: the outputs that start as zeros.
     launch: (grid, block) or another form of a launch, or a function that gives one. By default
-        there is a thread for each element of the largest array.
+        there is a thread for each element of the largest array. A host function has none.
     backward: an operator whose inputs are among these inputs, these outputs and grad_<output>, and
         whose outputs are grad_<input>. Or a function of such names that returns {input: gradient}.
     no_grad: the outputs through which no gradient flows, such as a mean that is saved for backward.
     """
-    plan = Plan(kernel, params, outputs, values, zeroed, no_grad, launch)
+    plan = Plan(
+        kernel,
+        params,
+        shapes=shapes,
+        outputs=outputs,
+        scratch=scratch,
+        values=values,
+        zeroed=zeroed,
+        no_grad=no_grad,
+        launch=launch,
+    )
     found = re.fullmatch(r"([A-Za-z_]\w*)::([A-Za-z_]\w*)", str(name), re.ASCII)
     if not found:
         raise plan.refuse(f'its name is {name!r:.80}; expected one such as "my_project::scale"')
@@ -66,12 +83,12 @@ def op(
         _retire(name)
     try:
         library = torch.library.Library(found[1], "FRAGMENT")
-        library.define(found[2] + schema, tags=[torch.Tag.pt2_compliant_tag])
+        library.define(found[2] + schema, tags=_choose_tags(plan))
     except (RuntimeError, ValueError) as error:
         raise plan.refuse(f"PyTorch refuses {name}{schema}: {error}") from None
     operator = getattr(getattr(torch.ops, found[1]), found[2]).default
     _defined[name] = library, operator
-    _compile_key.define(name, _describe(plan, schema, outputs, values, backward))
+    _compile_key.define(name, _describe(plan, schema, backward))
     _watch_numbers(plan, operator)
     run = _make_runner(plan, name)
     autograd = _make_autograd(plan, operator, run, gradient)
@@ -81,10 +98,18 @@ def op(
     return operator
 
 
-def _describe(plan: Plan, schema: str, outputs: Any, values: Any, backward: Any) -> object:
+def _choose_tags(plan: Plan) -> list[Any]:
+    """A host function with no stream works in the default one, which no CUDA graph can capture."""
+    tags = [torch.Tag.pt2_compliant_tag]
+    has_no_stream = isinstance(plan.kernel, Function) and plan.count == len(plan.params)
+    if has_no_stream and hasattr(torch.Tag, "cudagraph_unsafe"):
+        tags.append(torch.Tag.cudagraph_unsafe)
+    return tags
+
+
+def _describe(plan: Plan, schema: str, backward: Any) -> object:
     """All that torch.compile traces. The launch and the other values are used only as it runs."""
-    given = {**(outputs or {}), **(values or {})}
-    traced = [(s.param.name, s.param.dtype, given[s.param.name]) for s in plan.steps_to_outputs()]
+    traced = [(s.param.name, s.param.dtype, s.given) for s in plan.steps_to_outputs()]
     return schema, traced, plan.no_grad, backward
 
 
@@ -168,7 +193,10 @@ def _unpack_uint64(value: Any) -> Any:
 def _write_schema(plan: Plan) -> str:
     def declare(param: Param) -> str:
         if param.kind == "struct":
-            raise plan.refuse(f"PyTorch cannot pass the struct {param.name}; compute it in values")
+            raise plan.refuse(
+                f"PyTorch cannot pass the struct {param.name}\n"
+                '  fix: spell it by its fields in params, as "{x, n}", or compute it in values'
+            )
         mark = f"(a{param.index}!)" if param.is_written else ""
         return f"{_TYPES.get(param.kind, f'Tensor{mark}?')} {param.name}"
 
@@ -176,10 +204,37 @@ def _write_schema(plan: Plan) -> str:
     return f"({', '.join(map(declare, plan.inputs))}) -> ({results})"
 
 
+def _may_be_equal(a: Any, b: Any) -> bool:
+    """A symbolic length gets a guard, or if it depends on data a check as the program runs."""
+    same = a == b
+    if not isinstance(same, torch.SymBool):
+        return bool(same)
+    try:
+        torch._check(same)
+    except RuntimeError:
+        return False
+    return True
+
+
+def _make_checker(plan: Plan, step: Step, *are_equal: Any) -> Callable[[list[Any]], Any]:
+    def check(args: list[Any]) -> Any:
+        plan.check_shape(step, args, *are_equal)
+        return args[step.param.index]
+
+    return check
+
+
+def _make_filler(plan: Plan, fill: Step) -> Callable[[list[Any]], Any]:
+    write = torch.Tensor.fill_ if fill.like is None else torch.Tensor.copy_
+    return lambda args: write(args[fill.param.index], plan.first_value(fill, args))
+
+
 def _make_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
     """The function that gives one argument."""
-    if not step.is_output:
+    if step.role == "value":
         return step.read
+    if step.role == "check":
+        return _make_checker(plan, step, _may_be_equal)
     is_zeroed = step.param.name in plan.zeroed
 
     def make(args: list[Any]) -> Any:
@@ -195,6 +250,8 @@ def _make_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
 
 def _make_quick_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
     """Makes the function that gives one argument from real inputs, which are contiguous."""
+    if step.role == "check":
+        return _make_checker(plan, step)
     make, like = _make_maker(plan, step), step.like
     if like is None:
         return make
@@ -217,11 +274,13 @@ def _results(plan: Plan) -> Callable[[list[Any]], Any]:
 
 
 def _make_runner(plan: Plan, name: str) -> Callable[..., Any]:
-    kernel, count = plan.kernel, len(plan.params)
+    kernel: Any = plan.kernel
+    count, is_function = plan.count, isinstance(kernel, Function)
     places = [(param.index, param.kind == "array") for param in plan.inputs]
     changed = [(i, param.index) for i, param in enumerate(plan.inputs) if param.is_written]
     makers = [(step.param.index, _make_quick_maker(plan, step)) for step in plan.steps]
-    results, arrays, is_zeroing = _results(plan), plan.arrays, bool(plan.zeroed)
+    makers += [(fill.param.index, _make_filler(plan, fill)) for fill in plan.fills]
+    results, arrays, is_filling = _results(plan), plan.arrays, bool(plan.zeroed or plan.fills)
     packed = [param.index for param in plan.inputs if param.kind == "uint64"]
     # A tensor map counts as written, which an input that is const must not.
     may_map = any(s.param.kind in ("struct", "number") for s in plan.steps)
@@ -238,7 +297,7 @@ def _make_runner(plan: Plan, name: str) -> Callable[..., Any]:
         for (index, is_array), given in zip(places, inputs):  # noqa: B905  # strict= is slow
             is_strided = is_array and given is not None and not given.is_contiguous()
             args[index] = _copy_once(given, copies) if is_strided else given
-        if (copies or is_zeroing) and is_recording():
+        if (copies or is_filling) and is_recording():
             raise ArgumentError(
                 f"cannot record or time {kernel.name}: PyTorch copies or zeroes one of its arrays, "
                 "which would not be replayed\n"
@@ -253,13 +312,30 @@ def _make_runner(plan: Plan, name: str) -> Callable[..., Any]:
                 args[index] = args[index].data  # the same memory, with a version of its own
         for index, make in makers:
             args[index] = make(args)
-        make_launch(kernel, read_sizes(args))(*args)
+        if is_function:
+            call_as_operator(kernel, _is_on_gpu(plan, args), args)
+        else:
+            make_launch(kernel, read_sizes(args))(*args)
         for position, index in changed:
             if args[index] is not inputs[position]:
                 inputs[position].copy_(args[index])
         return results(args)
 
     return run
+
+
+def _is_on_gpu(plan: Plan, args: list[Any]) -> bool:
+    """A plain call takes arrays in any mix of places, and an operator has one device."""
+    device = plan.first_array(args).device
+    for param in plan.inputs:
+        array = args[param.index]
+        if param.kind == "array" and array is not None and array.device != device:
+            raise plan.fail(
+                f"{param.name} is on another device than the arrays before it\n"
+                f"  expected: {device}\n  received: {array.device}\n"
+                f'  fix: pass {param.name}.to("{device}")'
+            )
+    return bool(device.type != "cpu")
 
 
 def _copy_once(tensor: Any, copies: list[tuple[Any, Any]]) -> Any:
@@ -307,7 +383,7 @@ def _make_fake(plan: Plan, name: str) -> Callable[..., Any]:
 
     def fake(*inputs: Any) -> Any:
         _compile_key.note_traced(name)
-        args: list[Any] = [None] * len(plan.params)
+        args: list[Any] = [None] * plan.count
         for param, given in zip(plan.inputs, inputs, strict=True):
             args[param.index] = _unpack_uint64(given) if param.kind == "uint64" else given
         if _VERSION < (2, 6):

@@ -1,4 +1,4 @@
-"""A kernel as a JAX function: see `call`. Nothing is built against JAX."""
+"""A kernel or a host function as a JAX function: see `call`. Nothing is built against JAX."""
 
 from __future__ import annotations
 
@@ -16,9 +16,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kernlink._core import ArgumentError, Kernel, before_variable_access, plan_for_xla, xla_handler
+from kernlink._core import (
+    ArgumentError,
+    Function,
+    Kernel,
+    Launch,
+    before_variable_access,
+    plan_for_xla,
+    xla_handler,
+)
 from kernlink._launches import make_launch
-from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Plan
+from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Plan, Step
 
 __all__ = ["call"]
 
@@ -37,33 +45,53 @@ os.register_at_fork(after_in_child=lambda: before_variable_access(None))
 
 
 def call(
-    kernel: Kernel,
+    kernel: Kernel | Function,
     params: str,
     *,
+    shapes: Mapping[str, object] | None = None,
     outputs: Mapping[str, object] | None = None,
+    scratch: Mapping[str, object] | None = None,
     values: Mapping[str, object] | None = None,
     zeroed: Iterable[str] = (),
     launch: object = None,
     backward: Callable[..., Any] | None = None,
     no_grad: Iterable[str] = (),
 ) -> Callable[..., Any]:
-    """A function that launches the kernel, for use under `jax.jit`, `jax.vmap` and `jax.grad`.
+    """A function that runs a kernel or host function, for `jax.jit`, `jax.vmap` and `jax.grad`.
 
     params: a name for each of the kernel's parameters, such as "x, out, n". The function takes
         those that are neither outputs nor values. It returns every array that is not const, in
         order: the outputs, and the new values of the inputs.
+        A struct may be spelled by its fields, as "{x, out: y, n}". A stream has no name.
+    shapes: for each input to check, its shape with None for any length, the name of an array with
+        that shape, or a function that gives one.
     outputs: for each array to make, the name of one with its shape, or a function that gives a
         shape or (shape, dtype). A function takes what it needs by name: `lambda x: ...`.
-    values: for each argument to compute, a constant or a function.
+    scratch: the arrays to make as outputs are, which are not returned.
+    values: for each argument to compute, a constant or a function. For an output it is the first
+        value of each element, or the name of an input to start as a copy of.
     zeroed: the outputs that start as zeros.
     launch: (grid, block) or another form of a launch, or a function that gives one. By default
-        there is a thread for each element of the largest array.
+        there is a thread for each element of the largest array. A host function has none.
     backward: another result of `call`, whose inputs are among these inputs, these outputs and
         grad_<output>, and whose outputs are grad_<input>. Or a function of such names that returns
         {input: gradient}.
     no_grad: the outputs through which no gradient flows, such as a mean that is saved for backward.
     """
-    return _Call(Plan(kernel, params, outputs, values, zeroed, no_grad, launch), backward)
+    return _Call(
+        Plan(
+            kernel,
+            params,
+            shapes=shapes,
+            outputs=outputs,
+            scratch=scratch,
+            values=values,
+            zeroed=zeroed,
+            no_grad=no_grad,
+            launch=launch,
+        ),
+        backward,
+    )
 
 
 @functools.cache
@@ -141,7 +169,7 @@ def _vary(array: Any, axes: frozenset[Any]) -> Any:
 class _Call:
     def __init__(self, plan: Plan, backward: Any) -> None:
         self._plan = plan
-        self._results = [param for param in plan.params.values() if param.is_written]
+        self._results = [p for p in plan.params.values() if p.is_written and p not in plan.scratch]
         self._needs: list[str] = []
         self._backward = backward
         if isinstance(backward, _Call):
@@ -240,50 +268,72 @@ class _Call:
     def _work_out(self, given: dict[str, Any]) -> list[Any]:
         """The kernel's arguments, with the shape and dtype of each array in place of it."""
         plan = self._plan
-        args: list[Any] = [None] * len(plan.params)
+        args: list[Any] = [None] * plan.count
         for param in plan.inputs:
             each = given[param.name]
             is_array = param.kind == "array" and each is not None
             args[param.index] = jax.ShapeDtypeStruct(each.shape, each.dtype) if is_array else each
         for step in plan.steps:
-            if not step.is_output:
+            if step.role == "check":
+                plan.check_shape(step, args)
+            elif step.role == "value":
                 args[step.param.index] = step.read(args)
-                continue
-            shape, dtype = plan.layout(step, args)
-            if jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype):
-                raise ArgumentError(
-                    f"cannot run {self.__name__}: JAX would cut the {jnp.dtype(dtype)} output "
-                    f"{step.param.name} short\n"
-                    '  fix: call jax.config.update("jax_enable_x64", True)'
-                )
-            args[step.param.index] = jax.ShapeDtypeStruct(shape, jnp.dtype(dtype))
+            else:
+                args[step.param.index] = self._lay_out(step, args)
         return args
+
+    def _lay_out(self, step: Step, args: list[Any]) -> Any:
+        shape, dtype = self._plan.layout(step, args)
+        if jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype):
+            raise self._plan.fail(
+                f"JAX would cut the {jnp.dtype(dtype)} output {step.param.name} short\n"
+                '  fix: call jax.config.update("jax_enable_x64", True)'
+            )
+        return jax.ShapeDtypeStruct(shape, jnp.dtype(dtype))
+
+    def _first_values(self, given: dict[str, Any], args: list[Any]) -> dict[str, Any]:
+        """What each array holds before the call, unless that may be anything."""
+        plan, contents = self._plan, dict(given)
+        values = dict.fromkeys(plan.zeroed, 0)
+        for fill in plan.fills:
+            value = plan.first_value(fill, args)
+            values[fill.param.name] = value if fill.like is None else given[str(fill.given)]
+        for name, value in values.items():
+            made = args[plan.params[name].index]
+            contents[name] = jnp.full(made.shape, value, made.dtype)
+        return contents
+
+    def _prepare(self, args: list[Any]) -> Launch | Function:
+        plan = self._plan
+        if isinstance(plan.kernel, Function):
+            return plan.kernel
+        if plan.read_sizes:
+            return make_launch(plan.kernel, plan.read_sizes(args))
+        sizes = [args[i].size for i in plan.arrays if args[i] is not None]
+        return make_launch(plan.kernel, max(sizes, default=0))
 
     def _launch(self, given: dict[str, Any]) -> dict[str, Any]:
         """An input that is written becomes a result in the same buffer, and XLA keeps the old."""
         plan, args = self._plan, self._work_out(given)
-        count = max((args[i].size for i in plan.arrays if args[i] is not None), default=0)
-        sizes = plan.read_sizes(args) if plan.read_sizes else count
+        callee, contents = self._prepare(args), self._first_values(given, args)
         operands: list[Any] = []
         results: dict[str, Any] = {}
         buffers: list[Any] = [None] * len(args)
         aliases = {}
-        for param, each in zip(plan.params.values(), args, strict=True):
+        for param in plan.params.values():
+            each = args[param.index]
             if not isinstance(each, jax.ShapeDtypeStruct):
                 continue
             place = len(results) if param.is_written else len(operands)
             buffers[param.index] = param.is_written, place, each.dtype.name, each.shape
             args[param.index] = None
-            if param.name in given or param.name in plan.zeroed:
+            if param.name in contents:
                 if param.is_written:
                     aliases[len(operands)] = place
-                is_input = param.name in given
-                operands.append(
-                    given[param.name] if is_input else jnp.zeros(each.shape, each.dtype)
-                )
+                operands.append(contents[param.name])
             if param.is_written:
                 results[param.name] = each
-        steps = plan_for_xla(make_launch(plan.kernel, sizes), tuple(args), tuple(buffers))
+        steps = plan_for_xla(callee, tuple(args), tuple(buffers))
         before_variable_access(_wait_for_calls)
         run = jax.ffi.ffi_call(
             _TARGET, list(results.values()), vmap_method="sequential", input_output_aliases=aliases

@@ -1,4 +1,4 @@
-"""A kernel as a PyTorch operator: see `op`. PyTorch extensions: see `load` and `load_inline`.
+"""A kernel or host function as an operator: see `op`. Extensions: see `load` and `load_inline`.
 
 Nothing is built against PyTorch.
 """

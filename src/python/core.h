@@ -139,8 +139,9 @@ PyObject *kl_py_tuning_case(PyObject *self, PyObject *args);
 PyObject *kl_py_has_word(PyObject *self, PyObject *args);
 PyObject *kl_py_placeholder_kernel(PyObject *self, PyObject *args);
 
-/* operator.c: what kernlink.torch and kernlink.jax ask of a kernel. */
-PyObject *kl_py_outline(PyObject *self, PyObject *kernel);
+/* operator.c: what kernlink.torch and kernlink.jax ask of a kernel or a host function. */
+PyObject *kl_py_outline(PyObject *self, PyObject *callee);
+PyObject *kl_py_call_as_operator(PyObject *self, PyObject *args);
 PyObject *kl_py_indexing(PyObject *self, PyObject *args);
 PyObject *kl_py_overlap(PyObject *self, PyObject *args);
 PyObject *kl_py_plan_for_xla(PyObject *self, PyObject *args);

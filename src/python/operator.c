@@ -1,6 +1,7 @@
-/* What kernlink.torch and kernlink.jax ask of a kernel. */
+/* What kernlink.torch and kernlink.jax ask of a kernel or a host function. */
 #include "python/call.h"
 
+#include "library/operator.h"
 #include "module/dispatch.h"
 #include "module/operator_facts.h"
 #include "python/frame.h"
@@ -29,14 +30,27 @@ static PyObject *describe(const kl_slot *slot) {
     return result;
 }
 
-PyObject *kl_py_outline(PyObject *Py_UNUSED(self), PyObject *kernel) {
-    if (!Py_IS_TYPE(kernel, &kl_py_kernel_type))
+static PyObject *outline_function(const kl_host_function *function) {
+    PyObject *list = kl_py_check(kl_operator_check_function(function)) ? NULL : PyList_New(0);
+    for (size_t i = 0; list && i < function->signature.count; i++)
+        list = kl_py_append(list, kl_param_is_stream(&function->signature.params[i])
+                                      ? Py_BuildValue("(sOz)", "stream", Py_False, NULL)
+                                      : describe(&function->slots[i]));
+    return list;
+}
+
+PyObject *kl_py_outline(PyObject *Py_UNUSED(self), PyObject *callee) {
+    if (Py_IS_TYPE(callee, &kl_py_function_type))
+        return outline_function(kl_py_function_inside(callee));
+    if (!Py_IS_TYPE(callee, &kl_py_kernel_type))
         return PyErr_Format(kl_py_argument_error,
-                            "expected a kernel, such as module[\"name\"]; received %.80R", kernel);
+                            "expected a kernel or a host function, such as module[\"name\"] or "
+                            "library[\"name\"]; received %.80R",
+                            callee);
     kl_arena arena = {0};
     kl_slot *slots = NULL;
     size_t count = 0;
-    kl_error *err = kl_kernel_outline(((kl_py_kernel *)kernel)->kernel, &arena, &slots, &count);
+    kl_error *err = kl_kernel_outline(((kl_py_kernel *)callee)->kernel, &arena, &slots, &count);
     PyObject *list = err ? kl_py_raise(err) : PyList_New(0);
     for (size_t i = 0; list && i < count; i++)
         list = kl_py_append(list, describe(&slots[i]));
@@ -53,6 +67,26 @@ PyObject *kl_py_indexing(PyObject *self, PyObject *args) {
     kl_error *err;
     KL_INTERRUPTIBLY(err = kl_kernel_indexing(((kl_py_kernel *)self)->kernel, &indexing));
     return err ? kl_py_raise(err) : PyUnicode_FromString(names[indexing]);
+}
+
+/* Takes a function that outline has accepted, whether its arrays are on a GPU, and a list of its
+ * arguments. */
+PyObject *kl_py_call_as_operator(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *callee, *list;
+    int on_gpu;
+    if (!PyArg_ParseTuple(args, "O!pO!", &kl_py_function_type, &callee, &on_gpu, &PyList_Type,
+                          &list))
+        return NULL;
+    const kl_host_function *function = kl_py_function_inside(callee);
+    if (kl_py_check(kl_operator_check_place(function, on_gpu)))
+        return NULL;
+    PyObject *result = PyObject_Vectorcall(callee, PySequence_Fast_ITEMS(list),
+                                           (size_t)PyList_GET_SIZE(list), NULL);
+    if (!result)
+        return NULL;
+    uint64_t status = PyLong_Check(result) ? PyLong_AsUnsignedLongLongMask(result) : 0;
+    Py_DECREF(result);
+    return kl_py_check(kl_operator_check_status(function, status)) ? NULL : Py_NewRef(Py_None);
 }
 
 static bool may_overlap(const kl_py_frame *frame) {
@@ -116,46 +150,67 @@ static int read_buffer(call *c, size_t i, PyObject *buffer, bool on_host) {
     return PyErr_Occurred() ? -1 : 0;
 }
 
-static PyObject *plan(call *c, const kl_py_launch *launch, kl_py_frame *frame) {
-    kl_kernel *kernel = launch->kernel->kernel;
-    kl_error *err = NULL;
-    if (kernel->dispatch)
-        KL_INTERRUPTIBLY(err = kl_dispatch_choose(kernel->dispatch, c->arrays, c->count, &kernel));
-    if (!err && c->count != kernel->signature.count)
-        err = kl_refuse_count(kernel->title, kernel->signature.count, c->count);
-    if (err)
-        return kl_py_raise(err);
-    if (kl_py_warn_of_log(launch->kernel->handle, 1) ||
-        kl_py_frame_convert(frame, kernel->slots, true, false))
-        return NULL;
+/* Converts the values, and puts the buffers among them. Returns 0 or -1. */
+static int gather(const call *c, const char *title, const kl_slot *slots, kl_py_frame *frame) {
+    if (kl_py_frame_convert(frame, slots, true, false))
+        return -1;
     for (size_t i = 0; i < c->count; i++) {
-        if (frame->args[i].kind == KL_ARG_TENSOR)
-            return PyErr_Format(kl_py_argument_error,
-                                "cannot launch %s: argument %zu is an array or a tensor map that "
-                                "XLA does not know of\n  fix: pass the array as an input",
-                                kernel->title, i + 1);
+        if (frame->args[i].kind == KL_ARG_TENSOR) {
+            PyErr_Format(kl_py_argument_error,
+                         "cannot run %s: argument %zu is an array or a tensor map that "
+                         "XLA does not know of\n  fix: pass the array as an input",
+                         title, i + 1);
+            return -1;
+        }
         if (c->arrays[i].kind == KL_ARG_TENSOR)
             frame->args[i] = c->arrays[i];
     }
-    kl_buf bytes = {0};
-    err = kl_xla_plan(kernel, &launch->opts, frame->args, c->places, c->count, &bytes);
-    PyObject *result =
-        err ? kl_py_raise(err) : PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.size);
-    kl_buf_free(&bytes);
-    return result;
+    return 0;
 }
 
-/* Takes a launch, a tuple of values, and one of buffers. Each argument is None in one of those. */
-PyObject *kl_py_plan_for_xla(PyObject *Py_UNUSED(self), PyObject *args) {
-    kl_py_launch *launch;
-    PyObject *values, *buffers;
-    if (!PyArg_ParseTuple(args, "O!O!O!", &kl_py_launch_type, &launch, &PyTuple_Type, &values,
-                          &PyTuple_Type, &buffers))
-        return NULL;
+static int plan_launch(const call *c, const kl_py_launch *launch, kl_py_frame *frame, kl_buf *out) {
+    kl_kernel *kernel = launch->kernel->kernel;
+    kl_error *err = NULL;
     if (launch->stream)
-        return PyErr_Format(kl_py_argument_error,
-                            "cannot launch %s: under JAX, XLA chooses the stream",
-                            launch->kernel->kernel->title);
+        err = kl_error_new(KL_ERROR_ARGUMENT, "cannot launch %s: under JAX, XLA chooses the stream",
+                           kernel->title);
+    else if (kernel->dispatch)
+        KL_INTERRUPTIBLY(err = kl_dispatch_choose(kernel->dispatch, c->arrays, c->count, &kernel));
+    if (!err && c->count != kernel->signature.count)
+        err = kl_refuse_count(kernel->title, kernel->signature.count, c->count);
+    if (kl_py_check(err) || kl_py_warn_of_log(launch->kernel->handle, 1) ||
+        gather(c, kernel->title, kernel->slots, frame))
+        return -1;
+    return kl_py_check(kl_xla_plan(kernel, &launch->opts, frame->args, c->places, c->count, out));
+}
+
+/* A compiled program may outlive every Python object, and the interpreter. So a set that is never
+ * freed keeps the function, and with it the library. */
+static int plan_call(const call *c, PyObject *object, kl_py_frame *frame, kl_buf *out) {
+    static PyObject *kept;
+    kl_host_function *function = kl_py_function_inside(object);
+    kl_error *err = kl_operator_check_function(function);
+    if (!err && c->count != function->signature.count)
+        err = kl_refuse_count(function->title, function->signature.count, c->count);
+    if (kl_py_check(err) || gather(c, function->title, function->slots, frame))
+        return -1;
+    kept = kept ? kept : PySet_New(NULL);
+    if (!kept || PySet_Add(kept, object))
+        return -1;
+    return kl_py_check(kl_xla_plan_call(function, frame->args, c->places, c->count, out));
+}
+
+/* Takes a launch or a host function, a tuple of values, and one of buffers. Each argument is None
+ * in one of those. */
+PyObject *kl_py_plan_for_xla(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *callee, *values, *buffers;
+    if (!PyArg_ParseTuple(args, "OO!O!", &callee, &PyTuple_Type, &values, &PyTuple_Type, &buffers))
+        return NULL;
+    const kl_py_launch *launch = Py_IS_TYPE(callee, &kl_py_launch_type) ? (void *)callee : NULL;
+    if (!launch && !Py_IS_TYPE(callee, &kl_py_function_type))
+        return PyErr_Format(PyExc_TypeError, "expected a launch or a host function");
+    bool on_host = launch ? launch->kernel->kernel->module->placement.is_cpu
+                          : !kl_operator_is_for_gpu(kl_py_function_inside(callee));
     call c = {.count = (size_t)PyTuple_GET_SIZE(values)};
     kl_py_frame frame = {.objects = &PyTuple_GET_ITEM(values, 0), .count = c.count};
     c.arrays = kl_arena_alloc(&c.arena, c.count, sizeof *c.arrays);
@@ -165,11 +220,14 @@ PyObject *kl_py_plan_for_xla(PyObject *Py_UNUSED(self), PyObject *args) {
     for (size_t i = 0; status == 0 && i < c.count; i++) {
         PyObject *buffer = PyTuple_GetItem(buffers, (Py_ssize_t)i);
         if (buffer != Py_None)
-            status = buffer ? read_buffer(&c, i, buffer,
-                                          launch->kernel->kernel->module->placement.is_cpu)
-                            : -1;
+            status = buffer ? read_buffer(&c, i, buffer, on_host) : -1;
     }
-    PyObject *result = status == 0 ? plan(&c, launch, &frame) : NULL;
+    kl_buf plan = {0};
+    if (status == 0)
+        status =
+            launch ? plan_launch(&c, launch, &frame, &plan) : plan_call(&c, callee, &frame, &plan);
+    PyObject *result = status ? NULL : PyBytes_FromStringAndSize(plan.data, (Py_ssize_t)plan.size);
+    kl_buf_free(&plan);
     kl_py_frame_release(&frame);
     kl_arena_free(&c.arena);
     return result;

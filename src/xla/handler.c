@@ -5,46 +5,64 @@
 #include "launch/geometry.h"
 #include "launch/graph.h"
 #include "launch/launch.h"
+#include "library/operator.h"
 #include "module/debug_types.h"
 
-enum { AS_BYTES, AS_ADDRESS, AS_OPERAND, AS_RESULT };
+enum { AS_BYTES, AS_ADDRESS, AS_OPERAND, AS_RESULT, AS_STREAM };
+
+/* Either the kernel or the function is NULL. */
+typedef struct target {
+    kl_kernel *kernel;
+    kl_host_function *function;
+    kl_callee callee;
+} target;
 
 /* Nothing tells when XLA is done with a program, so this only grows. */
-static kl_kernel **kernels;
-static size_t kernel_count;
-static pthread_mutex_t kernels_lock = PTHREAD_MUTEX_INITIALIZER;
+static target *targets;
+static size_t target_count;
+static pthread_mutex_t targets_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* From 1; 0 without memory. */
-static size_t number_of(kl_kernel *kernel) {
-    pthread_mutex_lock(&kernels_lock);
-    size_t number = kernel_count;
-    while (number && kernels[number - 1] != kernel)
+static size_t number_of(const target *t) {
+    pthread_mutex_lock(&targets_lock);
+    size_t number = target_count;
+    while (number &&
+           (targets[number - 1].kernel != t->kernel || targets[number - 1].function != t->function))
         number--;
-    kl_kernel **slot = number ? NULL : KL_PUSH(kernels, kernel_count);
+    target *slot = number ? NULL : KL_PUSH(targets, target_count);
     if (slot) {
-        *slot = kernel;
-        number = kernel_count;
-        kl_module_retain(kernel->module);
+        *slot = *t;
+        number = target_count;
+        if (t->kernel)
+            kl_module_retain(t->kernel->module);
     }
-    pthread_mutex_unlock(&kernels_lock);
+    pthread_mutex_unlock(&targets_lock);
     return number;
 }
 
-static kl_kernel *kernel_of(uint64_t number) {
-    pthread_mutex_lock(&kernels_lock);
-    kl_kernel *kernel = number && number <= kernel_count ? kernels[number - 1] : NULL;
-    pthread_mutex_unlock(&kernels_lock);
-    return kernel;
+static bool find_target(uint64_t number, target *out) {
+    pthread_mutex_lock(&targets_lock);
+    bool is_known = number && number <= target_count;
+    if (is_known)
+        *out = targets[number - 1];
+    pthread_mutex_unlock(&targets_lock);
+    return is_known;
 }
 
-static kl_error *plan_argument(kl_kernel *kernel, size_t index, const kl_arg *arg,
-                               kl_xla_place place, kl_buf *out) {
-    const kl_slot *slot = &kernel->slots[index];
+static kl_error *plan_argument(const target *t, size_t index, const kl_arg *arg, kl_xla_place place,
+                               kl_buf *out) {
+    if (t->function && kl_param_is_stream(&t->callee.signature->params[index])) {
+        kl_buf_putc(out, AS_STREAM);
+        return NULL;
+    }
+    const kl_slot *slot = &t->callee.slots[index];
     kl_value value;
     kl_extent extent;
     void *param;
     kl_fault fault = kl_bind(slot, arg, &value, &param, &extent);
-    kl_error *refusal = fault ? kl_kernel_judge(kernel, index, arg, fault) : NULL;
+    kl_error *refusal = !fault      ? NULL
+                        : t->kernel ? kl_kernel_judge(t->kernel, index, arg, fault)
+                                    : kl_host_function_judge(t->function, index, arg, fault);
     if (refusal)
         return refusal;
     if (arg->kind == KL_ARG_TENSOR && param == &value) {
@@ -58,28 +76,42 @@ static kl_error *plan_argument(kl_kernel *kernel, size_t index, const kl_arg *ar
     return NULL;
 }
 
-kl_error *kl_xla_plan(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
-                      const kl_xla_place *places, size_t count, kl_buf *out) {
-    if (count != kernel->signature.count)
-        return kl_refuse_count(kernel->title, kernel->signature.count, count);
-    kl_error *err = kl_geometry_plan(kernel, opts, &(kl_launch){0});
-    size_t number = err ? 0 : number_of(kernel);
+static kl_error *plan_target(const target *t, const kl_launch_opts *opts, const kl_arg *args,
+                             const kl_xla_place *places, size_t count, kl_buf *out) {
+    if (count != t->callee.signature->count)
+        return kl_callee_refuse_count(&t->callee, "", count);
+    kl_error *err = t->kernel ? kl_geometry_plan(t->kernel, opts, &(kl_launch){0}) : NULL;
+    size_t number = err ? 0 : number_of(t);
     kl_buf_add_u64(out, number);
-    kl_buf_add_string(out, kernel->title);
+    kl_buf_add_string(out, t->callee.title);
     kl_buf_add(out, opts->grid, sizeof opts->grid);
     kl_buf_add(out, opts->block, sizeof opts->block);
     kl_buf_add(out, opts->cluster, sizeof opts->cluster);
     kl_buf_add_u64(out, opts->shared);
     kl_buf_add_u64(out, opts->flags);
     for (size_t i = 0; !err && i < count; i++)
-        err = plan_argument(kernel, i, &args[i], places[i], out);
+        err = plan_argument(t, i, &args[i], places[i], out);
     return err || (number && !out->failed) ? err : kl_error_no_memory();
 }
 
+kl_error *kl_xla_plan(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
+                      const kl_xla_place *places, size_t count, kl_buf *out) {
+    target t = {kernel, NULL, {kernel->title, &kernel->signature, kernel->slots, false}};
+    return plan_target(&t, opts, args, places, count, out);
+}
+
+kl_error *kl_xla_plan_call(kl_host_function *function, const kl_arg *args,
+                           const kl_xla_place *places, size_t count, kl_buf *out) {
+    target t = {NULL, function, {function->title, &function->signature, function->slots, true}};
+    return plan_target(&t, &(kl_launch_opts){0}, args, places, count, out);
+}
+
 /* XLA's own numbering of GPUs need not be CUDA's, so the address is left to tell. */
-static kl_arg read_argument(const kl_xla_frame *frame, bool on_gpu, size_t size, kl_reader *plan,
-                            kl_tensor *room) {
+static kl_arg read_argument(const kl_xla_frame *frame, bool on_gpu, void *stream, size_t size,
+                            kl_reader *plan, kl_tensor *room) {
     uint64_t kind = kl_read_uint(plan, 1);
+    if (kind == AS_STREAM)
+        return kl_arg_pointer(stream);
     if (kind == AS_BYTES)
         return kl_arg_bytes(kl_read_bytes(plan, size), size);
     uint64_t index = kl_read_uint(plan, 8);
@@ -103,28 +135,42 @@ static kl_error *refuse_plan(void) {
                                            "trace it in the process that runs it");
 }
 
-static kl_error *launch(const kl_xla_frame *frame, bool on_gpu, void *stream, kl_reader plan) {
-    kl_kernel *kernel = kernel_of(kl_read_uint(&plan, 8));
-    if (!kernel || !kl_equal(kl_read_blob(&plan, NULL), kernel->title))
+/* A function with no stream parameter is ordered with XLA's stream by kl_host_function_run. */
+static kl_error *call(kl_host_function *function, bool on_gpu, void *stream, const kl_arg *args) {
+    kl_call_opts opts = {.size = sizeof opts, .stream = stream};
+    uint64_t status = 0;
+    kl_device *running;
+    kl_error *err = kl_operator_check_place(function, on_gpu);
+    if (!err)
+        err = kl_host_function_run(function, &opts, args, function->signature.count, &status,
+                                   &running);
+    return err ? err : kl_operator_check_status(function, status);
+}
+
+static kl_error *run(const kl_xla_frame *frame, bool on_gpu, void *stream, kl_reader plan) {
+    target t;
+    if (!find_target(kl_read_uint(&plan, 8), &t) ||
+        !kl_equal(kl_read_blob(&plan, NULL), t.callee.title))
         return refuse_plan();
     if (kl_graph_recording())
-        return kl_graph_refuse(kernel->title, "JAX is running it", "launch the kernel itself");
+        return kl_graph_refuse(t.callee.title, "JAX is running it", "launch the kernel itself");
     kl_launch_opts opts = {.size = sizeof opts, .stream = stream};
     kl_read_into(&plan, opts.grid, sizeof opts.grid);
     kl_read_into(&plan, opts.block, sizeof opts.block);
     kl_read_into(&plan, opts.cluster, sizeof opts.cluster);
     opts.shared = kl_read_uint(&plan, 8);
     opts.flags = kl_read_uint(&plan, 8);
-    size_t count = kernel->signature.count;
+    size_t count = t.callee.signature->count;
     kl_arg *args = KL_SCRATCH(count, sizeof(kl_arg) + sizeof(kl_tensor));
     if (!args)
         return kl_error_no_memory();
     kl_tensor *tensors = (void *)(args + count);
     for (size_t i = 0; i < count; i++)
-        args[i] = read_argument(frame, on_gpu, kernel->slots[i].size, &plan, &tensors[i]);
+        args[i] = read_argument(frame, on_gpu, stream, t.callee.slots[i].size, &plan, &tensors[i]);
     kl_device *running;
-    kl_error *err =
-        plan.failed ? refuse_plan() : kl_launch_run(kernel, &opts, args, count, &running);
+    kl_error *err = plan.failed ? refuse_plan()
+                    : t.kernel  ? kl_launch_run(t.kernel, &opts, args, count, &running)
+                                : call(t.function, on_gpu, stream, args);
     kl_scratch_free(count, args);
     return err;
 }
@@ -154,10 +200,9 @@ static void *handle(kl_xla_frame *frame, bool on_gpu) {
     const kl_xla_array *plan = attributes->count == 1 && *attributes->types == KL_XLA_AttrType_ARRAY
                                    ? *attributes->values
                                    : NULL;
-    kl_error *err =
-        plan && plan->dtype == KL_XLA_DataType_U8
-            ? launch(frame, on_gpu, stream.stream, kl_reader_over(plan->data, plan->size))
-            : refuse_plan();
+    kl_error *err = plan && plan->dtype == KL_XLA_DataType_U8
+                        ? run(frame, on_gpu, stream.stream, kl_reader_over(plan->data, plan->size))
+                        : refuse_plan();
     if (!err)
         return NULL;
     kl_xla_error_request request = {{offsetof(kl_xla_error_request, code) + sizeof(int), NULL},

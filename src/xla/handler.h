@@ -1,7 +1,8 @@
-/* Launches from inside a program that XLA has compiled, with no Python involved.
+/* Launches kernels and calls host functions from inside a program that XLA has compiled, with no
+ * Python involved.
  *
- * One handler serves every kernel. The call's one attribute is its plan: the kernel's number and
- * title, the launch's sizes, and for each parameter its bytes or the buffer that it points to. A
+ * One handler serves them all. The call's one attribute is its plan: the callee's number and title,
+ * a launch's sizes, and for each parameter its bytes or the buffer that it points to. A
  * number is the same in each run of a script, so JAX's own cache of programs goes on working. */
 #ifndef KL_XLA_HANDLER_H
 #define KL_XLA_HANDLER_H
@@ -21,6 +22,10 @@ typedef struct kl_xla_place {
  */
 kl_error *kl_xla_plan(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
                       const kl_xla_place *places, size_t count, kl_buf *out);
+/* As kl_xla_plan, for a function that kl_operator_check_function accepts. Each stream parameter
+ * will get XLA's stream. The caller must never close the function's library afterwards. */
+kl_error *kl_xla_plan_call(kl_host_function *function, const kl_arg *args,
+                           const kl_xla_place *places, size_t count, kl_buf *out);
 
 void *kl_xla_handle_on_host(kl_xla_frame *frame);
 void *kl_xla_handle_on_gpu(kl_xla_frame *frame);

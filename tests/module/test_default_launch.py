@@ -43,7 +43,7 @@ template <class T> __global__ void flat_group(T *x) {
 
 
 def plan(kernel, launch=None):
-    return Plan(kernel, "x", None, None, (), (), launch)
+    return Plan(kernel, "x", launch=launch)
 
 
 def test_a_kernel_of_more_dimensions_needs_a_launch(device):

@@ -1,8 +1,12 @@
 """Kernels and declarations that the PyTorch and JAX tests share."""
 
 import functools
+import importlib
+import itertools
 
-from helpers import ROOT
+import numpy as np
+import pytest
+from helpers import ROOT, refused
 
 import kernlink as kl
 
@@ -112,3 +116,49 @@ def declare_times(declare, device):
     keywords = {"outputs": {"y": "a"}, "values": {"n": lambda a: count_of(a)}, "backward": backward}
     times = declare("times", kernels(device)["times"], "a, b, y, n", **keywords)
     return times
+
+
+class Framework:
+    """What a test needs of PyTorch or JAX, so that it can be written once for both."""
+
+    def __init__(self, name, device):
+        self.name, self.device = name, device
+        self.module = pytest.importorskip(name)
+        self._face = importlib.import_module(f"kernlink.{name}")
+
+    def declare(self, *arguments, **keywords):
+        if self.name == "jax":
+            return self._face.call(*arguments, **keywords)
+        return self._face.op(f"tested::made{next(_numbers)}", *arguments, **keywords)
+
+    def array(self, values, dtype="float32", device=None):
+        values, device = np.array(values, dtype), device or self.device
+        if self.name == "jax":
+            return self.module.device_put(values, self.module.devices(device)[0])
+        return self.module.from_numpy(values).to(device)
+
+    def compile(self, function):
+        if self.name == "jax":
+            return self.module.jit(function)
+        return self.module.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+
+    def gradient(self, function, x):
+        if self.name == "jax":
+            return self.module.grad(lambda x: function(x).sum())(x)
+        x = x.clone().requires_grad_()
+        return self.module.autograd.grad(function(x).sum(), x)[0]
+
+    def fails(self, error, *parts):
+        """XLA reports what goes wrong as it runs with an exception of its own."""
+        return refused(*parts, error=Exception if self.name == "jax" else error)
+
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(params=["torch", "jax"])
+def framework(request, device):
+    found = Framework(request.param, device)
+    yield found
+    if found.name == "torch":
+        found.module.compiler.reset()
