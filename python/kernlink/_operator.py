@@ -17,9 +17,6 @@ from kernlink._core import ArgumentError, Function, Kernel, indexing, outline, p
 from kernlink._params import read_params
 
 Reader = Callable[[list[Any]], Any]  # of the kernel's arguments so far
-GRAD = "grad_"
-FIX_CONSTANT = "take it out of no_grad, and have the backward take its gradient too"
-FIX_CHANGED = "declare the pointer const if the kernel only reads it, or else write to an output"
 
 
 @dataclass(frozen=True)
@@ -110,10 +107,10 @@ class Plan:
         if not isinstance(given, Mapping):
             raise self.refuse(f"{what} must be a dict by name, not {given!r:.80}")
         for name in given:
-            self._find(what, name, self.params)
+            self.find(what, name, self.params)
         return given
 
-    def _find(self, what: str, name: object, known: Collection[str]) -> None:
+    def find(self, what: str, name: object, known: Collection[str]) -> None:
         if name not in known:
             raise self.refuse(f"{what} asks for {name!r}\n  expected: one of {', '.join(known)}")
 
@@ -131,7 +128,7 @@ class Plan:
         for each in asked:
             if each.kind not in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
                 raise self.refuse(f"{what} must have plain parameters, and has {each}")
-            self._find(what, each.name, known)
+            self.find(what, each.name, known)
             names.append(each.name)
         return names
 
@@ -160,7 +157,7 @@ class Plan:
         return Step("value", self.params[name], how, *self.bind(f"the value {name}", how))
 
     def _find_array(self, what: str, name: object, among: Iterable[Param]) -> int:
-        self._find(what, name, [p.name for p in among if p.kind == "array"])
+        self.find(what, name, [p.name for p in among if p.kind == "array"])
         return self.params[str(name)].index
 
     def _plan_fill(self, name: str, how: object) -> Step:
@@ -207,9 +204,9 @@ class Plan:
 
     def _check(self, outputs: Collection[str], made: Collection[str]) -> None:
         for name in self.zeroed:
-            self._find("zeroed", name, made)
+            self.find("zeroed", name, made)
         for name in self.no_grad:
-            self._find("no_grad", name, outputs)
+            self.find("no_grad", name, outputs)
         for param in self.scratch:
             if param.name in outputs:
                 raise self.refuse(f"{param.name} is an output, so it cannot be scratch too")
@@ -282,7 +279,7 @@ class Plan:
             raise self.fail(f"{name} must have the shape of {step.given}, which is None")
         given, found = step.read(args), array.shape
         lengths = given if isinstance(given, (tuple, list)) else (given,)
-        if given is None or getattr(given, "ndim", 0) or not all(map(_is_pattern, lengths)):
+        if given is None or getattr(given, "ndim", 0) > 0 or not all(map(_is_pattern, lengths)):
             raise self.fail(
                 f"shapes is wrong for {name}\n  expected: a shape, with None for any length\n"
                 f"  received: {given!r:.80}"
@@ -316,75 +313,6 @@ class Plan:
                 "varies, or for a copy the name of the input"
             )
         return value
-
-    def _known_to_backward(self) -> list[str]:
-        kept = [p.name for p in self.inputs + self.outputs if p not in self.changed]
-        return kept + [GRAD + p.name for p in self.outputs if p.name not in self.no_grad]
-
-    def _check_unchanged(self, name: str) -> None:
-        if name.removeprefix(GRAD) in [p.name for p in self.changed]:
-            raise self.refuse(
-                f"backward asks for {name}, and what the kernel changes in place has no gradient "
-                f"and no earlier value\n  fix: {FIX_CHANGED}"
-            )
-
-    def read_backward(self, function: object) -> list[str]:
-        """The names that a backward which is a plain function asks for."""
-        if isinstance(function, (Kernel, Function)) or not callable(function):
-            raise self.refuse(
-                f"backward is {function!r:.80}; expected a function, or a kernel that has been "
-                "made an operator in the same way"
-            )
-        changed = [prefix + p.name for p in self.changed for prefix in ("", GRAD)]
-        names = self.wanted_by("backward", function, self._known_to_backward() + changed)
-        return self.backward_needs(names)
-
-    def backward_needs(self, names: Iterable[str]) -> list[str]:
-        """Checks what a backward asks for."""
-        asked = list(names)
-        for name in asked:
-            self._check_unchanged(name)
-            self._find("backward", name, self._known_to_backward())
-        for p in self.outputs:
-            is_whole = p.dtype is not None and p.dtype.startswith(("int", "uint", "bool"))
-            if not (is_whole or p.name in self.no_grad or GRAD + p.name in asked):
-                raise self.refuse(
-                    f"backward does not take {GRAD}{p.name}\n  fix: take it, or if no gradient "
-                    f'flows through that output, say no_grad=["{p.name}"]'
-                )
-        if not any(GRAD + p.name in asked for p in self.outputs):
-            raise self.refuse(f"backward must take the gradient of an output, as {GRAD}<its name>")
-        return asked
-
-    def name_gradients(self, backward: Callable[..., Any], outputs: list[str]) -> Any:
-        """Turns an operator into a function that returns gradients by the names of the inputs."""
-        arrays = [GRAD + p.name for p in self.inputs if p.kind == "array"]
-        for name in outputs:
-            if name.startswith(GRAD):
-                self._find("an output of backward", name, arrays)
-
-        def function(*args: object) -> dict[str, object]:
-            results = backward(*args)
-            named = zip(outputs, results if len(outputs) > 1 else [results], strict=False)
-            return {name[len(GRAD) :]: array for name, array in named if name.startswith(GRAD)}
-
-        return function
-
-    def check_gradients(self, gradients: object, wanted: Iterable[str]) -> Mapping[str, Any]:
-        arrays = [p.name for p in self.inputs if p.kind == "array"]
-        if not isinstance(gradients, Mapping) or not set(gradients) <= set(arrays):
-            received = list(gradients) if isinstance(gradients, Mapping) else type(gradients)
-            raise ArgumentError(
-                f"the backward of {self.kernel.name} is wrong\n  expected: a dict of gradients, "
-                f"with keys among {', '.join(arrays)}\n  received: {received}"
-            )
-        for name in wanted:
-            if name not in gradients:
-                raise ArgumentError(
-                    f"the backward of {self.kernel.name} gives no gradient for {name}\n  fix: give "
-                    f"it an output {GRAD}{name}, or detach {name} from the gradient"
-                )
-        return gradients
 
 
 def _is_length(value: object) -> bool:

@@ -5,17 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 from operator import index as as_integer
-from operator import itemgetter
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
 from kernlink import _compile_key
-from kernlink._core import ArgumentError, Function, Kernel, call_as_operator, is_recording, overlap
-from kernlink._launches import make_launch
-from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Param, Plan, Step
-from kernlink.torch import _VERSION
+from kernlink._backward import (
+    FIX_CHANGED,
+    FIX_CONSTANT,
+    GRAD,
+    backward_needs,
+    check_gradients,
+    name_gradients,
+    read_backward,
+)
+from kernlink._core import ArgumentError, Function, Kernel
+from kernlink._operator import Param, Plan
+from kernlink._torch_run import make_fake, make_runner, unpack_uint64
 
 _TYPES = {
     "int": "SymInt",
@@ -90,11 +97,11 @@ def op(
     _defined[name] = library, operator
     _compile_key.define(name, _describe(plan, schema, backward))
     _watch_numbers(plan, operator)
-    run = _make_runner(plan, name)
+    run = make_runner(plan, name)
     autograd = _make_autograd(plan, operator, run, gradient)
     library.impl(found[2], run, "CompositeExplicitAutograd")
     library.impl(found[2], autograd, "Autograd", with_keyset=True)
-    torch.library.register_fake(name, _make_fake(plan, name), lib=library)
+    torch.library.register_fake(name, make_fake(plan, name), lib=library)
     return operator
 
 
@@ -185,11 +192,6 @@ def _pack_uint64(operator: Any, name: str, value: Any) -> Any:
     return number if number < 2**63 else complex(*divmod(number, 2**32))
 
 
-def _unpack_uint64(value: Any) -> Any:
-    is_packed = isinstance(value, complex) and value.real >= 2**31
-    return int(value.real) << 32 | int(value.imag) if is_packed else value
-
-
 def _write_schema(plan: Plan) -> str:
     def declare(param: Param) -> str:
         if param.kind == "struct":
@@ -204,207 +206,16 @@ def _write_schema(plan: Plan) -> str:
     return f"({', '.join(map(declare, plan.inputs))}) -> ({results})"
 
 
-def _may_be_equal(a: Any, b: Any) -> bool:
-    """A symbolic length gets a guard, or if it depends on data a check as the program runs."""
-    same = a == b
-    if not isinstance(same, torch.SymBool):
-        return bool(same)
-    try:
-        torch._check(same)
-    except RuntimeError:
-        return False
-    return True
-
-
-def _make_checker(plan: Plan, step: Step, *are_equal: Any) -> Callable[[list[Any]], Any]:
-    def check(args: list[Any]) -> Any:
-        plan.check_shape(step, args, *are_equal)
-        return args[step.param.index]
-
-    return check
-
-
-def _make_filler(plan: Plan, fill: Step) -> Callable[[list[Any]], Any]:
-    write = torch.Tensor.fill_ if fill.like is None else torch.Tensor.copy_
-    return lambda args: write(args[fill.param.index], plan.first_value(fill, args))
-
-
-def _make_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
-    """The function that gives one argument."""
-    if step.role == "value":
-        return step.read
-    if step.role == "check":
-        return _make_checker(plan, step, _may_be_equal)
-    is_zeroed = step.param.name in plan.zeroed
-
-    def make(args: list[Any]) -> Any:
-        shape, dtype = plan.layout(step, args)
-        first = plan.first_array(args)
-        new = first.new_zeros if is_zeroed else first.new_empty
-        if not isinstance(dtype, torch.dtype):
-            dtype = getattr(torch, getattr(dtype, "__name__", str(dtype)), dtype)
-        return new(shape, dtype=dtype)
-
-    return make
-
-
-def _make_quick_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
-    """Makes the function that gives one argument from real inputs, which are contiguous."""
-    if step.role == "check":
-        return _make_checker(plan, step)
-    make, like = _make_maker(plan, step), step.like
-    if like is None:
-        return make
-    new = torch.zeros_like if step.param.name in plan.zeroed else torch.empty_like
-    dtype = step.param.dtype and getattr(torch, step.param.dtype)
-
-    def make_quickly(args: list[Any]) -> Any:
-        model = args[like]
-        # A contiguous tensor may have any stride along a length of 1, and its like would keep that.
-        if model is None or (dtype and model.dtype is not dtype) or 1 in model.shape:
-            return make(args)
-        return new(model)
-
-    return make_quickly
-
-
-def _results(plan: Plan) -> Callable[[list[Any]], Any]:
-    indices = [param.index for param in plan.outputs]
-    return itemgetter(*indices) if indices else lambda _: None
-
-
-def _make_runner(plan: Plan, name: str) -> Callable[..., Any]:
-    kernel: Any = plan.kernel
-    count, is_function = plan.count, isinstance(kernel, Function)
-    places = [(param.index, param.kind == "array") for param in plan.inputs]
-    changed = [(i, param.index) for i, param in enumerate(plan.inputs) if param.is_written]
-    makers = [(step.param.index, _make_quick_maker(plan, step)) for step in plan.steps]
-    makers += [(fill.param.index, _make_filler(plan, fill)) for fill in plan.fills]
-    results, arrays, is_filling = _results(plan), plan.arrays, bool(plan.zeroed or plan.fills)
-    packed = [param.index for param in plan.inputs if param.kind == "uint64"]
-    # A tensor map counts as written, which an input that is const must not.
-    may_map = any(s.param.kind in ("struct", "number") for s in plan.steps)
-    mapped = [p.index for p in plan.inputs if may_map and p.kind == "array" and not p.is_written]
-    read_sizes = plan.read_sizes or (
-        lambda args: max([args[i].numel() for i in arrays if args[i] is not None])
-    )
-
-    def run(*inputs: Any) -> Any:
-        if name in _compile_key.bindings:
-            _compile_key.check_bindings(name)
-        args: list[Any] = [None] * count
-        copies: list[tuple[Any, Any]] = []
-        for (index, is_array), given in zip(places, inputs):  # noqa: B905  # strict= is slow
-            is_strided = is_array and given is not None and not given.is_contiguous()
-            args[index] = _copy_once(given, copies) if is_strided else given
-        if (copies or is_filling) and is_recording():
-            raise ArgumentError(
-                f"cannot record or time {kernel.name}: PyTorch copies or zeroes one of its arrays, "
-                "which would not be replayed\n"
-                "  fix: launch the kernel itself, or use torch.cuda.graph"
-            )
-        if copies:
-            _check_copies(plan, inputs, args)
-        for index in packed:
-            args[index] = _unpack_uint64(args[index])
-        for index in mapped:
-            if args[index] is not None:
-                args[index] = args[index].data  # the same memory, with a version of its own
-        for index, make in makers:
-            args[index] = make(args)
-        if is_function:
-            call_as_operator(kernel, _is_on_gpu(plan, args), args)
-        else:
-            make_launch(kernel, read_sizes(args))(*args)
-        for position, index in changed:
-            if args[index] is not inputs[position]:
-                inputs[position].copy_(args[index])
-        return results(args)
-
-    return run
-
-
-def _is_on_gpu(plan: Plan, args: list[Any]) -> bool:
-    """A plain call takes arrays in any mix of places, and an operator has one device."""
-    device = plan.first_array(args).device
-    for param in plan.inputs:
-        array = args[param.index]
-        if param.kind == "array" and array is not None and array.device != device:
-            raise plan.fail(
-                f"{param.name} is on another device than the arrays before it\n"
-                f"  expected: {device}\n  received: {array.device}\n"
-                f'  fix: pass {param.name}.to("{device}")'
-            )
-    return bool(device.type != "cpu")
-
-
-def _copy_once(tensor: Any, copies: list[tuple[Any, Any]]) -> Any:
-    """A view that is passed twice is one array to the kernel, as a contiguous one would be."""
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    last = tensor.storage_offset() + sum((length - 1) * step for length, step in steps)
-    if last * tensor.element_size() >= tensor.untyped_storage().nbytes():
-        return tensor  # PyTorch would crash in the copy, and the launch refuses it
-    for original, copy in copies:
-        if original.dtype == tensor.dtype and original.is_set_to(tensor):
-            return copy
-    copies.append((tensor, tensor.contiguous()))
-    return copies[-1][1]
-
-
-def _check_copies(plan: Plan, inputs: tuple[Any, ...], args: list[Any]) -> None:
-    """Copying a changed input back must not undo what the kernel wrote through another."""
-    pairs = zip(plan.inputs, inputs, strict=True)
-    changed = [(p.name, t, args[p.index]) for p, t in pairs if p.is_written and t is not None]
-    for name, tensor, passed in changed:
-        if passed is tensor:
-            continue
-        others = [n for n, t, other in changed if other is not passed and overlap(tensor, t)]
-        if others or overlap(tensor):
-            raise ArgumentError(
-                f"cannot run {plan.kernel.name}: writes to {name} would be lost, since it is not "
-                f"contiguous and overlaps {others[0] if others else 'itself'}\n"
-                "  fix: pass tensors that do not overlap, or that are contiguous"
-            )
-
-
-def _check_apart(plan: Plan, args: list[Any]) -> None:
-    """Before 2.6, torch.compile gives the kernel a copy of each changed input, made by itself."""
-    storages = [args[p.index].untyped_storage() for p in plan.changed if args[p.index] is not None]
-    if len(set(map(id, storages))) < len(storages):
-        raise ArgumentError(
-            f"cannot trace {plan.kernel.name}: writes would be lost, since two inputs that it "
-            "changes share a storage\n  fix: pass separate tensors, or use PyTorch 2.6 or newer"
-        )
-
-
-def _make_fake(plan: Plan, name: str) -> Callable[..., Any]:
-    makers = [(step.param.index, _make_maker(plan, step)) for step in plan.steps_to_outputs()]
-    results = _results(plan)
-
-    def fake(*inputs: Any) -> Any:
-        _compile_key.note_traced(name)
-        args: list[Any] = [None] * plan.count
-        for param, given in zip(plan.inputs, inputs, strict=True):
-            args[param.index] = _unpack_uint64(given) if param.kind == "uint64" else given
-        if _VERSION < (2, 6):
-            _check_apart(plan, args)
-        for index, make in makers:
-            args[index] = make(args)
-        return results(args)
-
-    return fake
-
-
 class _Gradient:
     """A backward, as a function of some names that returns gradients by name."""
 
     def __init__(self, plan: Plan, backward: Any) -> None:
         schema = getattr(getattr(backward, "default", backward), "_schema", None)
         if schema is not None:
-            self.needs = plan.backward_needs(each.name for each in schema.arguments)
-            self.function = plan.name_gradients(backward, [each.name for each in schema.returns])
+            self.needs = backward_needs(plan, [each.name for each in schema.arguments])
+            self.function = name_gradients(plan, backward, [each.name for each in schema.returns])
         else:
-            self.needs, self.function = plan.read_backward(backward), backward
+            self.needs, self.function = read_backward(plan, backward), backward
 
 
 def _make_function(plan: Plan, operator: Any, below: Any, gradient: _Gradient | None) -> Any:
@@ -434,7 +245,7 @@ def _make_function(plan: Plan, operator: Any, below: Any, gradient: _Gradient | 
                 f"{operator} has no gradient\n  fix: give its kernlink.torch.op a backward="
             )
         known = dict(zip(grad_names, grads, strict=True), **ctx.numbers)
-        known.update({name: _unpack_uint64(known[name]) for name in packed})
+        known.update({name: unpack_uint64(known[name]) for name in packed})
         known.update(zip(saved, ctx.saved_tensors, strict=True))
         for name in plan.no_grad.intersection(saved) if torch.is_grad_enabled() else ():
             if known[name].is_floating_point() or known[name].is_complex():
@@ -443,7 +254,7 @@ def _make_function(plan: Plan, operator: Any, below: Any, gradient: _Gradient | 
                     f"which no gradient flows\n  fix: {FIX_CONSTANT}"
                 )
         wanted = [p.name for p, on in zip(plan.inputs, ctx.needs_input_grad[1:], strict=True) if on]
-        found = plan.check_gradients(gradient.function(*[known[name] for name in needs]), wanted)
+        found = check_gradients(plan, gradient.function(*[known[name] for name in needs]), wanted)
         return None, *[found[p.name] if p.name in wanted else None for p in plan.inputs]
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}

@@ -16,6 +16,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from kernlink._backward import (
+    FIX_CHANGED,
+    FIX_CONSTANT,
+    GRAD,
+    backward_needs,
+    check_gradients,
+    name_gradients,
+    read_backward,
+)
 from kernlink._core import (
     ArgumentError,
     Function,
@@ -26,7 +35,7 @@ from kernlink._core import (
     xla_handler,
 )
 from kernlink._launches import make_launch
-from kernlink._operator import FIX_CHANGED, FIX_CONSTANT, GRAD, Plan, Step
+from kernlink._operator import Plan, Step
 
 __all__ = ["call"]
 
@@ -173,10 +182,10 @@ class _Call:
         self._needs: list[str] = []
         self._backward = backward
         if isinstance(backward, _Call):
-            self._needs = plan.backward_needs(param.name for param in backward._plan.inputs)
-            self._backward = plan.name_gradients(backward, [p.name for p in backward._results])
+            self._needs = backward_needs(plan, [param.name for param in backward._plan.inputs])
+            self._backward = name_gradients(plan, backward, [p.name for p in backward._results])
         elif backward is not None:
-            self._needs = plan.read_backward(backward)
+            self._needs = read_backward(plan, backward)
         plain = inspect.Parameter.POSITIONAL_OR_KEYWORD
         named = [inspect.Parameter(param.name, plain) for param in plan.inputs]
         self.__signature__ = inspect.Signature(named)
@@ -262,7 +271,7 @@ class _Call:
                     jnp.zeros(grad.shape, grad.dtype) if is_zero else grad, axes
                 )
         found = self._backward(*(known[name] for name in self._needs))
-        found = self._plan.check_gradients(found, wanted)
+        found = check_gradients(self._plan, found, wanted)
         return ({name: found[name] if name in wanted else None for name in marks},)
 
     def _work_out(self, given: dict[str, Any]) -> list[Any]:

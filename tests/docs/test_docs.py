@@ -23,12 +23,15 @@ WHOLE_PROGRAMS = {
     "from-torch-extensions": [frameworks],
     "operators": [frameworks],
 }
+SCAN_WITHOUT_CUB = """#include <numeric>
+size_t scan_size(int) { return 1; }
+void scan(void *, size_t, const float *x, float *y, int n) { std::partial_sum(x, x + n, y); }"""
 
 
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=marks) for name, marks in WHOLE_PROGRAMS.items()]
 )
-def test_a_page(name, device, monkeypatch, request):
+def test_a_page(name, device, monkeypatch, request, tmp_path):
     for framework in re.findall(
         r"^import (torch|jax)$", (ROOT / f"docs/{name}.md").read_text(), re.M
     ):
@@ -37,9 +40,12 @@ def test_a_page(name, device, monkeypatch, request):
     if name == "from-torch-extensions":
         monkeypatch.setattr("torch.cuda.is_available", lambda: device == "cuda")
     if name == "operators":
-        jax = request.getfixturevalue("jax")
+        jax, torch = map(request.getfixturevalue, ["jax", "torch"])
+        monkeypatch.chdir(tmp_path)
+        (source,) = blocks(name, "cpp")
+        (tmp_path / "scan.cu").write_text(source.text if device == "cuda" else SCAN_WITHOUT_CUB)
         with jax.default_device(jax.devices(device)[0]):
-            run_page(name)
+            assert run_page(name)["scan"](torch.ones(3, device=device)).tolist() == [1, 2, 3]
     else:
         run_page(name)
 

@@ -141,6 +141,13 @@ def test_the_page_on_host_functions_with_thrust(torch):
     assert x.tolist() == [0, 1, 2, 3]
 
 
+@runs("operators", "cpp")
+@pytest.mark.nvcc
+def test_the_cub_source_builds():
+    (block,) = blocks("operators", "cpp")
+    assert kl.build(write_block(block, "scan.cu"), arch="sm_90")["scan"].result.size == 4
+
+
 @runs("programs", "cpp", "sh")
 def test_the_page_on_programs(device):
     (source,), (command,) = blocks("programs", "cpp"), blocks("programs", "sh")

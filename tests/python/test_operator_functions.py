@@ -217,11 +217,6 @@ def test_a_program_of_xla_keeps_its_library(build):
     assert program(x).tolist() == [[3], [6]]
 
 
-@pytest.mark.nvcc
-def test_the_cub_source_builds(build):
-    assert build(CUB, arch="sm_90")["scan"].result.size == 4
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("device", ["cuda"])
 def test_cub(framework, build):

@@ -372,7 +372,7 @@ def test_mistakes(torch, declare):
         ({"outputs": {"y": "n"}}, "one of x, bias, y"),
         ({"outputs": ["y"]}, "must be a dict"),
         ({"outputs": {"y": lambda n: n}}, "needs them in turn"),
-        ({"values": {"y": 1}}, "cannot be one of the values"),
+        ({"values": {"y": 1}, "outputs": None}, "cannot be one of the values"),
         ({"values": {"n": lambda size: size}}, "the value n asks for 'size'"),
         ({"launch": lambda *args: 1}, "plain parameters"),
         ({"zeroed": ["x"]}, "zeroed asks for 'x'"),
