@@ -108,6 +108,8 @@ int kl_py_add_torch_connector(PyObject *module);
 /* function.c */
 extern PyTypeObject kl_py_function_type;
 PyObject *kl_py_function_new(PyObject *handle, kl_host_function *function);
+/* Needs a Function object. The result is borrowed. */
+kl_host_function *kl_py_function_inside(PyObject *function);
 
 /* report.c */
 PyObject *kl_py_run_doctor(PyObject *self, PyObject *args);
@@ -137,8 +139,9 @@ PyObject *kl_py_tuning_case(PyObject *self, PyObject *args);
 PyObject *kl_py_has_word(PyObject *self, PyObject *args);
 PyObject *kl_py_placeholder_kernel(PyObject *self, PyObject *args);
 
-/* operator.c: what kernlink.torch and kernlink.jax ask of a kernel. */
-PyObject *kl_py_outline(PyObject *self, PyObject *kernel);
+/* operator.c: what kernlink.torch and kernlink.jax ask of a kernel or a host function. */
+PyObject *kl_py_outline(PyObject *self, PyObject *callee);
+PyObject *kl_py_call_as_operator(PyObject *self, PyObject *args);
 PyObject *kl_py_indexing(PyObject *self, PyObject *args);
 PyObject *kl_py_overlap(PyObject *self, PyObject *args);
 PyObject *kl_py_plan_for_xla(PyObject *self, PyObject *args);
