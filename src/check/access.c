@@ -65,6 +65,8 @@ static bool add(job *j, size_t operand, kl_ptx_access access) {
         return true;
     if (access.offset != (int32_t)access.offset || access.size > UINT16_MAX)
         return false;
+    access.encloses =
+        held && held->is_swapped && access.size == 4 && access.manner.action != KL_ACTION_WRITE;
     access.base = held ? base : kl_ptx_temporary(j->function, ".b64");
     if (variable && access.manner.space == KL_SPACE_GENERIC && variable->space != KL_SPACE_GLOBAL)
         return false;
@@ -84,6 +86,17 @@ static kl_ptx_access of_size(size_t size, size_t lane, kl_check_space space,
         .manner = {(uint8_t)size, (uint8_t)space, (uint8_t)action, (uint8_t)lane}, .size = size};
 }
 
+/* Compilers widen the loads of three values to one of four, where the alignment makes that safe. */
+static size_t count_used_lanes(job *j, size_t lanes) {
+    for (; lanes > 1; lanes--) {
+        const char *name = kl_ptx_result(j->ptx, j->statement, lanes - 1);
+        const kl_ptx_register *reg = name ? kl_ptx_register_of(j->function, name) : NULL;
+        if (!name || (reg && reg->is_read))
+            break;
+    }
+    return lanes;
+}
+
 /*     ld d, [a]      st [a], b      atom d, [a], b      red [a], b      mbarrier.arrive d, [a] */
 static bool add_plain(job *j) {
     const kl_ptx_statement *s = j->statement;
@@ -96,8 +109,11 @@ static bool add_plain(job *j) {
                              : kl_ptx_does(s, "st")   ? KL_ACTION_WRITE
                                                       : KL_ACTION_ATOMIC;
     size_t operand = address_operand(s, 0);
+    kl_ptx_access access = of_size(lane * lanes, lane, space_of(s), action);
+    if (action == KL_ACTION_READ)
+        access.size = lane * count_used_lanes(j, lanes);
     return address_operand(s, operand + 1) == s->operand_count && !kl_ptx_has(s, ".bulk") &&
-           add(j, operand, of_size(lane * lanes, lane, space_of(s), action));
+           add(j, operand, access);
 }
 
 /*     cp.async.ca.shared.global [to], [from], size [, size to read | ignores it] [, cache policy]

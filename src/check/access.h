@@ -14,6 +14,7 @@ typedef struct kl_ptx_access {
     int64_t offset;
     kl_check_manner manner;
     size_t size;
+    bool encloses;        /* see KL_SITE_ENCLOSES */
     const char *sized_by; /* NULL, or a 32-bit register that holds the size in its place */
     const char *guard; /* NULL, or "p" or "!p": it happens only if so, besides its instruction's */
     kl_ptx_bounds bounds; /* from kl_bounds_add */

@@ -150,8 +150,9 @@ static void add_test(job *j, const kl_ptx_statement *s, kl_ptx_access a) {
     while (t < j->tests + j->test_count && !can_share(t, &added))
         t++;
     uint32_t place = (uint32_t)kl_texts_place(j->shared, s->place);
-    j->sites[j->site_count] = (site){
-        t, {(int32_t)a.offset, (uint16_t)a.size, (uint8_t)j->site_count, false, a.manner, place}};
+    j->sites[j->site_count] = (site){t,
+                                     {(int32_t)a.offset, (uint16_t)a.size, (uint8_t)j->site_count,
+                                      a.encloses ? KL_SITE_ENCLOSES : 0, a.manner, place}};
     j->site_count++;
     if (t == j->tests + j->test_count) {
         j->tests[j->test_count++] = added;
@@ -217,7 +218,7 @@ static size_t store_sites(job *j, const test *t) {
     size_t offset = stored->size, last = j->site_count - 1;
     while (j->sites[last].test != t)
         last--;
-    j->sites[last].stored.is_last = true;
+    j->sites[last].stored.flags |= KL_SITE_IS_LAST;
     for (size_t i = 0; i <= last; i++)
         if (j->sites[i].test == t)
             kl_buf_add(stored, &j->sites[i].stored, sizeof(kl_check_site));

@@ -15,12 +15,16 @@
 /* The last parameter of a private function: the bounds of each word of the others. */
 #define KL_CHECK_PASSED KL_CHECK_PREFIX "passed"
 
+/* A site's flags. The second is for a word that need only overlap its array, as when an atomic
+ * update of a byte takes the word around it. */
+enum { KL_SITE_IS_LAST = 1, KL_SITE_ENCLOSES = 2 };
+
 /* An access, as KL_CHECK_JUDGE reads it. Those that share a test follow each other. */
 typedef struct kl_check_site {
     int32_t offset;
     uint16_t size;
     uint8_t bit; /* that stands for it in the result */
-    uint8_t is_last;
+    uint8_t flags;
     kl_check_manner manner;
     uint32_t place;
 } kl_check_site;
@@ -42,6 +46,7 @@ typedef struct kl_check_job {
     kl_buf kernel_list, sites;
     size_t label_count;
     unsigned most_registers; /* of a function that any code may call; 0 if there is none */
+    size_t shared_align;     /* 0 if the linker's will do */
     bool has_open_stack;     /* recursion or indirect calls hide its depth from the assembler */
 } kl_check_job;
 
@@ -59,6 +64,9 @@ typedef struct kl_check_words {
 
 /* bounds.c. Gives each access its bounds. *words starts with a kernel's pointer parameters. */
 void kl_bounds_add(kl_check_job *shared, kl_ptx_function *function, kl_check_words *words);
+
+/* dynamic_shared.c. Rounds up each address of dynamic shared memory that a function takes. */
+void kl_dynamic_shared_align(kl_ptx_function *function, size_t align);
 
 /* guards.c. Appends a function's statements, with their tests. */
 void kl_guards_write(kl_check_job *shared, kl_ptx_function *function, kl_buf *out);

@@ -93,7 +93,7 @@ kl_ptx_register *kl_ptx_register_named(kl_ptx_function *function, const char *na
     if (!slot)
         return NULL;
     *made = (kl_ptx_register){copy(function->ptx, name, length), declared->bits, declared->size,
-                              function->register_count++};
+                              .number = function->register_count++};
     return *slot = made;
 }
 
@@ -104,6 +104,22 @@ kl_ptx_register *kl_ptx_register_of(kl_ptx_function *function, const char *opera
 const kl_ptx_variable *kl_ptx_variable_of(const kl_ptx_function *function, const char *name) {
     const kl_ptx_variable *own = kl_map_get(&function->variables, name, strlen(name));
     return own ? own : kl_map_get(&function->ptx->variables, name, strlen(name));
+}
+
+void kl_ptx_note_uses(kl_ptx_function *function) {
+    for (const kl_ptx_statement *s = function->first; s; s = s->next) {
+        bool swaps = kl_ptx_does(s, "atom") && kl_ptx_has(s, ".b32");
+        for (size_t i = kl_ptx_result(function->ptx, s, 0) != NULL; i < s->operand_count; i++)
+            for (const char *at = s->operands[i], *end; *at; at = end + !!*end) {
+                for (end = at; kl_ptx_is_name_part(*end);)
+                    end++;
+                kl_ptx_register *reg = kl_ptx_register_named(function, at, (size_t)(end - at));
+                if (reg) {
+                    reg->is_read = true;
+                    reg->is_swapped |= swaps && i == 1;
+                }
+            }
+    }
 }
 
 kl_ptx_function *kl_ptx_callee(const kl_ptx *ptx, const kl_ptx_statement *statement) {

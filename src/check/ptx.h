@@ -17,9 +17,11 @@ typedef struct kl_ptx_place {
 
 typedef struct kl_ptx_register {
     const char *name;
-    unsigned bits; /* 1 for a predicate, and 0 for all but that and an integer */
-    unsigned size; /* in bytes, of any type but a vector */
-    size_t number; /* in its function, from 0 */
+    unsigned bits;   /* 1 for a predicate, and 0 for all but that and an integer */
+    unsigned size;   /* in bytes, of any type but a vector */
+    size_t number;   /* in its function, from 0 */
+    bool is_read;    /* by one of the source's own instructions */
+    bool is_swapped; /* it is the address of an atomic update that may stand for a narrower one */
 } kl_ptx_register;
 
 typedef struct kl_ptx_variable {
@@ -66,7 +68,8 @@ typedef struct kl_ptx {
     kl_arena arena;
     const char *heading, *ending; /* the text up to .address_size, and after the last function */
     unsigned sm;
-    size_t const_size; /* of all the variables in that space */
+    size_t const_size;    /* of all the variables in that space */
+    size_t dynamic_align; /* the largest that dynamic shared memory is declared with */
     kl_ptx_function *first;
     kl_map functions; /* by name, its latest heading */
     kl_map variables;
@@ -102,6 +105,8 @@ const char *kl_ptx_split_address(kl_ptx *ptx, const char *operand, int64_t *offs
 kl_ptx_register *kl_ptx_register_named(kl_ptx_function *function, const char *name, size_t length);
 kl_ptx_register *kl_ptx_register_of(kl_ptx_function *function, const char *operand);
 const kl_ptx_variable *kl_ptx_variable_of(const kl_ptx_function *function, const char *name);
+/* Sets is_read and is_swapped for a function's registers. */
+void kl_ptx_note_uses(kl_ptx_function *function);
 /* Returns the function that a statement calls by name, or NULL. */
 kl_ptx_function *kl_ptx_callee(const kl_ptx *ptx, const kl_ptx_statement *statement);
 

@@ -32,40 +32,60 @@ static bool has_own_limit(const kl_ptx_function *kernel) {
     return strstr(kernel->tail, ".maxnreg") || strstr(kernel->tail, ".minnctapersm");
 }
 
-/* Whether the function, or one that it calls, makes an indirect call or calls itself. With
- * `or_out`, whether it makes an indirect call or calls code that is linked in. */
-static bool calls_unknown(kl_ptx_function *f, bool or_out) {
+typedef enum sought {
+    OPEN_STACK,  /* an indirect call, or recursion */
+    LINKED_CODE, /* an indirect call, or one of code that is linked in */
+    POLLING,     /* a read that can see what another block writes meanwhile */
+} sought;
+
+static bool polls(kl_ptx_function *f, const kl_ptx_statement *s) {
+    static const char *const coherent[] = {".volatile", ".relaxed", ".acquire", ".cv", ".cg"};
+    bool is_fresh = kl_ptx_does(s, "atom");
+    for (size_t i = 0; i < KL_COUNT(coherent); i++)
+        is_fresh |= kl_ptx_does(s, "ld") && kl_ptx_has(s, coherent[i]);
+    const char *name = is_fresh && !kl_ptx_has(s, ".shared") ? kl_ptx_result(f->ptx, s, 0) : NULL;
+    const kl_ptx_register *result = name ? kl_ptx_register_of(f, name) : NULL;
+    return result && result->is_read;
+}
+
+/* Searches the function and those that it calls. */
+static bool search(kl_ptx_function *f, sought what) {
     if (f->is_visited)
-        return f->is_on_path && !or_out;
-    bool calls = false;
+        return f->is_on_path && what == OPEN_STACK;
+    bool is_found = false;
     f->is_visited = f->is_on_path = true;
-    for (const kl_ptx_statement *s = f->first; s && !calls; s = s->next) {
+    for (const kl_ptx_statement *s = f->first; s && !is_found; s = s->next) {
         kl_ptx_function *callee = kl_ptx_callee(f->ptx, s);
         if (!callee)
-            calls = kl_ptx_does(s, "call");
+            is_found = what == POLLING ? polls(f, s) : kl_ptx_does(s, "call");
         else if (callee->has_body)
-            calls = calls_unknown(callee, or_out);
+            is_found = search(callee, what);
         else
-            calls = or_out && !kl_is_one_of(callee->name, strlen(callee->name),
-                                            "vprintf __assertfail malloc free");
+            is_found = what == LINKED_CODE && !kl_is_one_of(callee->name, strlen(callee->name),
+                                                            "vprintf __assertfail malloc free");
     }
     f->is_on_path = false;
-    return calls;
+    return is_found;
 }
 
-static bool search_calls(const kl_ptx_function *kernel, bool or_out) {
-    for (kl_ptx_function *f = kernel->ptx->first; f; f = f->next)
+static bool has(const kl_ptx_function *function, sought what) {
+    for (kl_ptx_function *f = function->ptx->first; f; f = f->next)
         f->is_visited = false;
-    return calls_unknown((kl_ptx_function *)kernel, or_out);
+    return search((kl_ptx_function *)function, what);
 }
 
-/* The linker refuses a limit that a function of another file exceeds. */
+/* The linker refuses a limit that a function of another file exceeds. Blocks that may wait for each
+ * other must all run at once as before, so their kernel gets no more registers. */
 static unsigned limit_of(const kl_check_job *job, const kl_ptx_function *kernel) {
     const kl_code *plain = job->source->plain;
-    if (!plain || (plain->needs_link && search_calls(kernel, true)))
+    if (!plain || (plain->needs_link && has(kernel, LINKED_CODE)))
         return MOST;
     unsigned count = count_plain(job, kernel);
-    return !has_own_limit(kernel) ? choose_limit(count) : count < FEWEST ? FEWEST : count;
+    if (count < FEWEST && (has_own_limit(kernel) || has(kernel, POLLING)))
+        return FEWEST;
+    if (has_own_limit(kernel) || count > MOST - 8)
+        return count;
+    return has(kernel, POLLING) ? (count + 7) / 8 * 8 : choose_limit(count);
 }
 
 /* ptxas holds a private function to the limits of the kernels that call it. Any other, and all that
@@ -75,7 +95,7 @@ void kl_resources_plan(kl_check_job *job) {
     unsigned least = MOST;
     for (const kl_ptx_function *f = job->ptx.first; f; f = f->next) {
         has_public |= f->has_body && !f->is_kernel && !f->is_private;
-        job->has_open_stack |= f->has_body && search_calls(f, false);
+        job->has_open_stack |= f->has_body && has(f, OPEN_STACK);
         unsigned limit = f->has_body && f->is_kernel ? limit_of(job, f) : MOST;
         least = limit < least ? limit : least;
     }

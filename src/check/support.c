@@ -83,11 +83,14 @@ static const char judge[] =
     "@p bra bad;\n"
     "and.b32 r, note, #unbounded#; setp.ne.u32 p, r, 0;\n"
     "@p bra unbounded;\n"
-    "mad.wide.u32 t, size, 1, address; setp.ge.s64 p, address, start; setp.le.and.s64 p, t, stop, "
-    "p;\n"
+    "ld.global.u8 r, [t+7]; and.b32 r, r, #encloses#; setp.ne.u32 p, r, 0;\n"
+    "@p mov.u32 size, 1;\n"
+    "selp.b64 u, 3, 0, p; add.s64 u, u, address; setp.ge.s64 p, u, start;\n"
+    "selp.b32 r, #weak#, #weak# | #weak_below#, p;\n"
+    "mad.wide.u32 t, size, 1, address; setp.le.and.s64 p, t, stop, p;\n"
     "setp.le.and.s64 p, address, stop, p;\n"
     "@p bra good;\n"
-    "and.b32 r, note, #weak#; setp.eq.u32 p, r, 0;\n"
+    "and.b32 r, r, note; setp.eq.u32 p, r, 0;\n"
     "@p bra bad;\n"
     "@narrow bra anywhere;\n"
     "isspacep.local p, address;\n"
@@ -116,7 +119,7 @@ static const char judge[] =
     "shl.b64 t, 1, r; or.b64 refused, refused, t; min.u32 first, first, site;\n"
     "good:\n"
     "mov.u64 t, " KL_CHECK_SITES "; mad.wide.u32 t, site, 1, t; add.u32 site, site, 16;\n"
-    "ld.global.u8 r, [t+7]; setp.eq.u32 p, r, 0;\n"
+    "ld.global.u8 r, [t+7]; and.b32 r, r, #is_last#; setp.eq.u32 p, r, 0;\n"
     "@p bra next;\n"
     "setp.eq.b64 p, refused, 0;\n"
     "@p bra done;\n"
@@ -181,6 +184,9 @@ static void add_with_constants(const kl_check_job *job, const char *text, kl_buf
         size_t value;
     } constants[] = {{"name_shift", KL_CHECK_NAME_SHIFT},
                      {"weak", KL_CHECK_WEAK},
+                     {"weak_below", KL_CHECK_WEAK_BELOW},
+                     {"is_last", KL_SITE_IS_LAST},
+                     {"encloses", KL_SITE_ENCLOSES},
                      {"unbounded", KL_CHECK_UNBOUNDED},
                      {"highest", KL_CHECK_HIGHEST_ADDRESS},
                      {"bounds_size", sizeof(kl_check_bounds)},

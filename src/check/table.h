@@ -23,12 +23,13 @@ enum {
     KL_CHECK_LOWEST_ADDRESS = 4096,
 };
 
-/* The note of some bounds is  name << 2 | flags.  A name is 0, or a slot from 1, or
+/* The note of some bounds is  name << 3 | flags.  A name is 0, or a slot from 1, or
  * KL_CHECK_FIRST_TEXT and a quarter of an offset into the code's own texts. */
 enum {
     KL_CHECK_WEAK = 1, /* the pointer may belong to another array, so it may reach any known one */
-    KL_CHECK_UNBOUNDED = 2, /* they run from KL_CHECK_LOWEST_ADDRESS to KL_CHECK_HIGHEST_ADDRESS */
-    KL_CHECK_NAME_SHIFT = 2,
+    KL_CHECK_UNBOUNDED = 2,  /* they run from KL_CHECK_LOWEST_ADDRESS to KL_CHECK_HIGHEST_ADDRESS */
+    KL_CHECK_WEAK_BELOW = 4, /* weak only before the start, since it may be another array's end */
+    KL_CHECK_NAME_SHIFT = 3,
     KL_CHECK_FIRST_TEXT = 128,
 };
 /* Its low half is 0, so such bounds hold no address of 32 bits, and the careful code judges those.

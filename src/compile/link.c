@@ -17,8 +17,8 @@ typedef struct job {
     kl_request request; /* always with pieces */
     kl_link_step *step;
     bool *compiler_ran;
-    bool is_whole;           /* one source, which is linked only to assemble its checks */
-    unsigned most_registers; /* that the checks allow a function, or 0 */
+    bool is_whole; /* one source, which is linked only to assemble its checks */
+    kl_check_needs needs;
     /* These arrays have an item for each piece. */
     kl_strings *names;
     kl_program *units, *inputs; /* the second are for the linker, if the first are not */
@@ -87,12 +87,13 @@ static kl_error *add_checks(job *j, size_t i) {
     const kl_piece *piece = &j->request.pieces[i];
     kl_code plain;
     kl_buf checked = {0}, log = {0};
-    const kl_check_source source = {piece->path, piece->data, &plain, kl_program_signature, unit};
+    const kl_check_source source = {piece->path,          piece->data, &plain,
+                                    kl_program_signature, unit,        j->is_whole};
     kl_buf_puts(&log, unit->log);
     kl_error *err = kl_cubin_read(&input->arena, unit->code, unit->code_size, &plain);
     if (!err)
         err = kl_check_rewrite(rename_statics(unit, i, input->code), &source, &checked, &log,
-                               &j->most_registers);
+                               &j->needs);
     input->code_size = checked.size;
     input->code = kl_arena_take(&input->arena, kl_buf_take(&checked));
     unit->log = kl_arena_take(&unit->arena, kl_buf_take(&log));
@@ -197,12 +198,14 @@ static kl_error *link_pieces(job *j, kl_program *out) {
                           .check = j->request.check,
                           .any_driver = j->request.any_driver};
     kl_strings_add_all(&linking.options, kl_strings_argv(&j->request.options));
-    if (j->most_registers)
-        kl_strings_addf(&linking.options, "--maxrregcount=%u", j->most_registers);
+    if (j->needs.most_registers)
+        kl_strings_addf(&linking.options, "--maxrregcount=%u", j->needs.most_registers);
     if (!err)
         err =
             linking.options.failed ? kl_error_no_memory() : j->step(&linking, j->compiler_ran, out);
     kl_strings_free(&linking.options);
+    if (!err && out->code)
+        err = kl_check_finish((char *)out->code, out->code_size, &j->needs);
     return err ? err : complete(j, out);
 }
 

@@ -111,7 +111,9 @@ static kl_check_bounds choose(const job *j, size_t slot, kl_extent *allocation) 
         array = array_at(j, value - 1);
     if (array.size)
         return bounds_of(array, slot + 1,
-                         array.start != value || may_be_an_end(j, slot) ? KL_CHECK_WEAK : 0);
+                         array.start != value     ? KL_CHECK_WEAK
+                         : may_be_an_end(j, slot) ? KL_CHECK_WEAK_BELOW
+                                                  : 0);
     array =
         (kl_extent){KL_CHECK_LOWEST_ADDRESS, KL_CHECK_HIGHEST_ADDRESS - KL_CHECK_LOWEST_ADDRESS};
     return bounds_of(array, slot + 1, KL_CHECK_UNBOUNDED);

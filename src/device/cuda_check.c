@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <time.h>
 
 /* The record is ours and only registered with the driver, so it outlives any context. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -120,19 +121,18 @@ static CUresult send(const kl_checked_launch *l, const void *table, size_t size)
                                      size - first, l->stream);
 }
 
-/* A graph copies the table at each replay, so its bytes stay for good. The graph's checked launches
- * take turns too, whatever streams they were captured from. */
+/* A graph copies the table at each replay, so its bytes stay for good. They are pinned, as a
+ * conditional node's body demands. The graph's checked launches take turns too, whatever streams
+ * they were captured from. */
 static CUresult send_in_graph(const kl_checked_launch *l, const kl_check_table *table,
                               size_t size) {
     kl_gpu *gpu = l->gpu;
-    void *kept = kl_malloc(size);
-    if (!kept)
-        return KL_CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = gpu->checked_capture == capture_of(l)
-                          ? gpu->cu->cuStreamWaitEvent(l->stream, gpu->checked_event, 0)
-                          : 0;
-    memcpy(kept, table, size);
-    return result ? result : send(l, kept, size);
+    void *kept = NULL;
+    CUresult result;
+    KL_DESPITE_CAPTURE(gpu->cu, result = gpu->cu->cuMemAllocHost_v2(&kept, size));
+    if (!result && gpu->checked_capture == capture_of(l))
+        result = gpu->cu->cuStreamWaitEvent(l->stream, gpu->checked_event, 0);
+    return result ? result : send(l, memcpy(kept, table, size), size);
 }
 
 /* Checks make a function's frame several times as large. Where the assembler cannot add the frames
@@ -179,6 +179,28 @@ static CUresult end_in_graph(const kl_checked_launch *l) {
     return result;
 }
 
+/* The zero that a bad read gives can keep a loop from ending, and nothing can stop a kernel. The
+ * report would then never come, so it is printed. */
+static CUresult wait_for_kernel(const kl_checked_launch *l) {
+    enum { PATIENCE_IN_SECONDS = 10 };
+    const kl_driver *cu = l->gpu->cu;
+    time_t found = 0;
+    CUresult result;
+    while ((result = cu->cuStreamQuery(l->stream)) == KL_CUDA_ERROR_NOT_READY) {
+        if (!__atomic_load_n(&record->is_complete, __ATOMIC_ACQUIRE))
+            continue;
+        found = found ? found : time(NULL);
+        if (time(NULL) - found < PATIENCE_IN_SECONDS)
+            continue;
+        kl_error *err = kl_check_record_explain(record);
+        fprintf(stderr, "kernlink: %s\n  note: the kernel has not ended, and perhaps never will\n",
+                kl_error_message(err));
+        kl_error_free(err);
+        return cu->cuStreamSynchronize(l->stream);
+    }
+    return cu->cuStreamSynchronize(l->stream); /* which flushes its printf */
+}
+
 kl_error *kl_gpu_end_check(const kl_checked_launch *l, CUresult *result) {
     const kl_driver *cu = l->gpu->cu;
     const size_t first = offsetof(kl_check_table, array_count);
@@ -191,7 +213,7 @@ kl_error *kl_gpu_end_check(const kl_checked_launch *l, CUresult *result) {
     if (!*result && is_captured)
         *result = end_in_graph(l);
     else if (!*result)
-        KL_DESPITE_CAPTURE(cu, *result = cu->cuStreamSynchronize(l->stream));
+        KL_DESPITE_CAPTURE(cu, *result = wait_for_kernel(l));
     kl_error *err = is_captured ? NULL : take_finding();
     pthread_mutex_unlock(&turn);
     return err;

@@ -19,34 +19,47 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the rest */
 static known_function *functions;
 static size_t function_count;
 /* The latest that the code has made, the oldest first. The driver tells which are still there. */
-static kl_extent allocations[MOST_ALLOCATIONS];
+static struct allocation {
+    kl_extent extent;
+    uint64_t id;
+} allocations[MOST_ALLOCATIONS];
 static size_t allocation_count;
+
+/* Returns the driver's number for the allocation at an address, which no other ever has, or 0. */
+static uint64_t id_at(const kl_driver *cu, uintptr_t address) {
+    uint64_t id = 0;
+    if (kl_gpu_allocation_at(cu, address).size)
+        cu->cuPointerGetAttributes(1, &(CUpointer_attribute){KL_CU_POINTER_ATTRIBUTE_BUFFER_ID},
+                                   &(void *){&id}, address);
+    return id;
+}
 
 /* A graph's allocation has an address but no memory yet, and must not be taken for a freed one. */
 void kl_checks_note_allocation(const void *address, size_t size) {
     const kl_driver *cu = NULL;
     kl_error_free(kl_driver_open(&cu));
-    kl_extent added = {(uintptr_t)address, size};
-    bool is_there = cu && !cu->missing && kl_gpu_allocation_at(cu, added.start).size;
+    uintptr_t start = (uintptr_t)address;
+    struct allocation added = {{start, size}, cu && !cu->missing ? id_at(cu, start) : 0};
     pthread_mutex_lock(&lock);
     size_t kept = 0;
-    for (size_t i = allocation_count == MOST_ALLOCATIONS; i < allocation_count; i++)
-        if (allocations[i].start >= added.start + size ||
-            added.start >= allocations[i].start + allocations[i].size)
+    for (size_t i = allocation_count == MOST_ALLOCATIONS; i < allocation_count; i++) {
+        kl_extent old = allocations[i].extent;
+        if (old.start >= start + size || start >= old.start + old.size)
             allocations[kept++] = allocations[i];
+    }
     allocations[kept] = added;
-    allocation_count = kept + is_there;
+    allocation_count = kept + (added.id != 0);
     pthread_mutex_unlock(&lock);
 }
 
 /* Needs the lock. Adds to the launch's two lists, which these are. */
 static void list_allocations(kl_checked_launch *launch, kl_extent *arrays, kl_extent *freed) {
-    for (const kl_extent *noted = allocations; noted < allocations + allocation_count; noted++) {
-        kl_extent now = kl_gpu_allocation_at(launch->gpu->cu, noted->start);
-        if (now.start == noted->start)
-            arrays[launch->array_count++] = now;
-        else if (!now.size)
-            freed[launch->freed_count++] = *noted;
+    for (const struct allocation *a = allocations; a < allocations + allocation_count; a++) {
+        uint64_t id = id_at(launch->gpu->cu, a->extent.start);
+        if (id == a->id)
+            arrays[launch->array_count++] = a->extent;
+        else if (!id)
+            freed[launch->freed_count++] = a->extent;
     }
 }
 

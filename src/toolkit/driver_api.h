@@ -179,6 +179,7 @@ enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
     X(cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **)                      \
     X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                        \
     X(cuMemFree_v2, CUdeviceptr)                                                                   \
+    X(cuMemAllocHost_v2, void **, size_t) \
     X(cuMemHostRegister_v2, void *, size_t, unsigned)                                              \
     X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)                               \
     X(cuDeviceTotalMem_v2, size_t *, CUdevice)                                                     \
@@ -189,6 +190,7 @@ enum { KL_DRIVER_CONSTANTS(KL_DECLARE_CONSTANT) };
     X(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream)                               \
     X(cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                   \
     X(cuPointerGetAttributes, unsigned, CUpointer_attribute *, void **, CUdeviceptr)               \
+    X(cuStreamQuery, CUstream) \
     X(cuStreamSynchronize, CUstream)                                                               \
     X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *)                                      \
     X(cuStreamGetCaptureInfo_v2, CUstream, CUstreamCaptureStatus *, uint64_t *, CUgraph *,         \

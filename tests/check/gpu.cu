@@ -1,6 +1,7 @@
 // Accesses that only a GPU has, and pointers that are hard to follow through PTX. A report must
 // quote "// here".
 #include <cooperative_groups.h>
+#include <cuda/atomic>
 #include <cuda_fp16.h>
 #include <mma.h>
 
@@ -185,4 +186,30 @@ __global__ void calls_indirectly(float *x) {
 
 __global__ void __launch_bounds__(1024, 2) has_few(float *x) {
     x[20 + t] = weigh(x, 0);
+}
+
+template <int N> __global__ void sums_few(int *o) {
+    extern __shared__ int few[];
+    few[t] = t;
+    __syncthreads();
+    for (int i = 0; i < N; i++)
+        o[t] += few[i]; // here
+}
+template __global__ void sums_few<3>(int *);
+template __global__ void sums_few<7>(int *);
+
+__global__ void adds_to_byte(unsigned char *x, int index) {
+    cuda::atomic_ref<unsigned char>(x[index]) += 1; // here
+}
+
+// Its blocks must all run at once.
+__global__ void meets(volatile int *arrived, const float *x, float *y) {
+    int i = blockIdx.x * blockDim.x + t;
+    y[i] = x[i] + 1;
+    __threadfence();
+    __syncthreads();
+    if (!t)
+        atomicAdd((int *)arrived, 1);
+    while (*arrived < gridDim.x) {
+    }
 }

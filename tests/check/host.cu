@@ -62,6 +62,36 @@ float fill_own(int length, int count, int way) {
     return cudaGetLastError() ? -1 : first;
 }
 
+__global__ void fill_range(range all) {
+    all.first[threadIdx.x] = 5; // here
+}
+
+void fill_in_struct(float *x, float *before, float *after, int count) {
+    fill_range<<<1, count>>>({x, x + count});
+}
+
+__global__ void fill_before(float *start, float *end) {
+    end[-1 - int(threadIdx.x)] = *start;
+}
+
+// Allocations of this size would touch each other. The first launch gets the end of one.
+void fill_among_others(int count) {
+    float *all[3];
+    for (float *&each : all)
+        cudaMalloc(&each, 128 * sizeof(float));
+    fill_before<<<1, 64>>>(all[1], all[1] + 128);
+    fill<<<1, count>>>(all[1] + 64, 1.0f);
+    for (float *each : all)
+        cudaFree(each);
+}
+
+size_t allocate_and_free(size_t size) {
+    void *memory;
+    cudaMalloc(&memory, size);
+    cudaFree(memory);
+    return (size_t)memory;
+}
+
 #ifdef PROGRAM
 int main(int, char **argv) {
     printf("before\n");

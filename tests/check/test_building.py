@@ -65,3 +65,11 @@ def test_each_image_of_a_library_has_the_checks(options):
         with warnings.catch_warnings():
             warnings.simplefilter("error")  # an image without them would warn
             assert kl.load(built.path, arch=arch, check=True).kernels
+
+
+def test_linked_sources_may_take_all_of_constant_memory(tmp_path):
+    paths = [tmp_path / "a.cu", tmp_path / "b.cu"]
+    for path, size in zip(paths, [60000, 5000], strict=True):
+        source = f"__constant__ char c@[{size}]; __global__ void @(char *o) {{ *o = c@[*o]; }}"
+        path.write_text(source.replace("@", path.stem))
+    assert len(kl.load(paths, arch=ARCH, check=True).kernels) == 2

@@ -63,7 +63,7 @@ def assert_says(report, message, name):
     "kernel, threads, arguments, message",
     [
         ("copy", 11, [floats(10), floats(99), 0, 0], r"block \(0, 0, 0\), thread \(10, 0, 0\): "
-         "read of 4 bytes at index 10 is outside argument 1, from, which has 10 elements of 4 bytes"),
+         "read of 4 bytes at index 10 is outside argument 1, from, which has 10 elements of 4 b"),
         ("copy", 8, [floats(99), floats(7), 0, 0], "write of 4 bytes at index 7 is outside "
          "argument 2, to, which has 7 elements"),
         ("copy", 1, [floats(1), floats(9), 0, -1], "index -1 is outside argument 2.*against 0"),
@@ -111,6 +111,7 @@ def test_a_stray_access_is_described(compiler, kernel, threads, arguments, messa
         ("copies_async", 8, [floats(3), floats(8), 3], [floats(3), floats(8), 4],
          "read of 4 bytes at index 3 is outside argument 1, x,"),
         ("copies_async", 9, None, [floats(9), floats(9), 9], "write .* 8 is outside .* staged"),
+        ("adds_to_byte", 1, [np.zeros(7, "u1"), 6], [np.zeros(7, "u1"), 8], "8 is outside"),
         ("loads_rows", 32, [np.zeros(32, "u4"), 8], [np.zeros(32, "u4"), 16],
          "read of 16 bytes at index .* is outside the shared memory variable rows"),
         ("multiplies", 32, [np.ones(256, "f2"), floats(256), 16],
@@ -197,6 +198,55 @@ def test_a_working_idiom_raises_no_alarm(kernel):
 def test_a_thread_with_a_bad_access_still_meets_the_others():
     launch = load("gpu")["then_waits"].configure(4, 32, cooperative=True)
     assert_says(report_of(launch, floats(100)), r"block \(3, 0, 0\)", "gpu")
+
+
+@pytest.mark.parametrize("count", [3, 7])
+def test_a_load_that_the_compiler_has_widened_is_no_bug(count):
+    kernel = load("gpu")[f"sums_few<{count}>"]
+    kernel[1, count, 4 * count](out := ints(count))
+    assert set(out) == {sum(range(count))}
+    assert "outside the dynamic" in report_of(kernel[1, count - 1, 4 * count - 4], ints(count))
+
+
+@pytest.mark.parametrize("align", [128, 1024])
+@pytest.mark.parametrize("how", ["compile", pytest.param("build", marks=pytest.mark.nvcc)])
+def test_dynamic_shared_memory_keeps_its_alignment(tmp_path, how, align):
+    (path := tmp_path / "a.cu").write_text(f"""extern __shared__ __align__({align}) int rest[];
+    __global__ void k(int *o) {{
+        __shared__ int own[5];
+        own[threadIdx.x % 5] = 7, rest[threadIdx.x] = threadIdx.x;
+        __syncthreads();
+        o[0] = __cvta_generic_to_shared(rest), o[1] = own[o[2]] + rest[1023];
+    }}""")
+    results = [ints(3), ints(3)]
+    for check, out in enumerate(results):
+        make = kl.load if how == "compile" else kl.build
+        kernel = make([path] if how == "build" else path, device="cuda", check=bool(check))["k"]
+        kernel[1, 1024, 4096](out)
+    assert results[0].tolist() == results[1].tolist()
+    assert results[1][0] % align == 0 and results[1][1] == 1030
+    assert "1023 is outside the dynamic" in report_of(kernel[1, 1024, 4092], ints(3))
+
+
+def test_blocks_that_wait_for_each_other_still_fit_at_once(torch):
+    gpu = torch.cuda.get_device_properties(0)
+    blocks = gpu.multi_processor_count * (gpu.max_threads_per_multi_processor // 256)
+    launch = load("gpu")["meets"].configure(blocks, 256, cooperative=True)
+    launch(ints(1), floats(blocks * 256), y := floats(blocks * 256))
+    assert y.all()
+
+
+def test_a_kernel_that_a_bad_read_keeps_running_is_reported():
+    script = (
+        "import kernlink as kl, numpy as np\n"
+        "source = '__global__ void k(const int *step, int *o) {"
+        "    for (int p = 0, by = step[1]; p < 9; p += by) __nanosleep(99), *o = p; }'\n"
+        "kl.compile(source, check=True)['k'][1, 1](np.ones(1, 'i4'), np.ones(1, 'i4'))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as child:
+        said = child.stderr.readline()
+        child.kill()
+    assert b"index 1 is outside argument 1, step," in said
 
 
 def test_the_largest_block_still_fits():
@@ -323,6 +373,31 @@ class TestHostCode:
         assert host()["fill_own"](10, 10 - (way == 4), way) == 1
         report = report_of(host()["fill_own"], 10, 11 - (way == 4), way)
         assert_says(report, "index 10 is outside .*, which has 10 elements", "host")
+
+    def test_an_overrun_into_a_neighbour_is_found(self, torch):
+        whole = torch.zeros(30, device="cuda")
+        before, x, after = whole.split(10)
+        report = report_of(host()["fill_in_struct"], x, before, after, 11)
+        assert_says(report, "index 10 is outside .*, which has 10 elements", "host")
+        assert not after.any()
+        host()["fill_among_others"](64)
+        assert_says(report_of(host()["fill_among_others"], 65), "128 is outside", "host")
+
+    def test_a_freed_allocation_is_not_taken_for_the_next_one_there(self, cupy):
+        size = 2**25
+        address, memory = host()["allocate_and_free"](size), cupy.cuda.Memory(size + 1)
+        if memory.ptr != address:
+            pytest.skip("the driver gave another address")
+        x = cupy.ndarray(10, "f4", cupy.cuda.MemoryPointer(memory, 0))
+        assert_says(report_of(host()["fill_given"], x, 11), "index 10 is outside", "host")
+
+    def test_a_conditional_nodes_body_is_checked(self, torch):
+        with pytest.warns(kl.CompileWarning, match="from cudaGraphAddNode, .* is unchecked"):
+            fill_if = kl.build([FOLDER / "conditional.cu"], device="cuda", check=True)["fill_if"]
+        x = torch.zeros(10, device="cuda")
+        torch.cuda.synchronize()
+        assert fill_if(x, 10) == 0 and x.all()
+        assert "index 10 is outside" in report_of(fill_if, x, 11)
 
     def test_freed_memory_is_found(self):
         assert_says(report_of(host()["fill_own"], 10, 1, 2), "is in freed memory", "host")

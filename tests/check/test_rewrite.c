@@ -9,7 +9,7 @@
 
 static const char head[] =
     ".version 8.0\n.target sm_90\n.address_size 64\n"
-    ".shared .align 4 .b8 s[64];\n"
+    ".shared .align 4 .b8 s[64]; .extern .shared .align 128 .b8 d[];\n"
     ".func f(.param .b64 q) { .reg .b64 a; ld.param.u64 a, [q]; st.u8 [a], 1; }\n"
     ".visible .entry k(.param .u64 x, .param .align 8 .b8 y[16]) {\n"
     ".reg .b64 %rd<9>; .reg .b32 %r<9>; .reg .pred %p<2>;\n"
@@ -29,6 +29,9 @@ static const struct {
     {"@!%p1 red.global.add.u32 [%rd1], 1;", 1, "and.pred %kl_fails, %kl_fails, !%p1;"},
     {"ld.shared.u32 %r1, [s+60];", 0, "ld.shared.u32 %r1, [s+60];"},
     {"ld.shared.u32 %r1, [s+64];", 1, "%kl_most32, 68;"},
+    {"ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%rd1]; neg.s32 %r5, %r3;", 1, "%kl_most64, 12;"},
+    {"ld.shared.u32 %r1, [d+4];", 1, "ld.shared.u32 %r1, [%kl_dynamic32+4];"},
+    {"mov.u64 %rd2, d+8;", 0, "mov.u64 %rd2, %kl_dynamic64;\nadd.s64 %rd2, %rd2, 8;"},
     {"ld.u64 %rd2, [%rd1]; ld.u32 %r1, [%rd2];", 2, "_find, ("},
     {"mov.b64 %rd2, y; ld.param.u64 %rd3, [%rd2+8]; st.u32 [%rd3], 1;", 1, "table_1+72]"},
     {"{ .reg .b64 a; L: add.s64 a, %rd1, 4; st.u32 [a], 1; @%p1 bra L; } { .reg .b32 a; L: }", 1,
@@ -63,8 +66,8 @@ static void check_example(size_t which, bool is_damaged) {
     if (is_damaged && next_random() % 4 == 0)
         kl_buf_truncate(&given, 1 + next_random() % given.size);
     char *exact = kl_strdup(given.data); /* so that a sanitizer sees a read past its end */
-    const kl_check_source source = {"a.cu", .text = "\nline two\n"};
-    kl_error *err = kl_check_rewrite(exact, &source, &code, &log, &(unsigned){0});
+    const kl_check_source source = {"a.cu", .text = "\nline two\n", .is_alone = true};
+    kl_error *err = kl_check_rewrite(exact, &source, &code, &log, &(kl_check_needs){0});
     if (err) {
         CHECK(is_damaged);
         CHECK_ERROR(err, KL_ERROR_FORMAT, "the PTX cannot be read: at line");

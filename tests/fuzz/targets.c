@@ -154,8 +154,9 @@ static void fuzz_checks(const char *data, size_t size) {
     kl_buf_add(&text, data, size);
     const char *ptx = kl_arena_replace(&arena, kl_buf_text(&text), "/", "_");
     bool is_whole = ok(kl_ptx_read(&arena, ptx, strlen(ptx), &plain));
-    const kl_check_source source = {"a.cu", ptx, .plain = is_whole ? &plain : NULL};
-    ok(kl_check_rewrite(ptx, &source, &code, &log, &(unsigned){0}));
+    const kl_check_source source = {"a.cu", ptx, .plain = is_whole ? &plain : NULL,
+                                    .is_alone = true};
+    ok(kl_check_rewrite(ptx, &source, &code, &log, &(kl_check_needs){0}));
     kl_arena_free(&arena);
     kl_buf_free(&text);
     kl_buf_free(&code);

@@ -22,7 +22,7 @@ typedef struct job {
     kept_ptx *kept;
     size_t kept_count;
     kl_buf fatbin, *log;
-    unsigned most_registers;
+    kl_check_needs needs;
 } job;
 
 static kl_error *read_kept(job *j) {
@@ -69,8 +69,8 @@ static kl_error *run_nvcc(const job *j, const kl_fatbin_entry *image, const char
             option.entry->kind != KL_OPT_MAX_REGISTERS &&
             !kl_starts_with(option.name ? option.name : "", "gpu-code"))
             kl_option_add_items(&option, &command);
-    if (j->most_registers)
-        kl_strings_addf(&command, "-Xptxas=-maxrregcount=%u", j->most_registers);
+    if (j->needs.most_registers)
+        kl_strings_addf(&command, "-Xptxas=-maxrregcount=%u", j->needs.most_registers);
     kl_process_result result;
     kl_error *err = kl_tools_run(source->tools, source->dir, &command, &result);
     if (!err && result.status)
@@ -96,7 +96,9 @@ static kl_error *assemble(job *j, const kl_fatbin_entry *image, kl_buf *code) {
         err = run_nvcc(j, image, "-rdc=true", ptx, cubin);
     if (!err && linked != cubin)
         err = run_nvcc(j, image, "-dlink", cubin, linked);
-    return err ? err : kl_file_read(linked, code);
+    if (!err)
+        err = kl_file_read(linked, code);
+    return err ? err : kl_check_finish(code->data, code->size, &j->needs);
 }
 
 static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
@@ -108,12 +110,12 @@ static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
     kl_reader bytes;
     kl_code plain, made;
     bool is_cubin = image->kind == KL_FATBIN_CUBIN;
-    const kl_check_source source = {j->source->source->path, j->source->source->text,
+    const kl_check_source source = {j->source->source->path,  j->source->source->text,
                                     is_cubin ? &plain : NULL, kl_program_signature,
-                                    &origin->program};
+                                    &origin->program,         !j->source->task->is_relocatable};
     kl_error *err = is_cubin ? kl_image_read(image, &storage, j->arena, &bytes, &plain) : NULL;
     if (!err)
-        err = kl_check_rewrite(origin->text, &source, &code, j->log, &j->most_registers);
+        err = kl_check_rewrite(origin->text, &source, &code, j->log, &j->needs);
     if (!err && image->kind != KL_FATBIN_PTX)
         err = assemble(j, image, &code);
     if (!err && !(err = kl_code_read(j->arena, code.data, code.size, &made))) {
@@ -141,13 +143,20 @@ static kl_error *replace_section(kl_buf *object, size_t index, Elf64_Shdr header
     return err;
 }
 
-/* Such a node's launches cannot be seen, so nothing tells its kernel the bounds of its arrays. */
+/* These set a node's parameters out of sight, so nothing tells its kernel the bounds of its arrays.
+ */
 static void warn_of_graph_nodes(const kl_source_job *j, kl_buf *log) {
-    static const char name[] = "cudaGraphAddKernelNode";
-    if (memmem(j->object.data, j->object.size, name, sizeof name))
-        kl_buf_printf(log,
-                      "%s: warning: in a kernel that %s launches, global memory is unchecked\n",
-                      j->source->path, name);
+    static const char *const names[] = {
+        "cudaGraphAddKernelNode",           "cudaGraphKernelNodeSetParams",
+        "cudaGraphExecKernelNodeSetParams", "cudaGraphAddNode",
+        "cudaGraphNodeSetParams",           "cudaGraphExecNodeSetParams"};
+    for (size_t i = 0; i < KL_COUNT(names); i++)
+        if (memmem(j->object.data, j->object.size, names[i], strlen(names[i]) + 1))
+            kl_buf_printf(
+                log,
+                "%s: warning: in a kernel that gets its parameters from %s, global memory "
+                "is unchecked\n",
+                j->source->path, names[i]);
 }
 
 kl_error *kl_source_job_add_checks(kl_source_job *source, kl_buf *log) {

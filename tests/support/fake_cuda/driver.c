@@ -259,6 +259,10 @@ CUresult cuKernelGetFunction(CUfunction *out, CUkernel kernel) {
     return 0;
 }
 
+CUresult cuMemAllocHost_v2(void **out, size_t size) {
+    return (*out = malloc(size)) ? 0 : KL_CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned flags) {
     (void)address, (void)size, (void)flags;
     return 0;
@@ -384,6 +388,11 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstr
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
     memcpy((void *)(uintptr_t)to, (const void *)(uintptr_t)from, size);
     return note("copy %zu", size);
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+    (void)stream;
+    return 0;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {

@@ -48,11 +48,13 @@ int launch_checked(const void *kernel, bool is_handle, void **args, void *stream
 } // namespace
 } // namespace __kl
 
-/* Each has at most four integers or pointers, and the first is where the address goes. */
-#define WRAP_ALLOCATION(name, size)                                                                \
+/* Each has at most four integers or pointers, and the first is where the address goes. A spare byte
+ * parts an allocation from the next, so that the end of one is never the start of another. */
+#define SPARE (a && a < 1u << 30)
+#define WRAP_ALLOCATION(name, size, spare)                                                         \
     WEAK int __real_##name(void **, size_t, size_t, size_t);                                       \
     HIDDEN int __wrap_##name(void **address, size_t a, size_t b, size_t c) {                       \
-        int status = __real_##name(address, a, b, c);                                              \
+        int status = __real_##name(address, a + (spare), b, c);                                    \
         if (!status && *address)                                                                   \
             kl_checks_note_allocation(*address, size);                                             \
         return status;                                                                             \
@@ -66,12 +68,12 @@ int launch_checked(const void *kernel, bool is_handle, void **args, void *stream
         return pass_on(status, kl_checks_take_finding());                                          \
     }
 
-WRAP_ALLOCATION(cudaMalloc, a)
-WRAP_ALLOCATION(cudaMallocManaged, a)
-WRAP_ALLOCATION(cudaMallocPitch, *(size_t *)a *c)
-WRAP_ALLOCATION(cudaMallocAsync, a)
-WRAP_ALLOCATION(cudaMallocAsync_ptsz, a)
-WRAP_ALLOCATION(cudaMallocHost, a)
-WRAP_ALLOCATION(cudaHostAlloc, a)
+WRAP_ALLOCATION(cudaMalloc, a, SPARE)
+WRAP_ALLOCATION(cudaMallocManaged, a, SPARE)
+WRAP_ALLOCATION(cudaMallocPitch, *(size_t *)a *c, 0)
+WRAP_ALLOCATION(cudaMallocAsync, a, SPARE)
+WRAP_ALLOCATION(cudaMallocAsync_ptsz, a, SPARE)
+WRAP_ALLOCATION(cudaMallocHost, a, SPARE)
+WRAP_ALLOCATION(cudaHostAlloc, a, SPARE)
 WRAP_GRAPH_LAUNCH(cudaGraphLaunch, nullptr)
 WRAP_GRAPH_LAUNCH(cudaGraphLaunch_ptsz, (void *)2)
