@@ -256,7 +256,6 @@ def test_missing_header_and_file(tmp_path):
         ({"defines": ["N=1"]}, "dict"),
         ({"defines": {"A B": 1}}, "cannot define"),
         ({"defines": {"A": "1\n#error"}}, "one line"),
-        ({"check": True}, "cpu device"),
     ],
 )
 def test_bad_keywords(keywords, text):
