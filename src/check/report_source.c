@@ -53,8 +53,11 @@ void kl_report_add_argument(size_t number, const char *name, bool is_in_struct, 
 
 /* A function's variable is named without the function. */
 void kl_report_add_variable(const char *symbol, bool is_shared, kl_buf *out) {
-    char *plain = kl_strndup(symbol, strcspn(symbol, ".$")),
-         *full = plain ? kl_demangle(plain) : NULL;
+    /* Compilers add such suffixes. Clang's name for a lambda has "$_" in it. */
+    size_t length = strcspn(symbol, ".$");
+    while (kl_starts_with(symbol + length, "$_"))
+        length += 1 + strcspn(symbol + length + 1, ".$");
+    char *plain = kl_strndup(symbol, length), *full = plain ? kl_demangle(plain) : NULL;
     const char *name = full ? full : plain ? plain : symbol;
     for (const char *colons; kl_starts_with(symbol, "_ZZ") && (colons = strstr(name, "::"));)
         name = colons + 2;

@@ -47,7 +47,7 @@ struct kl_device_code {
     const char *start, *end;         /* the module's file */
     const kl_device_symbol *symbols; /* the kernels come first */
     unsigned long symbol_count;
-    int is_program, is_per_thread, is_unchecked;
+    int is_program, is_per_thread, is_unchecked, has_every_check;
 
     /* The runtime sets these. */
     kl_device_code *earlier, *next;

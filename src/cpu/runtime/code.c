@@ -45,6 +45,11 @@ bool kl_runtime_is_unchecked(void) {
     return code && code->is_unchecked;
 }
 
+bool kl_runtime_ends_at_finding(void) {
+    const kl_device_code *code = atomic_load(&codes);
+    return code && code->is_program && code->has_every_check;
+}
+
 /* Loading */
 
 static kl_loaded_code *loaded_of(const kl_device_code *code) {

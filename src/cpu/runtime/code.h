@@ -40,5 +40,7 @@ bool kl_runtime_is_program(void);
 bool kl_runtime_is_per_thread(void);
 /* Whether it was built with check=False. */
 bool kl_runtime_is_unchecked(void);
+/* Whether it is a program that was built with --check. */
+bool kl_runtime_ends_at_finding(void);
 
 #endif

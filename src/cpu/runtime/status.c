@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum { MOST_HELD_OUTPUT = 16 << 20, LATE_OUTPUT_NANOSECONDS = 100000000 };
@@ -75,6 +76,11 @@ static void make_fault_sticky(void) {
     sticky_error = code_of(fault);
     if (kl_runtime_is_program())
         fprintf(stderr, "kernlink: %s\n", kl_error_message(fault));
+    /* Many programs ignore errors, and would end with 0. Their destructors would need the lock. */
+    if (kl_runtime_ends_at_finding() && sticky_error != cudaErrorAssert) {
+        fflush(NULL);
+        _Exit(1);
+    }
 }
 
 static void print_output(void) {

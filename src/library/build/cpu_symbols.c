@@ -256,13 +256,13 @@ kl_error *kl_cpu_symbols_write(kl_cpu_symbols *s, const kl_recipe *recipe, const
                   "extern const char __kl_module_start[], __kl_module_end[];\n"
                   "static const kl_device_symbol symbols[] = {\n%s  {0}\n};\n"
                   "kl_device_code " KL_DEVICE_CODE_SYMBOL " = {\n"
-                  "  %s, __kl_module_start, __kl_module_end, symbols, %zu, %d, %d, %d\n};\n"
+                  "  %s, __kl_module_start, __kl_module_end, symbols, %zu, %d, %d, %d, %d\n};\n"
                   "#pragma GCC visibility pop\n%s",
                   kl_embedded_text(kl_host_headers, "device_code_abi.h"),
                   kl_buf_text(&text.declarations), module_path, kl_buf_text(&text.rows),
                   is_addition ? "0" : "&kl_runtime_calls", text.count, recipe->is_program,
                   is_per_thread, recipe->request.check == KL_CHECK_NOTHING,
-                  is_addition ? "" : registration);
+                  recipe->request.check == KL_CHECK_ALL, is_addition ? "" : registration);
     kl_buf_free(&text.declarations);
     kl_buf_free(&text.rows);
     return err;

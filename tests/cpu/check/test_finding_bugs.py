@@ -414,3 +414,25 @@ def test_a_program_is_checked(tmp_path, flags, arguments, message):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert done.returncode == bool(message) and message in done.stderr
     assert ("a.cu:2\n    __global__ void fill" in done.stderr) == bool(message)
+
+
+def test_a_program_that_ignores_errors_ends_at_a_finding(tmp_path):
+    (tmp_path / "a.cu").write_text("""#include <cstdio>
+    __global__ void scan(float *x) {
+        __shared__ float sums[4];
+        sums[threadIdx.x] = x[threadIdx.x];
+        for (unsigned step = 1; step < blockDim.x; step *= 2) {
+            __syncthreads();
+            if (threadIdx.x >= step) sums[threadIdx.x] += sums[threadIdx.x - step];
+        }
+        x[threadIdx.x] = sums[threadIdx.x];
+    }
+    int main() {
+        float *x, ones[] = {1, 1, 1, 1};
+        cudaMalloc(&x, sizeof ones), cudaMemcpy(x, ones, sizeof ones, cudaMemcpyHostToDevice);
+        puts("before"), scan<<<1, 4>>>(x), cudaDeviceSynchronize(), puts("after");
+    }""")
+    command = [find_command(), "run", "--device", "cpu", "--check", "a.cu"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stdout) == (1, "before\n")
+    assert "of the shared memory variable sums, which" in done.stderr
