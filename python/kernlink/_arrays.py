@@ -114,16 +114,24 @@ class Array(ArrayBase):
         return self.numpy() if dtype is None else self.numpy().astype(dtype)
 
     def __float__(self) -> float:
-        return float(self._item())
+        return float(self.item())
 
     def __int__(self) -> int:
-        return int(self._item())
+        return int(self.item())
 
     def __complex__(self) -> complex:
-        return complex(self._item())
+        return complex(self.item())
 
     def __bool__(self) -> bool:
-        return bool(self._item())
+        return bool(self.item())
+
+    __hash__ = ArrayBase.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        """`x[0] == 5` compares the value. Two arrays are equal only if they are one object."""
+        if not isinstance(other, (int, float, complex)) or self.size != 1:
+            return NotImplemented
+        return bool(self.item() == other)
 
     def __repr__(self) -> str:
         shape = self.shape
@@ -174,7 +182,8 @@ class Array(ArrayBase):
             "stream": 1,
         }
 
-    def _item(self) -> Any:
+    def item(self) -> Any:
+        """The Python number of an array with one element. It waits for the GPU."""
         if self.size != 1:
             raise ArgumentError(f"an array of shape {self.shape} is not one number")
         return self._values(0, 1)[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from kernlink import _core
+from kernlink._arrays import _dtype_name
 from kernlink._compile import _device_name, _encode, _encode_each, _package_dirs, _word
 from kernlink._core import ArgumentError, Kernel, Operation
 
@@ -82,7 +83,7 @@ def reduction(
     name: str | None = None,
     *,
     finish: str = "a",
-    accumulator: str | None = None,
+    accumulator: object = None,
     preamble: str = "",
     options: Iterable[str] = (),
     include_dirs: Iterable[StrPath] = (),
@@ -103,6 +104,8 @@ def reduction(
     The rest is as for `elementwise`.
     """
     texts = {"inputs": inputs, "output": output, "map": map, "reduce": reduce, "identity": identity}
+    if accumulator is not None and not isinstance(accumulator, str):
+        accumulator = _dtype_name(accumulator)
     return _make(
         {**texts}, name, preamble, finish, options, include_dirs, device, check, accumulator
     )

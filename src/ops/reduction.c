@@ -230,7 +230,13 @@ static void write_rule(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out)
     kl_buf_puts(out, "struct kl_rule {\n");
     write_function(out, "map", kl_buf_text(&values), "static_cast", op->body);
     write_function(out, "reduce", "const kl_sum a, const kl_sum b", "static_cast", op->reduce);
-    write_function(out, "identity", "", "::kernlink::clamped", op->identity);
+    kl_buf identity = {0};
+    const char *const fields[][2] = {{"INFINITY", "::kernlink::extreme{INFINITY}"}};
+    kl_text_add_respelled(&identity, op->identity, fields,
+                          op->accumulator && strchr(op->identity, '{'));
+    write_function(out, "identity", "", "::kernlink::clamped", kl_buf_text(&identity));
+    out->failed |= identity.failed;
+    kl_buf_free(&identity);
     out->failed |= values.failed;
     kl_buf_free(&values);
 
@@ -243,11 +249,9 @@ static void write_rule(const kl_op *op, const kl_op_recipe *recipe, kl_buf *out)
             kl_source_add_value(op, recipe, k, out);
         }
     }
-    /* With one output, a comma in finish is C++'s operator. */
-    bool has_one = op->param_count == op->input_count + 1;
-    kl_buf_puts(out, has_one ? ") { kl_store((" : ") { kl_store(");
+    kl_buf_puts(out, ") { kl_store(");
     kl_source_add_text(out, "<finish>", op->finish);
-    kl_buf_puts(out, has_one ? ")); }\n};\n" : "); }\n};\n");
+    kl_buf_puts(out, "); }\n};\n");
 }
 
 /* Appends a lambda that finishes a sum, and stores its results at the outputs' offsets. */

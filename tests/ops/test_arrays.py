@@ -336,3 +336,9 @@ def test_an_array_is_no_sequence():
     for use in [lambda: 0 in array, lambda: list(array)]:
         with pytest.raises(TypeError):
             use()
+
+
+def test_an_element_is_a_number_where_one_is_asked_for():
+    x = kl.arange(6, device="cpu").reshape(2, 3)
+    assert x[1, 2] == 5 and x[1, 2] != 4 and x[1, 2].item() == 5 and x in {x}
+    assert kl.asarray([x[0, 1], x[1, 1]], device="cpu").numpy().tolist() == [1, 4]

@@ -163,6 +163,21 @@ def test_an_argmax_gives_the_value_and_the_first_index(device, dtype):
     assert argmax(x[:0], 1) == (-np.inf, 0)
 
 
+def test_infinity_in_a_structs_identity_suits_an_integer_field(device):
+    assert kl.reduction(**ARGMAX, **on(device))(np.int8([-128, -5, -3]), 3) == (-3, 2)
+
+
+def test_one_output_takes_one_expression(device):
+    total = kl.reduction("T x", "T", "x", "a + b", "0", finish="a, a * 2", **on(device))
+    with pytest.raises(kl.CompileError, match="one expression for each output"):
+        total(np.ones(3))
+
+
+def test_the_accumulator_may_be_a_dtype(device):
+    total = kl.reduction("T x", "T", "x", "a + b", "0", accumulator=np.float64, **on(device))
+    assert total(np.float32([2**24, 1, 1])) == 2**24 + 2
+
+
 @pytest.mark.sanitize
 def test_a_mean_and_its_variance_have_the_same_bits_each_time(device):
     moments = kl.reduction(

@@ -43,6 +43,20 @@ template <class Sum> __device__ __forceinline__ Sum clamped(float value) {
     return clamped<Sum>(double(value));
 }
 
+// Stands for INFINITY in the braces of a struct's identity, so that each field gets its own
+// extreme.
+struct extreme {
+    double value;
+
+    __device__ __forceinline__ extreme operator-() const {
+        return {-value};
+    }
+    template <class Field, class = decltype(Field(0.5))>
+    __device__ __forceinline__ operator Field() const {
+        return clamped<Field>(value);
+    }
+};
+
 // One element of an output.
 template <class Stored, class Value> struct result {
     Stored *to;
