@@ -104,7 +104,9 @@ typedef enum kl_arg_kind {
     KL_ARG_UINT = 4,
     KL_ARG_FLOAT = 5,
     KL_ARG_COMPLEX = 6,
-    KL_ARG_BYTES = 7 /* the parameter's own representation, of exactly its size */
+    KL_ARG_BYTES = 7,  /* the parameter's own representation, of exactly its size */
+    KL_ARG_FIELDS = 8, /* a struct, field by field (docs/structs.md) */
+    KL_ARG_LIST = 9    /* a vector or an array member, element by element */
 } kl_arg_kind;
 
 /* Flags of a tensor argument. */
@@ -129,8 +131,21 @@ typedef struct kl_arg {
             const void *data;
             size_t size;
         } bytes;
+        struct {
+            const struct kl_named_arg *items;
+            size_t count;
+        } fields;
+        struct {
+            const struct kl_arg *items;
+            size_t count;
+        } list;
     } as;
 } kl_arg;
+
+typedef struct kl_named_arg {
+    const char *name;
+    kl_arg value;
+} kl_named_arg;
 
 /* tensor points to a kl_tensor or a DLTensor. */
 static inline kl_arg kl_arg_tensor(const void *tensor) {
@@ -173,6 +188,20 @@ static inline kl_arg kl_arg_bytes(const void *data, size_t size) {
     kl_arg arg = {KL_ARG_BYTES, 0, {NULL}};
     arg.as.bytes.data = data;
     arg.as.bytes.size = size;
+    return arg;
+}
+
+static inline kl_arg kl_arg_fields(const kl_named_arg *items, size_t count) {
+    kl_arg arg = {KL_ARG_FIELDS, 0, {NULL}};
+    arg.as.fields.items = items;
+    arg.as.fields.count = count;
+    return arg;
+}
+
+static inline kl_arg kl_arg_list(const kl_arg *items, size_t count) {
+    kl_arg arg = {KL_ARG_LIST, 0, {NULL}};
+    arg.as.list.items = items;
+    arg.as.list.count = count;
     return arg;
 }
 

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from operator import eq, itemgetter
 from typing import Any, Literal
 
-from kernlink._core import ArgumentError, Function, Kernel, indexing, outline, pointer
+from kernlink._arrays import _dtype_name
+from kernlink._core import ArgumentError, Function, Kernel, flatten, indexing, outline, pointer
 from kernlink._params import read_params
 
 Reader = Callable[[list[Any]], Any]  # of the kernel's arguments so far
@@ -97,9 +98,12 @@ class Plan:
             raise self.refuse(
                 f"params is wrong\n  expected: {error}\n  received: {params!r:.200}"
             ) from None
+        given = iter(forms)
+        self.kernel = flatten(self.kernel, tuple(None if s else next(given) for s in are_streams))
         kinds = outline(self.kernel)
         places = [i for i, (kind, _, _) in enumerate(kinds) if kind != "stream"]
-        return {n: Param(i, n, *kinds[i]) for i, n in zip(places, names, strict=True)}, len(kinds)
+        named = [Param(i, n, *kinds[i]) for i, n in zip(places, names, strict=True)]
+        return {p.name: p for p in named if p.kind != "stream field"}, len(kinds)
 
     def _read_dict(self, what: str, given: object) -> Mapping[str, object]:
         if given is None:
@@ -267,6 +271,8 @@ class Plan:
         if dtype is None:
             model = self.first_array(args) if step.like is None else args[step.like]
             dtype = step.param.dtype or model.dtype
+        elif isinstance(dtype, str) and dtype not in ("float", "int"):  # torch's are of 32 bits
+            dtype = _dtype_name(dtype)
         return lengths, dtype
 
     def check_shape(

@@ -115,6 +115,10 @@ def _describe(argument: Any, with_shape: bool) -> Hashable:
     """Returns the traits of an argument that may change the winner. The library decides."""
     if type(argument) in _NUMBERS:
         return None
+    if isinstance(argument, dict):
+        return tuple((name, _describe(each, with_shape)) for name, each in argument.items())
+    if isinstance(argument, (list, tuple)):
+        return tuple(_describe(each, with_shape) for each in argument)
     array = argument.array if isinstance(argument, (TensorMap, strided)) else argument
     if not hasattr(array, "shape"):
         try:

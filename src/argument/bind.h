@@ -52,7 +52,26 @@ static inline bool kl_arg_has_public_flags(const kl_arg *arg) {
     return arg->flags % (1U << KL_ARG_RECORD_SHIFT) <= (KL_ARG_READ_ONLY | KL_ARG_STRIDED);
 }
 
+/* Returns whether a C caller's argument is a leaf whose kind and flags are public. */
+static inline bool kl_arg_is_plain(const kl_arg *arg) {
+    return arg->kind >= KL_ARG_TENSOR && arg->kind <= KL_ARG_BYTES && kl_arg_has_public_flags(arg);
+}
+
+static inline bool kl_args_are_plain(const kl_arg *args, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!kl_arg_is_plain(&args[i]))
+            return false;
+    return true;
+}
+
 /* refusal.c */
+
+typedef struct kl_argument_name {
+    char text[256];
+} kl_argument_name;
+
+/* Returns "argument 2", or for a leaf "field x of argument 1". index is the slot's own. */
+kl_argument_name kl_name_argument(const kl_slot *slot, size_t index);
 
 /* Describes the kernel or host function whose arguments are checked. */
 typedef struct kl_callee {
@@ -67,10 +86,12 @@ KL_MAKES_ERROR kl_error *kl_callee_refuse_argument(const kl_callee *callee, size
 /* note follows the expected count, and may be "". */
 KL_MAKES_ERROR kl_error *kl_callee_refuse_count(const kl_callee *callee, const char *note,
                                                 size_t count);
+/* Refuses a C caller's argument that is not plain: "cannot <verb> <name>: ...". */
+KL_MAKES_ERROR kl_error *kl_refuse_unknown_kind(const char *verb, const char *name, size_t index);
 void kl_arg_add_text(kl_buf *out, const kl_arg *arg);
 KL_MAKES_ERROR kl_error *kl_refuse_count(const char *title, size_t expected, size_t count);
 /* Refuses an array that is in the wrong memory. */
-KL_MAKES_ERROR kl_error *kl_refuse_place(const char *title, size_t index, const kl_arg *arg,
+KL_MAKES_ERROR kl_error *kl_refuse_place(const char *title, const char *name, const kl_arg *arg,
                                          const char *expected, const char *fix);
 
 #endif

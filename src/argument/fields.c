@@ -1,5 +1,7 @@
 #include "argument/fields.h"
 
+#include "argument/packing.h"
+
 static const kl_field any_bytes = {.dtype = {KL_DTYPE_RECORD, 8, 1}};
 
 /* The compiler need not be asked about CUDA's vector and complex types. */
@@ -13,8 +15,61 @@ static bool is_about_fields(const kl_slot *slot, const kl_arg *arg, kl_fault fau
            (fault == KL_FAULT_FIELDS || fault == KL_FAULT_DTYPE || fault == KL_FAULT_SIZE);
 }
 
+/* Returns whether the argument is an array of numbers whose last axis is as large as the struct. An
+ * array of any shape may stand for structs of one number. */
+static bool may_be_rows(const kl_slot *slot, const kl_arg *arg, kl_fault fault) {
+    if (fault != KL_FAULT_DTYPE || slot->kind != KL_SLOT_POINTER || !is_users_struct(slot) ||
+        !slot->takes_wider_rows || arg->as.tensor->dtype.code == KL_DTYPE_RECORD)
+        return false;
+    const kl_tensor *tensor = arg->as.tensor;
+    size_t size = kl_dtype_size(tensor->dtype);
+    int32_t last = tensor->ndim - 1;
+    return size == slot->element_size ||
+           (last >= 0 && size * (size_t)tensor->shape[last] == slot->element_size &&
+            (!tensor->strides || tensor->strides[last] == 1 || !tensor->shape[0]));
+}
+
+/* Returns whether all of a type's bytes are numbers of this dtype. */
+static bool is_all(const kl_field *type, kl_dtype dtype) {
+    if (!type->record)
+        return !type->bit_count && type->dtype.code == dtype.code &&
+               type->dtype.bits == dtype.bits && !(type->flags & KL_FIELD_ANY_SIGN);
+    uint64_t size = 0;
+    for (size_t i = 0; i < type->record->count; i++) {
+        const kl_field *field = &type->record->fields[i];
+        if (field->offset > size || !is_all(field, dtype))
+            return false;
+        uint64_t end = field->offset + kl_field_size(field);
+        size = end > size ? end : size;
+    }
+    return size == type->record->size;
+}
+
+/* Applies the rules that kl_bind did not reach, as to an array of the structs. A view has checked
+ * the strides itself. */
+static kl_fault bind_rows(const kl_slot *slot, const kl_arg *arg) {
+    kl_layout layout;
+    kl_dtype dtype;
+    if (!kl_tensor_layout(arg->as.tensor, &layout) || !kl_dtype_record(slot->element_size, &dtype))
+        return KL_FAULT_DTYPE;
+    bool is_contiguous = layout.is_contiguous || (slot->leaf && slot->leaf->view);
+    kl_array_facts array = {layout.first, layout.count, dtype, arg->flags, is_contiguous, 0, NULL};
+    return kl_bind_array(slot, &array, &(kl_value){0});
+}
+
+static bool lacks_type(const kl_slot *slot) {
+    return is_users_struct(slot) && !atomic_load(&slot->type);
+}
+
 bool kl_slot_needs_type(const kl_slot *slot, const kl_arg *arg, kl_fault fault) {
-    return is_about_fields(slot, arg, fault) && is_users_struct(slot) && !atomic_load(&slot->type);
+    return lacks_type(slot) && (is_about_fields(slot, arg, fault) || may_be_rows(slot, arg, fault));
+}
+
+bool kl_callee_needs_types(const kl_callee *callee) {
+    bool needs = false;
+    for (size_t i = 0; i < callee->signature->count; i++)
+        needs |= lacks_type(&callee->slots[i]);
+    return needs;
 }
 
 static bool has_size_of(const kl_slot *slot, const kl_field *type) {
@@ -69,21 +124,25 @@ static uint64_t element_size_of(const kl_arg *arg) {
 kl_error *kl_callee_judge(const kl_callee *callee, size_t index, const kl_arg *arg, kl_fault fault,
                           kl_error *unknown) {
     kl_slot *slot = (kl_slot *)&callee->slots[index];
-    if (unknown && fault == KL_FAULT_FIELDS)
-        return kl_error_append(
-            kl_error_wrap(unknown, "cannot compare the fields of argument %zu of %s", index + 1,
-                          callee->title),
-            "\n  Bytes, or a view of dtype V%zu, are passed without that.", slot->element_size);
+    bool has_rows = may_be_rows(slot, arg, fault);
+    if (unknown && (fault == KL_FAULT_FIELDS || has_rows))
+        return kl_error_append(kl_error_wrap(unknown, "cannot compare the fields of %s of %s",
+                                             kl_name_argument(slot, index).text, callee->title),
+                               "\n  Bytes, or a view of dtype V%zu, are passed without that.",
+                               slot->element_size);
     kl_error_free(unknown);
+    kl_field wanted = type_of(slot);
+    if (has_rows && is_all(&wanted, arg->as.tensor->dtype) && !(fault = bind_rows(slot, arg)))
+        return NULL;
     if (!is_about_fields(slot, arg, fault))
         return kl_callee_refuse_argument(callee, index, arg, fault);
     const kl_record *record = kl_record_of_number(kl_arg_record_number(arg));
     if (!record || record->size != element_size_of(arg))
         return kl_error_new(KL_ERROR_ARGUMENT,
-                            "argument %zu of %s comes with a kl_record that is not of its size\n"
+                            "%s of %s comes with a kl_record that is not of its size\n"
                             "  fix: define the record with the size of one element",
-                            index + 1, callee->title);
-    kl_field wanted = type_of(slot), given = {.record = record};
+                            kl_name_argument(slot, index).text, callee->title);
+    kl_field given = {.record = record};
     kl_buf difference = {0}, advice = {0};
     bool fits = kl_type_fits(&wanted, &given, record->size, false, &difference) &&
                 fault == KL_FAULT_FIELDS &&

@@ -4,9 +4,25 @@
  *       expected: float32 array, for a parameter of type float*
  *       received: float64 array of shape (1024,) on cuda:0
  *       fix: convert the array to float32                                        */
-#include "argument/bind.h"
+#include "argument/packing.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+
+kl_argument_name kl_name_argument(const kl_slot *slot, size_t index) {
+    kl_argument_name name;
+    const kl_leaf *leaf = slot->leaf;
+    size_t number = (leaf ? leaf->param : index) + 1;
+    if (leaf && *leaf->path)
+        snprintf(name.text, sizeof name.text, "field %.200s of argument %zu", leaf->path, number);
+    else
+        snprintf(name.text, sizeof name.text, "argument %zu", number);
+    return name;
+}
+
+static bool is_array_member(const kl_slot *slot) {
+    return slot->leaf && slot->leaf->is_array;
+}
 
 static const char *verb_for(const kl_callee *callee) {
     return callee->is_function ? "call" : "launch";
@@ -54,6 +70,10 @@ static void add_expected_rows(kl_buf *out, const kl_slot *slot, kl_dtype dtype) 
 static void add_expected(kl_buf *out, const char *noun, const kl_slot *slot, kl_fault fault) {
     if (fault == KL_FAULT_STRIDES)
         kl_buf_puts(out, "a C-contiguous array");
+    else if (is_array_member(slot))
+        kl_buf_printf(out, "a list, or a host array of that type and shape");
+    else if (fault == KL_FAULT_EXTENTS || fault == KL_FAULT_LAYOUT || fault == KL_FAULT_INDEX)
+        kl_view_add_expected(out, slot->leaf->view, fault);
     else if (fault == KL_FAULT_FIELDS)
         kl_buf_puts(out, "the fields of the C++ type");
     else if (fault == KL_FAULT_ALIGNMENT)
@@ -71,7 +91,8 @@ static void add_expected(kl_buf *out, const char *noun, const kl_slot *slot, kl_
     else if (slot->kind == KL_SLOT_COMPLEX)
         kl_buf_puts(out, "a number");
     else if (slot->kind == KL_SLOT_STRUCT)
-        kl_buf_printf(out, "a NumPy record, ctypes.Structure or bytes of %zu bytes", slot->size);
+        kl_buf_printf(out, "a %s, or a NumPy record, ctypes.Structure or bytes of %zu bytes",
+                      slot->target == KL_TARGET_GROUP ? "list" : "dict", slot->size);
     else
         kl_buf_printf(out, "%sa NumPy or ctypes scalar of %zu bytes",
                       slot->size == sizeof(void *) ? "an array, or " : "", slot->size);
@@ -113,6 +134,9 @@ static void add_received(kl_buf *out, const kl_arg *arg, kl_fault fault) {
     case KL_ARG_BYTES:
         kl_buf_printf(out, "%zu bytes%s", arg->as.bytes.size, arg->as.bytes.data ? "" : " at NULL");
         return;
+    case KL_ARG_FIELDS:
+        kl_buf_puts(out, "the fields of a struct");
+        return;
     case KL_ARG_FOREIGN:
         kl_buf_puts(out, ((const kl_foreign *)arg->as.pointer)->received);
         return;
@@ -149,6 +173,14 @@ static const char *fix_for_kind(const kl_slot *slot, const kl_arg *arg) {
     return "check the order of the arguments, and pass what the parameter takes";
 }
 
+static bool is_in_fortran_order(const kl_tensor *tensor) {
+    uint64_t stride = 1;
+    for (int32_t i = 0; i < tensor->ndim; stride *= (uint64_t)tensor->shape[i++])
+        if (!tensor->strides || (tensor->shape[i] != 1 && (uint64_t)tensor->strides[i] != stride))
+            return false;
+    return true;
+}
+
 static void add_fix(kl_buf *out, const char *noun, const kl_slot *slot, const kl_arg *arg,
                     kl_fault fault) {
     static const char *const fixes[] = {
@@ -162,7 +194,17 @@ static void add_fix(kl_buf *out, const char *noun, const kl_slot *slot, const kl
         [KL_FAULT_ALIGNMENT] = "pass a copy, or slice the array at a multiple of the element",
         [KL_FAULT_READ_ONLY] = "pass a writable array, or make the parameter a pointer to const",
     };
-    if (fault == KL_FAULT_KIND) {
+    const kl_view *view = slot->leaf ? slot->leaf->view : NULL;
+    if (is_array_member(slot)) {
+        kl_buf_puts(out, "pass a list of its elements, such as an array's .tolist()");
+    } else if (view && kl_view_fix(view, fault)) {
+        kl_buf_puts(out, kl_view_fix(view, fault));
+    } else if (fault == KL_FAULT_STRIDES && is_in_fortran_order(arg->as.tensor)) {
+        kl_buf_printf(out,
+                      "it is in Fortran order, so pass array.T if the %s reads it column by "
+                      "column; otherwise pass a contiguous copy",
+                      noun);
+    } else if (fault == KL_FAULT_KIND) {
         kl_buf_puts(out, fix_for_kind(slot, arg));
     } else if (fault != KL_FAULT_DTYPE) {
         kl_buf_puts(out, fixes[fault]);
@@ -187,9 +229,10 @@ static void add_fix(kl_buf *out, const char *noun, const kl_slot *slot, const kl
     }
 }
 
-static void add_opening(kl_buf *out, const kl_callee *callee, size_t index, const char *problem) {
-    kl_buf_printf(out, "cannot %s %s: argument %zu %s\n  expected: ", verb_for(callee),
-                  callee->title, index + 1, problem);
+static void add_opening(kl_buf *out, const kl_callee *callee, const char *name,
+                        const char *problem) {
+    kl_buf_printf(out, "cannot %s %s: %s %s\n  expected: ", verb_for(callee), callee->title, name,
+                  problem);
 }
 
 kl_error *kl_callee_refuse_argument(const kl_callee *callee, size_t index, const kl_arg *arg,
@@ -206,18 +249,25 @@ kl_error *kl_callee_refuse_argument(const kl_callee *callee, size_t index, const
         [KL_FAULT_STRIDES] = "is not contiguous",
         [KL_FAULT_ALIGNMENT] = "is misaligned",
         [KL_FAULT_READ_ONLY] = "is read-only",
+        [KL_FAULT_EXTENTS] = "has the wrong shape",
+        [KL_FAULT_LAYOUT] = "has the wrong strides",
+        [KL_FAULT_INDEX] = "is too large",
     };
     const kl_slot *slot = &callee->slots[index];
-    const char *type = callee->signature->params[index].type;
+    const kl_leaf *leaf = slot->leaf;
+    const char *type =
+        leaf && leaf->view ? leaf->view->type : callee->signature->params[index].type;
     const char *noun = callee->is_function ? "function" : "kernel";
     const kl_foreign *foreign = arg->kind == KL_ARG_FOREIGN ? arg->as.pointer : &(kl_foreign){0};
     kl_buf text = {0};
-    add_opening(&text, callee, index, foreign->problem ? foreign->problem : problems[fault]);
-    if (fault == KL_FAULT_ROWS)
+    add_opening(&text, callee, kl_name_argument(slot, index).text,
+                foreign->problem ? foreign->problem : problems[fault]);
+    if (fault == KL_FAULT_ROWS && !is_array_member(slot))
         add_expected_rows(&text, slot, arg->as.tensor->dtype);
     else
         add_expected(&text, noun, slot, fault);
-    kl_buf_printf(&text, ", for a parameter of %stype%s%s\n  received: ", type ? "" : "unknown ",
+    kl_buf_printf(&text, ", for a %s of %stype%s%s\n  received: ",
+                  leaf && *leaf->path ? "field" : "parameter", type ? "" : "unknown ",
                   type ? " " : "", type ? type : "");
     add_received(&text, arg, fault);
     kl_buf_puts(&text, "\n  fix: ");
@@ -228,10 +278,10 @@ kl_error *kl_callee_refuse_argument(const kl_callee *callee, size_t index, const
     return kl_error_from_buf(KL_ERROR_ARGUMENT, &text);
 }
 
-kl_error *kl_refuse_place(const char *title, size_t index, const kl_arg *arg, const char *expected,
-                          const char *fix) {
+kl_error *kl_refuse_place(const char *title, const char *name, const kl_arg *arg,
+                          const char *expected, const char *fix) {
     kl_buf text = {0};
-    add_opening(&text, &(kl_callee){.title = title}, index, "is on the wrong device");
+    add_opening(&text, &(kl_callee){.title = title}, name, "is on the wrong device");
     kl_buf_printf(&text, "%s\n  received: ", expected);
     kl_tensor_add_text(&text, arg->as.tensor);
     kl_buf_printf(&text, "\n  fix: %s", fix);
@@ -245,6 +295,13 @@ kl_error *kl_callee_refuse_count(const kl_callee *callee, const char *note, size
         "cannot %s %s: wrong number of arguments\n  expected: %zu argument%s%s\n"
         "  received: %zu\n  fix: pass one for each parameter, in order and not in a tuple",
         verb_for(callee), callee->title, expected, expected == 1 ? "" : "s", note, count);
+}
+
+kl_error *kl_refuse_unknown_kind(const char *verb, const char *name, size_t index) {
+    return kl_error_new(KL_ERROR_ARGUMENT,
+                        "cannot %s %s: argument %zu has an unknown kind or flag; make it "
+                        "with one of the kl_arg_ functions",
+                        verb, name, index + 1);
 }
 
 kl_error *kl_refuse_count(const char *title, size_t expected, size_t count) {

@@ -27,6 +27,9 @@ typedef enum kl_fault {
     KL_FAULT_STRIDES,
     KL_FAULT_ALIGNMENT,
     KL_FAULT_READ_ONLY,
+    KL_FAULT_EXTENTS, /* these three are a span's or an mdspan's */
+    KL_FAULT_LAYOUT,
+    KL_FAULT_INDEX,
     KL_FAULT_FIELDS, /* the argument is bound, but argument/fields.h must still check its fields */
 } kl_fault;
 
@@ -119,11 +122,18 @@ kl_fault kl_bind_compound_dtype(const kl_slot *slot, kl_dtype dtype, size_t coun
 /* Checks the last axes of a contiguous array, which has at least two, against the slot's rows. */
 bool kl_rows_fit(const kl_slot *slot, kl_dtype dtype, const int64_t *shape, int32_t ndim);
 
+/* A bool array serves for unsigned char. */
+KL_INLINE bool kl_is_bool_for_bytes(const kl_slot *slot, kl_dtype dtype) {
+    return kl_dtype_equal(dtype, (kl_dtype){KL_DTYPE_BOOL, 8, 1}) &&
+           kl_dtype_equal(slot->dtype, (kl_dtype){KL_DTYPE_UINT, 8, 1});
+}
+
 /* Checks that a pointer takes count elements of this dtype. */
 KL_INLINE kl_fault kl_bind_dtype(const kl_slot *slot, kl_dtype dtype, size_t count) {
     bool ok;
     if (__builtin_expect(slot->target == KL_TARGET_EXACT, 1))
-        ok = kl_dtype_equal(dtype, slot->dtype);
+        ok = __builtin_expect(kl_dtype_equal(dtype, slot->dtype), 1) ||
+             kl_is_bool_for_bytes(slot, dtype);
     else if (slot->target == KL_TARGET_INTEGER)
         ok = kl_dtype_is_integer(dtype) && dtype.lanes == 1 &&
              kl_dtype_size(dtype) == slot->element_size;
@@ -145,6 +155,7 @@ KL_INLINE kl_fault kl_bind_fields(const kl_slot *slot, uint32_t flags) {
 
 KL_INLINE kl_fault kl_bind_array(const kl_slot *slot, const kl_array_facts *array,
                                  kl_value *value) {
+    value->address = array->first; /* argument/fields.h may overrule a fault */
     bool is_strided = array->flags & KL_ARG_STRIDED;
     kl_fault fault = kl_bind_dtype(slot, array->dtype, array->count);
     if (KL_UNLIKELY(fault) && !(fault == KL_FAULT_PARTIAL && is_strided))
@@ -158,7 +169,6 @@ KL_INLINE kl_fault kl_bind_array(const kl_slot *slot, const kl_array_facts *arra
         return KL_FAULT_ALIGNMENT;
     if (array->flags & KL_ARG_READ_ONLY && slot->is_written)
         return KL_FAULT_READ_ONLY;
-    value->address = array->first;
     return kl_bind_fields(slot, array->flags);
 }
 

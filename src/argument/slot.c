@@ -1,5 +1,6 @@
 #include "argument/slot.h"
 
+#include "argument/view.h"
 #include "base/text.h"
 
 #include <limits.h>
@@ -63,24 +64,23 @@ static void plan_rows(const char *type, kl_slot *slot) {
         count -= count == KL_MAX_ROW_SIZES;
         slot->row_sizes[count++] = (uint32_t)size;
     }
+    /* A struct takes rows of numbers too, and so needs an array's shape. */
+    if (slot->target == KL_TARGET_RECORD && !has_bounds && size <= UINT32_MAX)
+        slot->row_sizes[0] = (uint32_t)size;
     slot->takes_wider_rows = !has_bounds && slot->lanes != 3;
 }
 
-bool kl_slot_plan(const kl_param *param, kl_slot *out) {
+void kl_slot_plan_as(const kl_param *param, kl_dtype dtype, kl_slot *out) {
     kl_slot slot = {.kind = KL_SLOT_UNKNOWN,
                     .lanes = 1,
                     .is_written = !param->is_const,
                     .size = param->size,
                     .element_size = param->element_size,
                     .element_align = param->element_align ? param->element_align : 1};
-    kl_buf name = {0};
-    kl_dtype dtype;
     if (param->element == KL_CLASS_RECORD) {
         slot.kind = KL_SLOT_STRUCT;
         slot.target = KL_TARGET_RECORD;
-        kl_type_add_element(&name, param->type ? param->type : "");
-        if (kl_dtype_of_cuda_type(kl_buf_text(&name), &dtype) &&
-            kl_dtype_size(dtype) == param->element_size)
+        if (dtype.bits)
             plan_cuda_type(dtype, &slot);
     } else if (param->element != KL_CLASS_UNKNOWN && param->element != KL_CLASS_VOID) {
         plan_plain(param, &slot);
@@ -90,6 +90,20 @@ bool kl_slot_plan(const kl_param *param, kl_slot *out) {
         plan_rows(param->type ? param->type : "", &slot);
     }
     *out = slot;
+}
+
+bool kl_slot_plan(const kl_param *param, kl_slot *out) {
+    kl_buf name = {0};
+    if (param->element == KL_CLASS_RECORD && param->type)
+        kl_type_add_element(&name, param->type);
+    kl_dtype dtype;
+    bool is_number = kl_dtype_of_cuda_type(kl_buf_text(&name), &dtype) &&
+                     kl_dtype_size(dtype) == param->element_size;
+    kl_slot_plan_as(param, is_number ? dtype : (kl_dtype){0}, out);
+    out->is_view = !param->is_pointer && kl_is_view_type(kl_buf_text(&name));
+    out->is_reference = param->is_pointer && out->target == KL_TARGET_RECORD && param->type &&
+                        kl_ends_with(param->type, "&") && !kl_ends_with(param->type, "const&") &&
+                        !kl_ends_with(param->type, "&&") && !kl_ends_with(param->type, "*&");
     bool ok = !name.failed;
     kl_buf_free(&name);
     return ok;

@@ -71,15 +71,24 @@ static kl_template_use parse_use(kl_arena *arena, const kl_template *template, c
     kl_template_use use = {.text = kl_tokens_text(t, span, arena)};
     kl_token words[MAX_WORDS];
     list_words(t, span, words);
+    /* The namespaces may have an alias, as in cs::span<T>. */
+    const kl_token *name = &words[kl_token_is(words[1], "::") ? 2 : 0];
+    const char *open = strchr(use.text, '<');
+    use.is_view = kl_token_is_any(*name, " span mdspan restrict_mdspan ") &&
+                  kl_token_is(name[1], "<") && open && strchr(open, '>') &&
+                  !strpbrk(strrchr(open, '>'), "*[:");
     bool is_complex = kl_token_is(words[0], "complex") && kl_token_is(words[1], "<") &&
                       kl_token_is(words[3], ">");
-    const kl_token *type = &words[is_complex ? 2 : 0], *rest = type + (is_complex ? 2 : 1);
+    const kl_token *type = use.is_view ? name + 2 : &words[is_complex ? 2 : 0],
+                   *rest = type + (is_complex ? 2 : 1);
     while (use.param < template->param_count &&
            (!type->length || !kl_token_is(*type, template->params[use.param].name)))
         use.param++;
     if (use.param == template->param_count)
         return use;
-    if (is_pointer(rest))
+    if (use.is_view)
+        use.deduction = kl_token_is_any(*rest, " , > ") ? KL_DEDUCES_ELEMENT : KL_DEDUCES_NOTHING;
+    else if (is_pointer(rest))
         use.deduction = is_complex ? KL_DEDUCES_COMPONENT : KL_DEDUCES_ELEMENT;
     else if (!is_complex && rest[rest->kind == KL_TOKEN_WORD].kind == KL_TOKEN_END)
         use.deduction = KL_DEDUCES_POINTER;

@@ -16,7 +16,7 @@ typedef struct kl_template_param {
 /* What an array that is passed for a function parameter says of the template parameter T. */
 typedef enum kl_deduction {
     KL_DEDUCES_NOTHING,
-    KL_DEDUCES_ELEMENT,   /* T*, T[] or T (*)[N] */
+    KL_DEDUCES_ELEMENT,   /* T*, T[], T (*)[N], span<T> or mdspan<T, ...> */
     KL_DEDUCES_COMPONENT, /* complex<T>* */
     KL_DEDUCES_POINTER,   /* T alone, which no other parameter deduces */
 } kl_deduction;
@@ -25,6 +25,7 @@ typedef struct kl_template_use {
     const char *text; /* the function parameter, without its default */
     kl_deduction deduction;
     size_t param; /* which template parameter */
+    bool is_view; /* a span or an mdspan, by its name */
 } kl_template_use;
 
 typedef struct kl_template {

@@ -61,7 +61,7 @@ kl_error *kl_cuda_device_of(const kl_tensor *tensor, uintptr_t address, kl_devic
  * Overlapping arrays share one copy. Each array's pointer is changed to point into its copy. */
 typedef struct kl_host_array {
     kl_extent extent;
-    uintptr_t *pointer;
+    void *pointer; /* to the address that the kernel gets, which may be unaligned */
     bool is_written;
 } kl_host_array;
 

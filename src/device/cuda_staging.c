@@ -98,7 +98,10 @@ static CUresult copy_in(const staging *s) {
     for (group g = {0}; !result && next_group(s->arrays, s->count, &g);) {
         bool is_written = false;
         for (size_t i = g.first; i < g.end; i++) {
-            *s->arrays[i].pointer += s->base + g.offset - g.extent.start;
+            uintptr_t address;
+            memcpy(&address, s->arrays[i].pointer, sizeof address);
+            address += s->base + g.offset - g.extent.start;
+            memcpy(s->arrays[i].pointer, &address, sizeof address);
             is_written |= s->arrays[i].is_written;
         }
         if (!g.extent.size)

@@ -4,6 +4,8 @@
 
 #include "image/import.h"
 
+#include <string.h>
+
 typedef struct kl_device kl_device;
 
 /* Of a kernel with checks in it, on a GPU. Both are zero for any other. */
@@ -31,6 +33,15 @@ typedef struct kl_extent {
     size_t size;
 } kl_extent;
 
+/* An array whose address lies inside a parameter, as a struct's field or a span's data. */
+typedef struct kl_inner_array {
+    size_t param, offset; /* where that address is */
+    size_t before, size;  /* the array starts this many bytes before the address */
+    size_t element_size;  /* of the C++ type; 0 for void */
+    bool is_written;
+    const char *path; /* of the field, such as "x" or "layers[2].w"; "" for a span's own data */
+} kl_inner_array;
+
 /* A launch that has passed every check. No size in it is zero, but for a cluster that is absent. */
 typedef struct kl_launch {
     uint32_t grid[3], block[3], cluster[3];
@@ -46,7 +57,16 @@ typedef struct kl_launch {
      * moved to a GPU, so there a start counts back from the pointer, and all but arrays have
      * SIZE_MAX. */
     const kl_extent *extents;
+    const kl_inner_array *inner_arrays;
+    size_t inner_count;
 } kl_launch;
+
+/* Returns the memory of an inner array. It reads the address, which staging may have changed. */
+static inline kl_extent kl_inner_extent(void *const *params, const kl_inner_array *array) {
+    uintptr_t address;
+    memcpy(&address, (const char *)params[array->param] + array->offset, sizeof address);
+    return (kl_extent){address - array->before, array->size};
+}
 
 /* Any thread may call these, several at once. */
 typedef struct kl_device_ops {

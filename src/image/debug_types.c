@@ -8,7 +8,9 @@
 typedef struct job {
     kl_arena *arena;
     kl_dwarf_unit unit;
-    size_t steps_left; /* types may refer to themselves, or double at each level */
+    size_t steps_left;        /* types may refer to themselves, or double at each level */
+    size_t target_steps_left; /* the same, for all that members point to */
+    bool is_in_target;        /* whose own pointers are not followed */
     bool lacks_a_struct;
 } job;
 
@@ -16,6 +18,8 @@ typedef struct job {
 typedef struct field_list {
     kl_field *items;
     size_t count;
+    kl_member *members;
+    size_t member_count;
 } field_list;
 
 static const kl_field unknown = {.dtype = {KL_DTYPE_RECORD, 8, 1}};
@@ -24,13 +28,19 @@ static void add_field(job *j, field_list *list, kl_field field) {
     j->arena->failed |= !KL_APPEND(list->items, list->count, field);
 }
 
+static void add_described_field(job *j, field_list *list, kl_field field, const kl_member *member) {
+    add_field(j, list, field);
+    j->arena->failed |= !KL_APPEND(list->members, list->member_count, *member);
+}
+
 /* Moves the list to the arena. Its count is 0 if that fails. */
 static const kl_field *keep_fields(job *j, field_list *list) {
     kl_field *kept = kl_arena_alloc(j->arena, list->count, sizeof *kept);
     if (kept && list->count)
         memcpy(kept, list->items, list->count * sizeof *kept);
     kl_free(list->items);
-    *list = (field_list){NULL, kept ? list->count : 0};
+    kl_free(list->members);
+    *list = (field_list){.count = kept ? list->count : 0};
     return kept;
 }
 
@@ -39,12 +49,17 @@ static bool take_step(job *j) {
     return j->steps_left != 0;
 }
 
+static bool is_alias(const kl_dwarf_entry *type) {
+    return type->tag == KL_TAG_TYPEDEF || type->tag == KL_TAG_CONST ||
+           type->tag == KL_TAG_VOLATILE || type->tag == KL_TAG_RESTRICT ||
+           type->tag == KL_TAG_ATOMIC;
+}
+
 /* The type at a position, past typedefs and qualifiers. Its tag is 0 if there is none. */
 static kl_dwarf_entry bare_type(job *j, uint64_t position) {
     kl_dwarf_entry type = {.type = position};
     while (take_step(j) && kl_dwarf_entry_at(&j->unit, type.type, &type))
-        if (type.tag != KL_TAG_TYPEDEF && type.tag != KL_TAG_CONST && type.tag != KL_TAG_VOLATILE &&
-            type.tag != KL_TAG_RESTRICT && type.tag != KL_TAG_ATOMIC)
+        if (!is_alias(&type))
             return type;
     return (kl_dwarf_entry){0};
 }
@@ -88,6 +103,54 @@ static void read_number(const kl_dwarf_entry *type, kl_field *field) {
 
 static kl_field read_type(job *j, uint64_t position, unsigned depth);
 
+static bool is_pointer(const kl_dwarf_entry *type) {
+    return type->tag == KL_TAG_POINTER || type->tag == KL_TAG_REFERENCE;
+}
+
+/* As bare_type, but past array bounds too. It notes the qualifiers in *member. */
+static kl_dwarf_entry bare_element(job *j, uint64_t position, kl_member *member) {
+    kl_dwarf_entry type = {.type = position};
+    while (take_step(j) && kl_dwarf_entry_at(&j->unit, type.type, &type)) {
+        member->is_const |= type.tag == KL_TAG_CONST;
+        member->is_volatile |= type.tag == KL_TAG_VOLATILE;
+        if (!is_alias(&type) && type.tag != KL_TAG_ARRAY)
+            return type;
+    }
+    return (kl_dwarf_entry){0};
+}
+
+static const char *spell(job *j, const kl_dwarf_entry *type, unsigned depth) {
+    if (is_pointer(type) && depth < KL_MAX_RECORD_DEPTH) {
+        kl_member inner = {0};
+        kl_dwarf_entry target = bare_element(j, type->type, &inner);
+        return kl_arena_printf(j->arena, "%s%s*", spell(j, &target, depth + 1),
+                               inner.is_const ? " const" : "");
+    }
+    return type->name                          ? kl_arena_strdup(j->arena, type->name)
+           : type->tag == KL_TAG_FUNCTION_TYPE ? "function"
+           : type->tag                         ? "unnamed"
+                                               : "void";
+}
+
+/* This has a budget of its own, so that a large type behind a pointer cannot cost the layout. */
+static kl_member describe(job *j, uint64_t position) {
+    size_t steps_left = j->steps_left;
+    j->steps_left = j->target_steps_left;
+    j->is_in_target = true;
+    kl_dwarf_entry type = bare_element(j, position, &(kl_member){0});
+    kl_member member = {.is_pointer = is_pointer(&type)};
+    if (member.is_pointer) {
+        member.target = read_type(j, type.type, 0);
+        type = bare_element(j, type.type, &member);
+    }
+    member.type = spell(j, &type, 0);
+    member.type = j->steps_left ? member.type : NULL;
+    j->is_in_target = false;
+    j->target_steps_left = j->steps_left;
+    j->steps_left = steps_left;
+    return member;
+}
+
 /* NVIDIA's compilers write a base class as a member whose name starts with __b_, and a virtual base
  * and the table of virtual functions as members that start with __v. */
 static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry *member,
@@ -107,8 +170,9 @@ static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry
     bool is_named = *name && !kl_starts_with(name, "__b_");
     if (is_named || !field.record || field.ndim) {
         field.name = is_named ? kl_arena_strdup(j->arena, name) : NULL;
+        kl_member more = j->is_in_target ? (kl_member){0} : describe(j, member->type);
         if (field.offset <= owner->size && kl_field_size(&field) <= owner->size - field.offset)
-            add_field(j, list, field);
+            add_described_field(j, list, field, &more);
         return;
     }
     for (size_t i = 0; i < field.record->count; i++) {
@@ -116,19 +180,25 @@ static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry
         inner.offset += field.offset;
         inner.flags |= field.flags;
         if (inner.offset <= owner->size && kl_field_size(&inner) <= owner->size - inner.offset)
-            add_field(j, list, inner);
+            add_described_field(j, list, inner, &field.record->members[i]);
     }
 }
 
 static const kl_record *read_record(job *j, const kl_dwarf_entry *type, unsigned depth) {
     field_list list = {0};
-    for (kl_dwarf_entry member = {0}; kl_dwarf_next_child(&j->unit, type, &member) && take_step(j);)
+    kl_record record = {.size = type->size, .name = kl_arena_strdup(j->arena, type->name)};
+    for (kl_dwarf_entry member = {0};
+         kl_dwarf_next_child(&j->unit, type, &member) && take_step(j);) {
+        if (!record.mangled_base && member.name && kl_starts_with(member.name, "__b_"))
+            record.mangled_base = kl_arena_strdup(j->arena, member.name + strlen("__b_"));
         add_member(j, type, &member, depth, &list);
-    const kl_field *fields = keep_fields(j, &list);
-    kl_record *record = kl_arena_alloc(j->arena, 1, sizeof *record);
-    if (record)
-        *record = (kl_record){.size = type->size, .fields = fields, .count = list.count};
-    return record;
+    }
+    if (list.members)
+        record.members = (const void *)kl_arena_copy(j->arena, list.members,
+                                                     list.member_count * sizeof *list.members);
+    record.fields = keep_fields(j, &list);
+    record.count = list.count;
+    return j->arena->failed ? NULL : (const void *)kl_arena_copy(j->arena, &record, sizeof record);
 }
 
 /* Libraries keep a complex number in one member, or in two of which the first is the real part. */
@@ -177,7 +247,7 @@ static kl_field read_type(job *j, uint64_t position, unsigned depth) {
     bool is_record =
         type.tag == KL_TAG_STRUCT || type.tag == KL_TAG_CLASS || type.tag == KL_TAG_UNION;
     j->lacks_a_struct |= is_record && !type.size;
-    if (type.tag == KL_TAG_POINTER || type.tag == KL_TAG_REFERENCE) {
+    if (is_pointer(&type)) {
         field.dtype = (kl_dtype){KL_DTYPE_UINT, 64, 1};
         field.flags = KL_FIELD_ANY_SIGN;
     } else if (type.tag == KL_TAG_NUMBER || type.tag == KL_TAG_ENUM) {
@@ -257,7 +327,7 @@ static int rate_symbol(const char *found, const char *symbol) {
 static kl_debug_types search(kl_arena *arena, const kl_dwarf *dwarf, const char *symbol,
                              uint64_t address) {
     enum { MOST_STEPS = 200000 };
-    job j = {.arena = arena, .steps_left = MOST_STEPS};
+    job j = {.arena = arena, .steps_left = MOST_STEPS, .target_steps_left = MOST_STEPS};
     kl_debug_types types = {0};
     int best = 0;
     while (best < 2 && kl_dwarf_next_unit(dwarf, &j.unit)) {

@@ -89,23 +89,29 @@ kl_kept kl_keep_module(kl_module *module) {
 }
 
 kl_error *kl_graph_add_launch(kl_graph *graph, kl_kernel *kernel, kl_device *device,
-                              const kl_launch *launch, const kl_arg *args,
+                              const kl_launch *launch, const kl_arg *args, void *const *values,
                               const kl_extent *extents) {
     kl_arena *arena = &graph->arena;
     size_t count = launch->param_count;
-    kl_step step = {.kernel = kernel->base, .launch = *launch};
+    const kl_slot *slots = kernel->packing ? kernel->packing->whole.slots : kernel->slots;
+    kl_step step = {
+        .kernel = kernel->base, .launch = *launch, .argument_count = kernel->signature.count};
     step.launch.other_stream_count = 0;
     step.launch.params = kl_arena_alloc(arena, count, sizeof(void *));
     for (size_t i = 0; step.launch.params && i < count; i++)
-        step.launch.params[i] = kl_arena_copy(arena, launch->params[i], kernel->slots[i].size);
+        step.launch.params[i] = kl_arena_copy(arena, launch->params[i], slots[i].size);
     if (launch->extents)
         step.launch.extents =
             (void *)kl_arena_copy(arena, launch->extents, count * sizeof(kl_extent));
-    kl_recorded_argument *arguments = kl_arena_alloc(arena, count, sizeof *arguments);
-    for (size_t i = 0; arguments && i < count; i++) {
+    if (launch->inner_count)
+        step.launch.inner_arrays = (void *)kl_arena_copy(
+            arena, launch->inner_arrays, launch->inner_count * sizeof(kl_inner_array));
+    kl_recorded_argument *arguments = kl_arena_alloc(arena, step.argument_count, sizeof *arguments);
+    for (size_t i = 0; arguments && i < step.argument_count; i++) {
         arguments[i] =
-            (kl_recorded_argument){&kernel->signature.params[i], &kernel->slots[i], extents[i],
-                                   .is_strided = args[i].flags & KL_ARG_STRIDED};
+            (kl_recorded_argument){&kernel->signature.params[i], &kernel->slots[i],
+                                   kl_arena_copy(arena, values[i], kernel->slots[i].size),
+                                   extents[i], .is_strided = args[i].flags & KL_ARG_STRIDED};
         if (args[i].kind == KL_ARG_TENSOR && extents[i].size)
             arguments[i].dtype = args[i].as.tensor->dtype;
     }

@@ -12,6 +12,7 @@ typedef kl_error *kl_work(const void *context, void *stream);
 typedef struct kl_recorded_argument {
     const kl_param *param; /* as the launch saw it, so perhaps from a given signature */
     const kl_slot *slot;
+    const void *bytes; /* of its value */
     kl_extent extent;
     kl_dtype dtype; /* zeros unless it is an array */
     bool is_strided;
@@ -21,8 +22,9 @@ typedef struct kl_recorded_argument {
 typedef struct kl_step {
     kl_kernel *kernel; /* a base, or NULL */
     kl_launch launch;
-    const kl_recorded_argument *arguments; /* of a launch */
-    kl_function *function;                 /* that was last launched */
+    const kl_recorded_argument *arguments; /* of a launch; those of a flat variant are its leaves */
+    size_t argument_count;
+    kl_function *function; /* that was last launched */
     kl_work *work;
     const void *context;
 } kl_step;
@@ -58,9 +60,9 @@ static inline kl_graph *kl_graph_recording(void) {
 }
 
 /* The next four functions add to a graph that is recording. Both kl_graph_add functions copy what
- * they are given. */
+ * they are given. args, values and extents have an entry for each of the kernel's slots. */
 kl_error *kl_graph_add_launch(kl_graph *graph, kl_kernel *kernel, kl_device *device,
-                              const kl_launch *launch, const kl_arg *args,
+                              const kl_launch *launch, const kl_arg *args, void *const *values,
                               const kl_extent *extents);
 kl_error *kl_graph_add_work(kl_graph *graph, const char *name, kl_device *device, kl_work *work,
                             const void *context, size_t size);

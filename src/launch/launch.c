@@ -7,6 +7,7 @@
 #include "launch/graph.h"
 #include "module/debug_types.h"
 #include "module/dispatch.h"
+#include "module/flat.h"
 
 #include <stdio.h>
 
@@ -32,12 +33,18 @@ static bool is_array(const frame *f, size_t i) {
            (f->kernel->slots[i].kind != KL_SLOT_STRUCT || f->args[i].flags & KL_ARG_MAPPED);
 }
 
-static kl_error *check_cpu_arrays(const frame *f) {
+static KL_RARE kl_error *refuse_array(const frame *f, size_t i, const char *expected,
+                                      const char *fix) {
+    return kl_refuse_place(f->kernel->title, kl_name_argument(&f->kernel->slots[i], i).text,
+                           &f->args[i], expected, fix);
+}
+
+KL_INLINE kl_error *check_cpu_arrays(const frame *f) {
     for (size_t i = 0; i < f->count; i++)
         if (is_array(f, i) && !kl_tensor_is_on_host(f->args[i].as.tensor))
-            return kl_refuse_place(f->kernel->title, i, &f->args[i],
-                                   "an array in host memory, since the module is on the cpu device",
-                                   "move the array to the host, or compile with device=\"cuda\"");
+            return refuse_array(f, i,
+                                "an array in host memory, since the module is on the cpu device",
+                                "move the array to the host, or compile with device=\"cuda\"");
     return NULL;
 }
 
@@ -49,15 +56,15 @@ static void stage(frame *f, size_t i) {
 /* Refuses an array that is not on the launch's GPU. because is the index of the argument that chose
  * that GPU, or the count if the module did. */
 static kl_error *refuse_place(const frame *f, size_t index, size_t because) {
-    char expected[96];
+    char expected[64 + sizeof(kl_argument_name)];
     if (because < f->count)
-        snprintf(expected, sizeof expected, "an array on cuda:%d, where argument %zu is",
-                 f->ordinal, because + 1);
+        snprintf(expected, sizeof expected, "an array on cuda:%d, where %s is", f->ordinal,
+                 kl_name_argument(&f->kernel->slots[because], because).text);
     else
         snprintf(expected, sizeof expected, "an array on cuda:%d, the module's device", f->ordinal);
-    return kl_refuse_place(f->kernel->title, index, &f->args[index], expected,
-                           "move the array there; only a call whose arrays are all in host memory "
-                           "is copied for you");
+    return refuse_array(f, index, expected,
+                        "move the array there; only a call whose arrays are all in host memory "
+                        "is copied for you");
 }
 
 /* Libraries call pinned memory host memory, and managed memory a GPU's, so the driver decides when
@@ -76,9 +83,8 @@ static kl_error *locate(const frame *f, size_t i, kl_place *out) {
     if (asked.type != KL_MEMORY_HOST)
         *out = asked;
     else if (out->type == KL_MEMORY_CUDA && (out->ordinal < 0 || kl_cuda_has_other_contexts()))
-        return kl_refuse_place(f->kernel->title, i, &f->args[i],
-                               "an array on a GPU, but the driver does not know its address",
-                               "keep its memory and its context alive");
+        return refuse_array(f, i, "an array on a GPU, but the driver does not know its address",
+                            "keep its memory and its context alive");
     return NULL;
 }
 
@@ -109,9 +115,8 @@ static KL_RARE kl_error *place_mixed_arrays(frame *f) {
             if (place.ordinal != f->ordinal)
                 return refuse_place(f, i, chooser);
             if (!kl_place_joins(&place, &f->owner))
-                return kl_refuse_place(f->kernel->title, i, &f->args[i],
-                                       "an array in the same CUDA context as those before it",
-                                       KL_ONE_CONTEXT_FIX);
+                return refuse_array(f, i, "an array in the same CUDA context as those before it",
+                                    KL_ONE_CONTEXT_FIX);
             on_gpu = on_gpu < i ? on_gpu : i;
         }
     }
@@ -120,7 +125,7 @@ static KL_RARE kl_error *place_mixed_arrays(frame *f) {
     return on_gpu < f->count && pageable < f->count ? refuse_place(f, pageable, on_gpu) : NULL;
 }
 
-static kl_error *place_gpu_arrays(frame *f) {
+KL_INLINE kl_error *place_gpu_arrays(frame *f) {
     int fixed = f->kernel->module->placement.ordinal;
     bool any_host = false, any_device = false, one_gpu = true;
     f->ordinal = fixed;
@@ -133,9 +138,8 @@ static kl_error *place_gpu_arrays(frame *f) {
             continue;
         }
         if (type != KL_MEMORY_CUDA && type != KL_MEMORY_MANAGED)
-            return kl_refuse_place(f->kernel->title, i, &f->args[i],
-                                   "an array on a GPU or in host memory",
-                                   "move the array to an NVIDIA GPU or to the host");
+            return refuse_array(f, i, "an array on a GPU or in host memory",
+                                "move the array to an NVIDIA GPU or to the host");
         any_device = true;
         f->ordinal = f->ordinal == KL_CURRENT_GPU ? id : f->ordinal;
         one_gpu = one_gpu && type == KL_MEMORY_CUDA && id >= 0 && id == f->ordinal;
@@ -156,7 +160,8 @@ static KL_RARE kl_error *record(const frame *f, kl_device *device, const kl_laun
     if (f->staged_count)
         return kl_graph_refuse_host_arrays(f->kernel->title);
     f->graph->writes_host |= f->writes_host;
-    kl_error *err = kl_graph_add_launch(f->graph, f->kernel, device, launch, f->args, f->extents);
+    kl_error *err =
+        kl_graph_add_launch(f->graph, f->kernel, device, launch, f->args, f->params, f->extents);
     for (size_t i = 0; !err && i < f->count; i++)
         if (is_array(f, i) && !(f->args[i].flags & KL_ARG_READ_ONLY) &&
             (f->kernel->slots[i].is_written || f->args[i].flags & KL_ARG_MAPPED))
@@ -179,17 +184,24 @@ static inline __attribute__((always_inline)) kl_error *send(const frame *f, kl_d
     return err;
 }
 
+/* Returns an array's memory, with a start that counts back from its first element. */
+static kl_extent reach_of(const kl_tensor *tensor) {
+    kl_layout layout = {0};
+    kl_tensor_layout(tensor, &layout);
+    return (kl_extent){layout.size ? layout.first - layout.start : 0, layout.size};
+}
+
 static KL_RARE kl_error *send_checked(const frame *f, kl_device *device, kl_function *function,
                                       kl_launch launch, kl_device **running) {
-    kl_extent *reaches = kl_calloc(f->count + 1, sizeof *reaches);
+    kl_extent *reaches = kl_calloc(launch.param_count + 1, sizeof *reaches);
     if (!reaches)
         return kl_error_no_memory();
+    for (size_t i = 0; i < launch.param_count; i++)
+        reaches[i].size = SIZE_MAX;
     for (size_t i = 0; i < f->count; i++) {
-        kl_layout layout;
-        bool has_bounds = is_array(f, i) && kl_tensor_layout(f->args[i].as.tensor, &layout);
-        reaches[i] = has_bounds
-                         ? (kl_extent){layout.size ? layout.first - layout.start : 0, layout.size}
-                         : (kl_extent){0, SIZE_MAX};
+        const kl_leaf *leaf = f->kernel->slots[i].leaf;
+        if (is_array(f, i) && (!leaf || leaf->is_whole))
+            reaches[leaf ? leaf->param : i] = reach_of(f->args[i].as.tensor);
     }
     launch.extents = reaches;
     kl_error *err = send(f, device, function, &launch, running);
@@ -250,12 +262,44 @@ kl_error *kl_launch_bound(kl_kernel *kernel, const kl_launch_opts *opts, int ord
     return err;
 }
 
-static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) {
+/* Gives a flat variant's launch the real parameters, once its arrays have their addresses. */
+static kl_error *pack(frame *f, kl_arena *arena, kl_launch *launch) {
+    const kl_packing *packing = f->kernel->packing;
+    launch->param_count = packing->whole.signature->count;
+    launch->params = kl_pack(arena, packing, f->args, f->params);
+    kl_extent *extents = kl_arena_alloc(arena, launch->param_count, sizeof *extents);
+    kl_inner_array *inner = kl_arena_alloc(arena, f->count, sizeof *inner);
+    if (arena->failed)
+        return kl_error_no_memory();
+    launch->extents = launch->extents ? extents : NULL;
+    launch->inner_arrays = inner;
+    for (size_t i = 0; i < f->count; i++) {
+        const kl_slot *slot = &packing->slots[i];
+        const kl_leaf *leaf = slot->leaf;
+        if (leaf->is_whole)
+            extents[leaf->param] = f->extents[i];
+        if (leaf->is_whole || slot->kind != KL_SLOT_POINTER || !is_array(f, i))
+            continue;
+        kl_extent reach = reach_of(f->args[i].as.tensor);
+        size_t offset = kl_leaf_address_offset(leaf);
+        inner[launch->inner_count++] =
+            (kl_inner_array){leaf->param,        offset,           reach.start, reach.size,
+                             slot->element_size, slot->is_written, leaf->path};
+        for (size_t n = 0; n < f->staged_count; n++)
+            if (f->staged[n].pointer == &f->values[i].address)
+                f->staged[n].pointer = (char *)launch->params[leaf->param] + offset;
+    }
+    return NULL;
+}
+
+/* arena is NULL unless the kernel is a flat variant. */
+KL_INLINE kl_error *run(frame *f, const kl_launch_opts *opts, kl_arena *arena,
+                        kl_device **running) {
     kl_kernel *kernel = f->kernel;
     bool is_cpu = kernel->module->placement.is_cpu;
     for (size_t i = 0; i < f->count; i++) {
-        kl_fault fault =
-            kl_bind(&kernel->slots[i], &f->args[i], &f->values[i], &f->params[i], &f->extents[i]);
+        kl_fault fault = (arena ? kl_bind_leaf : kl_bind)(
+            &kernel->slots[i], &f->args[i], &f->values[i], &f->params[i], &f->extents[i]);
         kl_error *refusal = fault ? kl_kernel_judge(kernel, i, &f->args[i], fault) : NULL;
         if (refusal)
             return refusal;
@@ -267,10 +311,20 @@ static kl_error *run(frame *f, const kl_launch_opts *opts, kl_device **running) 
                         .param_count = f->count,
                         .extents = is_cpu ? f->extents : NULL};
     kl_error *err = is_cpu ? check_cpu_arrays(f) : place_gpu_arrays(f);
+    if (!err && arena)
+        err = pack(f, arena, &launch);
     if (err || (err = submit(f, opts, &launch, running, NULL)))
         return err;
     keep_if_captured(kernel, *running, launch.stream);
     return *running && f->writes_host ? kl_stream_finish(*running, launch.stream) : NULL;
+}
+
+static __attribute__((noinline)) kl_error *run_flat(frame *f, const kl_launch_opts *opts,
+                                                    kl_device **running) {
+    kl_arena arena = {0};
+    kl_error *err = run(f, opts, &arena, running);
+    kl_arena_free(&arena);
+    return err;
 }
 
 kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
@@ -290,7 +344,8 @@ kl_error *kl_launch_run(kl_kernel *kernel, const kl_launch_opts *opts, const kl_
     f.params = (void *)(f.values + count);
     f.extents = (void *)(f.params + count);
     f.staged = (void *)(f.extents + count);
-    kl_error *err = run(&f, opts, running);
+    kl_error *err =
+        KL_UNLIKELY(kernel->packing) ? run_flat(&f, opts, running) : run(&f, opts, NULL, running);
     kl_scratch_free(count, f.values);
     return err;
 }
@@ -309,13 +364,24 @@ kl_error *kl_launch_opts_read(const kl_launch_opts *given, kl_launch_opts *out) 
 
 kl_error *kl_args_check(const char *verb, const char *name, const kl_arg *args, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (args[i].kind < KL_ARG_TENSOR || args[i].kind > KL_ARG_BYTES ||
-            !kl_arg_has_public_flags(&args[i]))
-            return kl_error_new(KL_ERROR_ARGUMENT,
-                                "cannot %s %s: argument %zu has an unknown kind or flag; make it "
-                                "with one of the kl_arg_ functions",
-                                verb, name, i + 1);
+        if (!kl_arg_is_plain(&args[i]))
+            return kl_refuse_unknown_kind(verb, name, i);
     return NULL;
+}
+
+static __attribute__((noinline)) kl_error *
+launch_tree(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args, size_t count) {
+    kl_tree tree;
+    kl_device *running;
+    kl_error *err = kl_tree_read("launch", kernel->title, args, count, &tree);
+    if (!err)
+        err = kl_kernel_choose(kernel, &tree.form, tree.leaves, &kernel);
+    if (!err)
+        err = kl_kernel_flatten(kernel, &tree.form, &kernel);
+    if (!err)
+        err = kl_launch_run(kernel, opts, tree.leaves, tree.count, &running);
+    kl_tree_free(&tree);
+    return err;
 }
 
 kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *given, const kl_arg *args,
@@ -326,8 +392,14 @@ kl_error *kl_kernel_launch(kl_kernel *kernel, const kl_launch_opts *given, const
     kl_launch_opts opts;
     kl_device *running;
     kl_error *err = kl_launch_opts_read(given, &opts);
-    if (err || (err = kl_args_check("launch", kernel->title, args, count)) ||
-        (kernel->dispatch && (err = kl_dispatch_choose(kernel->dispatch, args, count, &kernel))))
+    if (err)
         return err;
+    if (KL_UNLIKELY(!kl_args_are_plain(args, count)))
+        return launch_tree(kernel, &opts, args, count);
+    if (kernel->dispatch && (err = kl_dispatch_choose(kernel->dispatch, args, count, &kernel)))
+        return err;
+    if (KL_UNLIKELY(kernel->takes_trees) &&
+        kl_slots_have_view(kernel->slots, kernel->signature.count))
+        return launch_tree(kernel, &opts, args, count);
     return kl_launch_run(kernel, &opts, args, count, &running);
 }

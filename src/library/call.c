@@ -27,10 +27,6 @@ typedef struct frame {
     kl_error *thrown;
 } frame;
 
-static kl_callee callee_of(const kl_host_function *function) {
-    return (kl_callee){function->title, &function->signature, function->slots, true};
-}
-
 kl_error *kl_host_function_check_count(const kl_host_function *function, size_t count) {
     if (KL_UNLIKELY(function->unusable))
         return kl_error_new(
@@ -42,7 +38,7 @@ kl_error *kl_host_function_check_count(const kl_host_function *function, size_t 
     size_t expected = function->signature.count;
     if (count == expected || (function->ends_in_stream && count + 1 == expected))
         return NULL;
-    kl_callee callee = callee_of(function);
+    kl_callee callee = kl_host_function_callee(function);
     return kl_callee_refuse_count(&callee,
                                   function->ends_in_stream ? ", or all but the stream" : "", count);
 }
@@ -50,8 +46,8 @@ kl_error *kl_host_function_check_count(const kl_host_function *function, size_t 
 static KL_RARE kl_error *refuse(const kl_host_function *function, size_t index, const kl_arg *arg,
                                 const char *problem, const char *fix) {
     kl_buf text = {0};
-    kl_buf_printf(&text, "cannot call %s: argument %zu %s\n  received: ", function->title,
-                  index + 1, problem);
+    kl_buf_printf(&text, "cannot call %s: %s %s\n  received: ", function->title,
+                  kl_name_argument(&function->slots[index], index).text, problem);
     kl_arg_add_text(&text, arg);
     kl_buf_printf(&text, "\n  fix: %s", fix);
     return kl_error_from_buf(KL_ERROR_ARGUMENT, &text);
@@ -122,7 +118,8 @@ static kl_error *bind_argument(frame *f, size_t i, const kl_arg *arg) {
         return NULL;
     }
     kl_extent extent = {0};
-    kl_fault fault = kl_bind(&function->slots[i], arg, &f->values[i], &f->params[i], &extent);
+    kl_fault fault = (KL_UNLIKELY(function->packing) ? kl_bind_leaf : kl_bind)(
+        &function->slots[i], arg, &f->values[i], &f->params[i], &extent);
     kl_error *refusal = fault ? kl_host_function_judge(f->function, i, arg, fault) : NULL;
     if (refusal)
         return refusal;
@@ -219,7 +216,7 @@ static void note_fault(frame *f, kl_error *fault, kl_failed_launch *failed) {
 }
 
 static kl_error *go(frame *f, void *result) {
-    kl_host_function *function = f->function;
+    kl_host_function *function = KL_UNLIKELY(f->function->whole) ? f->function->whole : f->function;
     const kl_binding *binding = atomic_load_explicit(&function->binding, memory_order_acquire);
     kl_error *err = atomic_load_explicit(&binding->dso->is_ready, memory_order_acquire)
                         ? NULL
@@ -310,6 +307,9 @@ kl_error *kl_host_function_run(kl_host_function *function, const kl_call_opts *o
         kl_loans_begin(&loans);
     for (size_t i = 0; !err && i < total; i++)
         err = bind_argument(&f, i, i < count ? &args[i] : &current);
+    if (KL_UNLIKELY(function->packing) && !err &&
+        !(f.params = kl_pack(&f.copies, function->packing, args, f.params)))
+        err = kl_error_no_memory();
     bool orders =
         opts->other_stream_count || other_stream(&f, opts->other_stream_count) != f.stream;
     if (!err)
@@ -318,6 +318,24 @@ kl_error *kl_host_function_run(kl_host_function *function, const kl_call_opts *o
         kl_loans_end();
     kl_arena_free(&f.copies);
     kl_scratch_free(total, f.values);
+    return err;
+}
+
+static kl_error *call_tree(kl_host_function *function, const kl_call_opts *opts, const kl_arg *args,
+                           size_t count, void *result) {
+    kl_tree tree;
+    kl_device *running;
+    kl_error *err = kl_tree_read("call", function->title, args, count, &tree);
+    if (!err)
+        err = kl_host_function_check_count(function, count);
+    if (count < function->signature.count)
+        kl_buf_putc(&tree.form, KL_FORM_LEAF);
+    if (!err)
+        err = tree.form.failed ? kl_error_no_memory()
+                               : kl_host_function_flatten(function, &tree.form, &function);
+    if (!err)
+        err = kl_host_function_run(function, opts, tree.leaves, tree.count, result, &running);
+    kl_tree_free(&tree);
     return err;
 }
 
@@ -333,8 +351,6 @@ kl_error *kl_host_function_call(kl_host_function *function, const kl_call_opts *
         return err;
     opts.other_stream_count = opts.other_streams ? opts.other_stream_count : 0;
     size_t size = function->result.size;
-    if ((err = kl_args_check("call", function->title, args, count)))
-        return err;
     if (kl_is_no_stream(opts.stream))
         return kl_error_new(KL_ERROR_ARGUMENT, "cannot call %s: %p is not a stream",
                             function->title, opts.stream);
@@ -344,9 +360,13 @@ kl_error *kl_host_function_call(kl_host_function *function, const kl_call_opts *
                             function->title, size, result_size);
     void *spare = result || !size ? NULL : kl_malloc(size);
     kl_device *running;
-    err = result || spare || !size ? kl_host_function_run(function, &opts, args, count,
-                                                          result ? result : spare, &running)
-                                   : kl_error_no_memory();
+    if (!result && !(result = spare) && size)
+        return kl_error_no_memory();
+    bool is_plain =
+        kl_args_are_plain(args, count) &&
+        !(function->takes_trees && kl_slots_have_view(function->slots, function->signature.count));
+    err = is_plain ? kl_host_function_run(function, &opts, args, count, result, &running)
+                   : call_tree(function, &opts, args, count, result);
     kl_free(spare);
     return err;
 }

@@ -61,6 +61,8 @@ static kl_error *run(kl_device *device, kl_function *function, const kl_launch *
     kl_loans_begin(&(kl_loans){0});
     for (size_t i = 0; launch->extents && i < launch->param_count; i++)
         kl_loans_add(launch->extents[i]);
+    for (size_t i = 0; i < launch->inner_count; i++)
+        kl_loans_add(kl_inner_extent(launch->params, &launch->inner_arrays[i]));
     k->calls->launch(k->kernel, launch->grid, launch->block, launch->shared, launch->cooperative,
                      launch->params, report, &err);
     kl_loans_end();

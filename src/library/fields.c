@@ -99,15 +99,55 @@ kl_error *kl_library_debug_types(void *context, const char *symbol, kl_debug_typ
     return err;
 }
 
+static kl_error *learn_types(kl_host_function *function) {
+    kl_callee callee = kl_host_function_callee(function);
+    kl_debug_types types;
+    kl_error *err = kl_library_debug_types(function->library, function->symbol, &types);
+    if (!err)
+        kl_callee_take_types(&callee, types);
+    return err;
+}
+
 kl_error *kl_host_function_judge(kl_host_function *function, size_t index, const kl_arg *arg,
                                  kl_fault fault) {
-    kl_callee callee = {function->title, &function->signature, function->slots, true};
-    kl_error *unknown = NULL;
-    if (kl_slot_needs_type(&function->slots[index], arg, fault)) {
-        kl_debug_types types;
-        unknown = kl_library_debug_types(function->library, function->symbol, &types);
-        if (!unknown)
-            kl_callee_take_types(&callee, types);
+    kl_callee callee = kl_host_function_callee(function);
+    bool needs_type = kl_slot_needs_type(&function->slots[index], arg, fault);
+    return kl_callee_judge(&callee, index, arg, fault, needs_type ? learn_types(function) : NULL);
+}
+
+/* Needs the library's lock. A form that is refused leaves nothing behind. */
+static kl_error *add_variant(kl_host_function *function, const kl_buf *form,
+                             kl_host_function **out) {
+    kl_callee callee = kl_host_function_callee(function);
+    kl_arena arena = {0};
+    kl_packing *packing = NULL;
+    kl_error *err = kl_packing_plan(&arena, &callee, form, &packing);
+    kl_host_function *flat = err ? NULL : kl_host_function_new_flat(&arena, function, packing);
+    if (flat) {
+        kl_arena_adopt(&function->library->arena, &arena);
+        kl_packings_add(&function->packings, packing, flat);
+        *out = flat;
     }
-    return kl_callee_judge(&callee, index, arg, fault, unknown);
+    kl_arena_free(&arena);
+    return err || flat ? err : kl_error_no_memory();
+}
+
+kl_error *kl_host_function_flatten(kl_host_function *function, const kl_buf *form,
+                                   kl_host_function **out) {
+    kl_callee callee = kl_host_function_callee(function);
+    kl_host_function *flat = kl_callee_needs_packing(&callee, form)
+                                 ? kl_packings_find(&function->packings, form)
+                                 : function;
+    kl_error *err = !flat && kl_callee_needs_types(&callee) ? learn_types(function) : NULL;
+    if (err)
+        return kl_error_wrap(err, "cannot learn the members of the structs of %s", function->title);
+    if (!flat) {
+        pthread_mutex_lock(&function->library->lock);
+        if (!(flat = kl_packings_find(&function->packings, form)))
+            err = add_variant(function, form, &flat);
+        pthread_mutex_unlock(&function->library->lock);
+    }
+    if (!err)
+        *out = flat;
+    return err;
 }

@@ -18,21 +18,49 @@ static bool may_store_address(const kl_param *param) {
     return param->is_pointer && !param->is_const && is_integer && param->element_size >= 8;
 }
 
+static void find_streams(kl_host_function *f) {
+    size_t count = f->signature.count;
+    f->stream_index = 0;
+    while (f->stream_index < count && !kl_param_is_stream(&f->signature.params[f->stream_index]))
+        f->stream_index++;
+    f->ends_in_stream = count && kl_param_is_stream(&f->signature.params[count - 1]);
+}
+
 static bool plan(kl_arena *arena, kl_host_function *f) {
     size_t count = f->signature.count;
     f->slots = kl_arena_alloc(arena, count, sizeof *f->slots);
     bool ok = f->slots && kl_slot_plan(&f->result, &f->result_slot);
-    f->stream_index = count;
     f->unusable = is_unusable(&f->result) ? &f->result : NULL;
     for (size_t i = count; ok && i-- > 0;) {
         const kl_param *param = &f->signature.params[i];
         ok = kl_slot_plan(param, &f->slots[i]);
-        f->stream_index = kl_param_is_stream(param) ? i : f->stream_index;
+        f->takes_trees |= kl_slot_takes_tree(&f->slots[i]);
         f->may_store_address |= may_store_address(param);
         f->unusable = is_unusable(param) ? param : f->unusable;
     }
-    f->ends_in_stream = count && kl_param_is_stream(&f->signature.params[count - 1]);
+    find_streams(f);
     return ok;
+}
+
+kl_host_function *kl_host_function_new_flat(kl_arena *arena, kl_host_function *whole,
+                                            const kl_packing *packing) {
+    kl_host_function *f = kl_arena_alloc(arena, 1, sizeof *f);
+    if (!f)
+        return NULL;
+    *f = (kl_host_function){whole->library,
+                            whole->name,
+                            whole->symbol,
+                            whole->title,
+                            .signature = packing->signature,
+                            .result = whole->result,
+                            .slots = packing->slots,
+                            .result_slot = whole->result_slot,
+                            .unusable = whole->unusable,
+                            .binding = atomic_load(&whole->binding),
+                            .packing = packing,
+                            .whole = whole};
+    find_streams(f);
+    return f;
 }
 
 static bool bind(kl_library *library, kl_host_function *function, kl_binding binding) {

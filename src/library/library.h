@@ -65,7 +65,17 @@ struct kl_host_function {
     const kl_param *unusable; /* a parameter or result that cannot be passed, or NULL */
     _Atomic(const kl_binding *) binding;
     kl_candidate candidate;
+
+    /* A flat variant has a packing, and calls `whole`. */
+    const kl_packing *packing;
+    kl_host_function *whole;
+    bool takes_trees; /* one of its slots does, and it is no flat variant */
+    kl_packings packings;
 };
+
+static inline kl_callee kl_host_function_callee(const kl_host_function *function) {
+    return (kl_callee){function->title, &function->signature, function->slots, true};
+}
 
 struct kl_library {
     const char *path;
@@ -144,7 +154,10 @@ kl_error *kl_dso_check_callbacks(const kl_dso *dso);
 /* Whether the file that is at this real path now is one that the process has loaded. */
 bool kl_is_mapped(const char *path);
 
-/* fields.c. These two take the library's lock. */
+/* fields.c. These take the library's lock. */
+/* As kl_kernel_flatten, for a host function. The form has an item for each stream too. */
+kl_error *kl_host_function_flatten(kl_host_function *function, const kl_buf *form,
+                                   kl_host_function **out);
 /* As kl_kernel_judge, for a host function. */
 KL_RARE kl_error *kl_host_function_judge(kl_host_function *function, size_t index,
                                          const kl_arg *arg, kl_fault fault);
@@ -171,6 +184,9 @@ kl_error *kl_library_find(kl_library *library, const char *name, const char *sig
 /* Lists a function. It borrows the strings and the parameters. NULL without memory. */
 kl_host_function *kl_library_add_function(kl_library *library, const char *symbol, kl_param result,
                                           kl_signature signature, kl_binding binding);
+/* Makes a flat variant in arena. NULL without memory. */
+kl_host_function *kl_host_function_new_flat(kl_arena *arena, kl_host_function *whole,
+                                            const kl_packing *packing);
 /* Lists the functions of the latest shared object. After a whole rebuild, it rebinds the known
  * ones. */
 kl_error *kl_library_list_entries(kl_library *library);

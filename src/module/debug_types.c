@@ -160,24 +160,27 @@ kl_error *kl_code_unit_debug_types(kl_module *module, const kl_code_unit *unit, 
     return NULL;
 }
 
-kl_error *kl_kernel_judge(kl_kernel *kernel, size_t index, const kl_arg *arg, kl_fault fault) {
-    kl_callee callee = {kernel->title, &kernel->signature, kernel->slots, false};
+kl_error *kl_kernel_learn_types(kl_kernel *kernel) {
     kl_module *module = kernel->module;
-    kl_error *unknown = NULL;
-    if (kl_slot_needs_type(&kernel->slots[index], arg, fault)) {
-        kl_debug_types types = {0};
-        kl_module_lock(module);
-        unknown = kl_code_unit_debug_types(module, kernel->base->unit, kernel->symbol, &types);
-        kl_library_link library = module->library;
-        kl_module_unlock(module);
-        if (library.read_types) /* a library's lock comes before its module's */
-            unknown = library.read_types(library.context, kernel->symbol, &types);
-        if (!unknown && types.is_found && types.count != kernel->signature.count)
-            unknown =
-                kl_error_new(KL_ERROR_COMPILE, "the compiler describes %zu of its %zu parameters",
-                             types.count, kernel->signature.count);
-        if (!unknown)
-            kl_callee_take_types(&callee, types);
-    }
-    return kl_callee_judge(&callee, index, arg, fault, unknown);
+    kl_debug_types types = {0};
+    kl_module_lock(module);
+    kl_error *err = kl_code_unit_debug_types(module, kernel->base->unit, kernel->symbol, &types);
+    kl_library_link library = module->library;
+    kl_module_unlock(module);
+    if (library.read_types) /* a library's lock comes before its module's */
+        err = library.read_types(library.context, kernel->symbol, &types);
+    if (!err && types.is_found && types.count != kernel->signature.count)
+        err = kl_error_new(KL_ERROR_COMPILE, "the compiler describes %zu of its %zu parameters",
+                           types.count, kernel->signature.count);
+    kl_callee callee = kl_kernel_callee(kernel);
+    if (!err)
+        kl_callee_take_types(&callee, types);
+    return err;
+}
+
+kl_error *kl_kernel_judge(kl_kernel *kernel, size_t index, const kl_arg *arg, kl_fault fault) {
+    kl_callee callee = kl_kernel_callee(kernel);
+    bool needs_type = kl_slot_needs_type(&kernel->slots[index], arg, fault);
+    return kl_callee_judge(&callee, index, arg, fault,
+                           needs_type ? kl_kernel_learn_types(kernel) : NULL);
 }

@@ -11,6 +11,12 @@
 kl_error *kl_code_unit_debug_types(kl_module *module, const kl_code_unit *unit, const char *symbol,
                                    kl_debug_types *out);
 
+static inline kl_callee kl_kernel_callee(const kl_kernel *kernel) {
+    return (kl_callee){kernel->title, &kernel->signature, kernel->slots, false};
+}
+
+/* Gives the kernel's slots their types. Takes the module's lock, and may compile. */
+kl_error *kl_kernel_learn_types(kl_kernel *kernel);
 /* As kl_callee_judge, for a kernel. Takes the module's lock to ask the compiler for its types. */
 KL_RARE kl_error *kl_kernel_judge(kl_kernel *kernel, size_t index, const kl_arg *arg,
                                   kl_fault fault);

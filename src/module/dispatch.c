@@ -14,6 +14,8 @@ static int rate_array(const kl_slot *slot, kl_dtype dtype) {
         return slot->kind == KL_SLOT_UNKNOWN || slot->kind == KL_SLOT_STRUCT ? 0 : -1;
     if (kl_bind_dtype(slot, dtype, 0))
         return -1;
+    if (slot->target == KL_TARGET_EXACT && kl_is_bool_for_bytes(slot, dtype))
+        return 1;
     if (slot->target == KL_TARGET_GROUP)
         return dtype.code != KL_DTYPE_COMPLEX && dtype.lanes == 1 ? 1 : 2 + slot->is_complex;
     return slot->target == KL_TARGET_ANY ? 0 : slot->target == KL_TARGET_EXACT ? 3 : 2;

@@ -53,8 +53,10 @@ kl_kernel *kl_kernel_new(kl_module *module, const char *symbol, const kl_signatu
         (kl_candidate){kernel,   kernel->name,     symbol, kernel->title, &kernel->signature,
                        &nothing, .is_kernel = true};
     bool ok = kernel->name && kernel->title;
-    for (size_t i = 0; ok && i < signature->count; i++)
+    for (size_t i = 0; ok && i < signature->count; i++) {
         ok = kl_slot_plan(&signature->params[i], &slots[i]);
+        kernel->takes_trees |= kl_slot_takes_tree(&slots[i]);
+    }
     return ok && kl_alloc_failures() == failures ? kernel : NULL;
 }
 

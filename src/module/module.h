@@ -12,7 +12,7 @@
 #ifndef KL_MODULE_MODULE_H
 #define KL_MODULE_MODULE_H
 
-#include "argument/slot.h"
+#include "argument/packing.h"
 #include "compile/compile.h"
 #include "compile/options.h"
 #include "device/cuda.h"
@@ -139,7 +139,10 @@ struct kl_kernel {
     const char *title; /* name(parameters), which outlives the module */
     kl_signature signature;
     const kl_slot *slots;
-    kl_kernel *base; /* itself, or the kernel to which this one gives other types */
+    kl_kernel *base;           /* itself, or the kernel to which this one gives other types */
+    const kl_packing *packing; /* of a flat variant; else NULL */
+    bool takes_trees;          /* one of its slots does, and it is no flat variant */
+    kl_packings packings;
 
     /* Only a kernel that is its own base has these. */
     kl_code_unit *unit;

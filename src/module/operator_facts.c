@@ -10,6 +10,23 @@ typedef struct outline {
     bool differ;
 } outline;
 
+/* A template dispatch's views are arrays, though each launch flattens its own kernel. */
+static kl_slot slot_of_view(kl_arena *arena, const char *type) {
+    const char *element = strchr(type, '<') + 1;
+    kl_signature parsed = {0};
+    kl_slot slot = {.kind = KL_SLOT_POINTER, .is_written = true};
+    kl_strings items = {0};
+    kl_split_list(element, (size_t)(strrchr(type, '>') - element), &items);
+    const char *pointer = kl_arena_printf(arena, "%s*", items.count ? items.items[0] : "void");
+    arena->failed |= items.failed;
+    kl_strings_free(&items);
+    if (kl_signature_parse(arena, pointer, &parsed) && parsed.count == 1) {
+        kl_param_complete(parsed.params);
+        arena->failed |= !kl_slot_plan(parsed.params, &slot);
+    }
+    return slot;
+}
+
 static void merge(outline *o, const kl_slot *slots, size_t count) {
     if (!o->slots) {
         o->slots = (void *)kl_arena_copy(o->arena, slots, count * sizeof *slots);
@@ -29,8 +46,20 @@ static void merge(outline *o, const kl_slot *slots, size_t count) {
     }
 }
 
+static void merge_instance(outline *o, const kl_kernel *kernel) {
+    size_t count = kernel->signature.count;
+    kl_slot *slots = (void *)kl_arena_copy(o->arena, kernel->slots, count * sizeof *slots);
+    for (size_t i = 0; slots && i < count; i++)
+        if (slots[i].is_view)
+            slots[i] = slot_of_view(o->arena, kernel->signature.params[i].type);
+    if (slots)
+        merge(o, slots, count);
+}
+
 /* A declaration tells whether a parameter points to const, even if its type is not yet known. */
 static kl_slot read_use(kl_arena *arena, const kl_template_use *use) {
+    if (use->is_view)
+        return slot_of_view(arena, use->text);
     kl_slot slot = {.kind = KL_SLOT_UNKNOWN};
     kl_signature parsed = {0};
     if (kl_signature_parse(arena, use->text, &parsed) && parsed.count == 1) {
@@ -46,10 +75,9 @@ static kl_slot read_use(kl_arena *arena, const kl_template_use *use) {
 
 static void merge_dispatch(outline *o, const kl_dispatch *dispatch) {
     for (size_t i = 0; i < dispatch->instances.count; i++)
-        merge(o, dispatch->instances.items[i]->slots,
-              dispatch->instances.items[i]->signature.count);
+        merge_instance(o, dispatch->instances.items[i]);
     for (const kl_choice *c = dispatch->choices; c && !dispatch->template_count; c = c->next)
-        merge(o, c->kernel->slots, c->kernel->signature.count);
+        merge_instance(o, c->kernel);
     for (size_t i = 0; i < dispatch->template_count; i++) {
         const kl_template *template = &dispatch->templates[i];
         kl_slot *slots = kl_arena_alloc(o->arena, template->use_count, sizeof *slots);

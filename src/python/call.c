@@ -2,6 +2,7 @@
 #include "python/call.h"
 
 #include "module/dispatch.h"
+#include "python/form.h"
 #include "python/graph.h"
 
 /* kernel[grid, block] makes a launch for each call, so a few are kept for reuse. */
@@ -51,9 +52,33 @@ static int finish(call *c, const kl_kernel *kernel, kl_device *running) {
     return status;
 }
 
+static int attempt(call *c, kl_kernel *kernel, bool needs_shape, kl_error **err);
+
+/* Implements attempt with the kernel's flat variant, and a frame of the leaves. */
+static __attribute__((noinline)) int attempt_flat(call c, kl_kernel *kernel, bool needs_shape,
+                                                  kl_error **err) {
+    kl_py_tree tree;
+    int status = kl_py_tree_read(c.frame.objects, c.frame.count, kernel->slots, &tree);
+    if (status == 0)
+        status = kl_py_flatten_kernel(&kernel, &tree.form);
+    if (status == 0) {
+        c.frame.objects = kl_py_tree_leaves(&tree);
+        c.frame.count = kl_py_tree_count(&tree);
+        status = KL_PY_FRAME_RESERVE(c.frame) || PyErr_NoMemory()
+                     ? attempt(&c, kernel, needs_shape, err)
+                     : -1;
+        kl_scratch_free(c.frame.count, c.frame.args);
+    }
+    kl_py_tree_release(&tree);
+    return status;
+}
+
 /* Returns -1 with an exception set, or else 0 with the launch's outcome in *err. */
 static int attempt(call *c, kl_kernel *kernel, bool needs_shape, kl_error **err) {
     kl_py_frame *frame = &c->frame;
+    if (KL_UNLIKELY(kernel->takes_trees) &&
+        kl_py_needs_packing(kernel->slots, frame->objects, frame->count))
+        return attempt_flat(*c, kernel, needs_shape, err);
     bool is_dispatch = kernel->dispatch != NULL;
     int status = kl_py_frame_convert(frame, is_dispatch ? NULL : kernel->slots, needs_shape,
                                      !kernel->module->placement.is_cpu);

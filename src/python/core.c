@@ -43,6 +43,7 @@ static PyMethodDef functions[] = {
     {"is_recording", is_recording, METH_NOARGS, NULL},
     {"has_word", kl_py_has_word, METH_VARARGS, NULL},
     {"outline", kl_py_outline, METH_O, NULL},
+    {"flatten", kl_py_flatten, METH_VARARGS, NULL},
     {"call_as_operator", kl_py_call_as_operator, METH_VARARGS, NULL},
     {"indexing", kl_py_indexing, METH_VARARGS, NULL},
     {"overlap", kl_py_overlap, METH_VARARGS, NULL},

@@ -108,6 +108,8 @@ int kl_py_add_torch_connector(PyObject *module);
 /* function.c */
 extern PyTypeObject kl_py_function_type;
 PyObject *kl_py_function_new(PyObject *handle, kl_host_function *function);
+/* Makes the Function of another function of that Function's library. */
+PyObject *kl_py_function_beside(PyObject *other, kl_host_function *function);
 /* Needs a Function object. The result is borrowed. */
 kl_host_function *kl_py_function_inside(PyObject *function);
 
@@ -141,6 +143,7 @@ PyObject *kl_py_placeholder_kernel(PyObject *self, PyObject *args);
 
 /* operator.c: what kernlink.torch and kernlink.jax ask of a kernel or a host function. */
 PyObject *kl_py_outline(PyObject *self, PyObject *callee);
+PyObject *kl_py_flatten(PyObject *self, PyObject *args);
 PyObject *kl_py_call_as_operator(PyObject *self, PyObject *args);
 PyObject *kl_py_indexing(PyObject *self, PyObject *args);
 PyObject *kl_py_overlap(PyObject *self, PyObject *args);

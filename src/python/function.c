@@ -2,6 +2,7 @@
 #include "python/frame.h"
 
 #include "library/library.h"
+#include "python/form.h"
 #include "python/stream.h"
 #include "toolkit/driver.h"
 
@@ -185,18 +186,7 @@ static PyObject *run(kl_host_function *function, PyObject *const *objects, kl_py
     return value;
 }
 
-static PyObject *function_call(PyObject *self, PyObject *const *objects, size_t flagged_count,
-                               PyObject *keywords) {
-    kl_host_function *function = ((py_function *)self)->function;
-    size_t count = (size_t)PyVectorcall_NARGS(flagged_count);
-    if (keywords && PyTuple_GET_SIZE(keywords))
-        return PyErr_Format(kl_py_argument_error,
-                            "cannot call %s: its arguments are positional, and %R was given by "
-                            "name\n  fix: pass them in order",
-                            function->title, PyTuple_GET_ITEM(keywords, 0));
-    kl_error *err = kl_host_function_check_count(function, count);
-    if (err)
-        return kl_py_raise(err);
+static PyObject *call_with(kl_host_function *function, PyObject *const *objects, size_t count) {
     kl_py_frame frame = {.objects = objects,
                          .count = count,
                          .takes_no_stream = function->stream_index >= function->signature.count};
@@ -210,6 +200,36 @@ static PyObject *function_call(PyObject *self, PyObject *const *objects, size_t 
     kl_scratch_free(count, frame.args);
     kl_scratch_free(count, hidden);
     return value;
+}
+
+/* Calls the function's flat variant. A last stream that was left out is a leaf with no object. */
+static PyObject *call_flat(kl_host_function *function, PyObject *const *objects, size_t count) {
+    kl_py_tree tree;
+    int status = kl_py_tree_read(objects, count, function->slots, &tree);
+    if (count < function->signature.count)
+        kl_buf_putc(&tree.form, KL_FORM_LEAF);
+    PyObject *value = status || kl_py_flatten_function(&function, &tree.form)
+                          ? NULL
+                          : call_with(function, kl_py_tree_leaves(&tree), kl_py_tree_count(&tree));
+    kl_py_tree_release(&tree);
+    return value;
+}
+
+static PyObject *function_call(PyObject *self, PyObject *const *objects, size_t flagged_count,
+                               PyObject *keywords) {
+    kl_host_function *function = ((py_function *)self)->function;
+    size_t count = (size_t)PyVectorcall_NARGS(flagged_count);
+    if (keywords && PyTuple_GET_SIZE(keywords))
+        return PyErr_Format(kl_py_argument_error,
+                            "cannot call %s: its arguments are positional, and %R was given by "
+                            "name\n  fix: pass them in order",
+                            function->title, PyTuple_GET_ITEM(keywords, 0));
+    kl_error *err = kl_host_function_check_count(function, count);
+    if (err)
+        return kl_py_raise(err);
+    bool is_flat = !KL_UNLIKELY(function->takes_trees) ||
+                   !kl_py_needs_packing(function->slots, objects, count);
+    return is_flat ? call_with(function, objects, count) : call_flat(function, objects, count);
 }
 
 PyObject *kl_py_function_new(PyObject *handle, kl_host_function *function) {
@@ -226,6 +246,10 @@ static void function_free(PyObject *self) {
 
 kl_host_function *kl_py_function_inside(PyObject *function) {
     return ((py_function *)function)->function;
+}
+
+PyObject *kl_py_function_beside(PyObject *other, kl_host_function *function) {
+    return kl_py_function_new(((py_function *)other)->handle, function);
 }
 
 static const kl_host_function *function_of(PyObject *self) {

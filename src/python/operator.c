@@ -4,6 +4,7 @@
 #include "library/operator.h"
 #include "module/dispatch.h"
 #include "module/operator_facts.h"
+#include "python/form.h"
 #include "python/frame.h"
 #include "tensor/overlap.h"
 #include "xla/handler.h"
@@ -32,10 +33,13 @@ static PyObject *describe(const kl_slot *slot) {
 
 static PyObject *outline_function(const kl_host_function *function) {
     PyObject *list = kl_py_check(kl_operator_check_function(function)) ? NULL : PyList_New(0);
-    for (size_t i = 0; list && i < function->signature.count; i++)
+    for (size_t i = 0; list && i < function->signature.count; i++) {
+        const kl_slot *slot = &function->slots[i];
+        const char *stream = slot->leaf && !slot->leaf->is_whole ? "stream field" : "stream";
         list = kl_py_append(list, kl_param_is_stream(&function->signature.params[i])
-                                      ? Py_BuildValue("(sOz)", "stream", Py_False, NULL)
-                                      : describe(&function->slots[i]));
+                                      ? Py_BuildValue("(sOz)", stream, Py_False, NULL)
+                                      : describe(slot));
+    }
     return list;
 }
 
@@ -56,6 +60,43 @@ PyObject *kl_py_outline(PyObject *Py_UNUSED(self), PyObject *callee) {
         list = kl_py_append(list, describe(&slots[i]));
     kl_arena_free(&arena);
     return list;
+}
+
+/* A template dispatch is left as it is, and each launch flattens the kernel that it chooses. */
+static PyObject *flatten_kernel(kl_py_kernel *self, const kl_buf *form) {
+    kl_kernel *kernel = self->kernel;
+    if (kernel->dispatch && !kl_form_is_flat(form))
+        return PyErr_Format(
+            kl_py_argument_error,
+            "cannot make an operator of %s: the fields of its structs are not known "
+            "until its types are\n  fix: look it up with all its template arguments",
+            kernel->title);
+    if (!kernel->dispatch && kl_py_flatten_kernel(&kernel, form))
+        return NULL;
+    return kernel == self->kernel ? Py_NewRef(self) : kl_py_kernel_new(self->handle, kernel);
+}
+
+/* Takes a callee that outline has accepted, and a tuple with a tree for each parameter, whose
+ * leaves are None. Returns the callee that has a parameter for each leaf. */
+PyObject *kl_py_flatten(PyObject *Py_UNUSED(self), PyObject *args) {
+    PyObject *callee, *forms, *result = NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &callee, &PyTuple_Type, &forms))
+        return NULL;
+    bool is_kernel = Py_IS_TYPE(callee, &kl_py_kernel_type);
+    if (!is_kernel && !Py_IS_TYPE(callee, &kl_py_function_type))
+        return PyErr_Format(PyExc_TypeError, "expected a kernel or a host function");
+    kl_py_tree tree;
+    int status =
+        kl_py_tree_read(&PyTuple_GET_ITEM(forms, 0), (size_t)PyTuple_GET_SIZE(forms), NULL, &tree);
+    kl_host_function *function = is_kernel ? NULL : kl_py_function_inside(callee);
+    if (status == 0 && is_kernel)
+        result = flatten_kernel((kl_py_kernel *)callee, &tree.form);
+    else if (status == 0 && kl_py_flatten_function(&function, &tree.form) == 0)
+        result = function == kl_py_function_inside(callee)
+                     ? Py_NewRef(callee)
+                     : kl_py_function_beside(callee, function);
+    kl_py_tree_release(&tree);
+    return result;
 }
 
 PyObject *kl_py_indexing(PyObject *self, PyObject *args) {
@@ -168,6 +209,16 @@ static int gather(const call *c, const char *title, const kl_slot *slots, kl_py_
     return 0;
 }
 
+/* Only a template dispatch's choice can still have views. */
+static int flatten_views(kl_kernel **kernel) {
+    kl_buf form = {0};
+    for (size_t i = 0; i < (*kernel)->signature.count; i++)
+        kl_buf_putc(&form, KL_FORM_LEAF);
+    int status = kl_py_flatten_kernel(kernel, &form);
+    kl_buf_free(&form);
+    return status;
+}
+
 static int plan_launch(const call *c, const kl_py_launch *launch, kl_py_frame *frame, kl_buf *out) {
     kl_kernel *kernel = launch->kernel->kernel;
     kl_error *err = NULL;
@@ -179,7 +230,7 @@ static int plan_launch(const call *c, const kl_py_launch *launch, kl_py_frame *f
     if (!err && c->count != kernel->signature.count)
         err = kl_refuse_count(kernel->title, kernel->signature.count, c->count);
     if (kl_py_check(err) || kl_py_warn_of_log(launch->kernel->handle, 1) ||
-        gather(c, kernel->title, kernel->slots, frame))
+        flatten_views(&kernel) || gather(c, kernel->title, kernel->slots, frame))
         return -1;
     return kl_py_check(kl_xla_plan(kernel, &launch->opts, frame->args, c->places, c->count, out));
 }

@@ -1,5 +1,6 @@
 #include "python/peers.h"
 
+#include "argument/packing.h"
 #include "device/cuda.h"
 #include "device/memory.h"
 #include "python/stream.h"
@@ -71,7 +72,8 @@ int kl_py_convert_memory(PyObject *object, kl_route_kind kind, kl_py_argument *a
      * it chose. A graph's replay reads only the stream. */
     bool is_pointer = a->slot->kind == KL_SLOT_POINTER || a->slot->kind == KL_SLOT_UNKNOWN;
     kl_dtype dtype = element_for(a->slot);
-    if (!is_pointer || !dtype.bits) {
+    bool is_view = a->slot->leaf && a->slot->leaf->view; /* a pool rounds sizes up */
+    if (!is_pointer || is_view || !dtype.bits) {
         int status = refuse(
             object, "is untyped memory, which only a pointer parameter of a known type takes",
             is_cupy ? "pass an array over it, as cupy.ndarray(shape, dtype, memory) makes"

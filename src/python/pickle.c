@@ -47,7 +47,7 @@ PyObject *kl_py_reduce_kernel(PyObject *object, PyObject *Py_UNUSED(args)) {
     size_t index;
     kl_alias alias;
     KL_WITHOUT_GIL(alias = identify(self->kernel, &index));
-    if (!alias.name && !index)
+    if ((!alias.name && !index) || self->kernel->packing)
         return PyErr_Format(PyExc_TypeError, "cannot pickle %R: its module does not list it",
                             object);
     PyObject *module = kl_py_module_of(self->handle, self->kernel->module);

@@ -2,6 +2,7 @@
 #include "python/call.h"
 
 #include "module/dispatch.h"
+#include "python/form.h"
 #include "python/frame.h"
 #include "tune/tuning.h"
 
@@ -112,11 +113,14 @@ static PyObject *describe(const kl_tuning *tuning) {
 }
 
 /* Converts the arguments before a kernel is known. It uses a struct's slot, for which arrays and
- * numbers convert as for any parameter. Returns 0 or -1. Release the frame either way. */
-static int convert(kl_arena *arena, const kl_module *module, PyObject *arguments,
+ * numbers convert as for any parameter. Returns 0 or -1. Release the tree and the frame of its
+ * leaves either way. */
+static int convert(kl_arena *arena, const kl_module *module, PyObject *arguments, kl_py_tree *tree,
                    kl_py_frame *frame) {
-    *frame = (kl_py_frame){.objects = &PyTuple_GET_ITEM(arguments, 0),
-                           .count = (size_t)PyTuple_GET_SIZE(arguments)};
+    if (kl_py_tree_read(&PyTuple_GET_ITEM(arguments, 0), (size_t)PyTuple_GET_SIZE(arguments), NULL,
+                        tree))
+        return -1;
+    *frame = (kl_py_frame){.objects = kl_py_tree_leaves(tree), .count = kl_py_tree_count(tree)};
     frame->args = kl_arena_alloc(arena, frame->count, KL_PY_FRAME_EACH);
     kl_slot *slots = kl_arena_alloc(arena, frame->count, sizeof *slots);
     if (!frame->args || !slots)
@@ -131,27 +135,31 @@ PyObject *kl_py_tuning_case(PyObject *self, PyObject *args) {
     PyObject *arguments, *result = NULL;
     if (!PyArg_ParseTuple(args, "O!O!", &kl_py_module_type, &self, &PyTuple_Type, &arguments))
         return NULL;
-    kl_py_frame frame;
+    kl_py_tree tree;
+    kl_py_frame frame = {0};
     kl_arena arena = {0};
     kl_buf text = {0};
-    if (convert(&arena, kl_py_module_inside(self), arguments, &frame) == 0) {
+    if (convert(&arena, kl_py_module_inside(self), arguments, &tree, &frame) == 0) {
+        kl_buf_add_blob(&text, tree.form.data, tree.form.size);
         kl_case_add(&text, frame.args, frame.count, true);
         result = text.failed ? PyErr_NoMemory()
                              : PyBytes_FromStringAndSize(kl_buf_text(&text), (Py_ssize_t)text.size);
     }
     kl_buf_free(&text);
     kl_py_frame_release(&frame);
+    kl_py_tree_release(&tree);
     kl_arena_free(&arena);
     return result;
 }
 
 /* Tunes, or checks the job's known kernel. Returns None if that kernel is wrong. */
-static PyObject *run(job *j, const kl_py_frame *frame) {
+static PyObject *run(job *j, const kl_buf *form, const kl_py_frame *frame) {
+    const kl_tree arguments = {*form, frame->args, frame->count};
     kl_tuning *tuning = NULL;
     kl_error *err = NULL;
     j->opts.stream = frame->stream;
-    KL_INTERRUPTIBLY(err = kl_tune_run(j->module, j->configs, j->count, &j->opts, frame->args,
-                                       frame->count, j->known, &tuning));
+    KL_INTERRUPTIBLY(err = kl_tune_run(j->module, j->configs, j->count, &j->opts, &arguments,
+                                       j->known, &tuning));
     PyObject *result = tuning                    ? describe(tuning)
                        : err || PyErr_Occurred() ? NULL
                                                  : Py_NewRef(Py_None);
@@ -181,11 +189,14 @@ PyObject *kl_py_tune(PyObject *self, PyObject *args) {
     j.opts.flags = (is_cold ? KL_TUNE_COLD : 0) | (shows_progress ? KL_TUNE_PROGRESS : 0) |
                    (atol == Py_None ? KL_TUNE_SCALED : 0);
     j.opts.reference = j.reference == Py_None ? NULL : ask_reference;
+    kl_py_tree tree = {0};
     kl_py_frame frame = {0};
-    PyObject *result = read_configs(&j, configs) || convert(&j.arena, j.module, arguments, &frame)
-                           ? NULL
-                           : run(&j, &frame);
+    PyObject *result =
+        read_configs(&j, configs) || convert(&j.arena, j.module, arguments, &tree, &frame)
+            ? NULL
+            : run(&j, &tree.form, &frame);
     kl_py_frame_release(&frame);
+    kl_py_tree_release(&tree);
     kl_py_frame_release(&j.answered);
     Py_XDECREF(j.answers);
     kl_arena_free(&j.arena);

@@ -8,6 +8,16 @@
 
 #include "tensor/dtype.h"
 
+/* What the compiler says of a member, beyond its kl_field. */
+typedef struct kl_member {
+    /* The element's type, or what a pointer points to, with no namespace, qualifier or bounds.
+     * NULL if it was too large to read. */
+    const char *type;
+    bool is_pointer;
+    bool is_const, is_volatile; /* these and target describe what a pointer points to */
+    kl_field target;
+} kl_member;
+
 /* The members of base classes and of anonymous unions count as the struct's own. */
 struct kl_record {
     uint64_t size;
@@ -16,6 +26,11 @@ struct kl_record {
     uint32_t number; /* 0 unless it comes from kl_record_define */
     unsigned depth;  /* of the records inside it */
     bool has_big_endian;
+
+    /* Only the compiler's types have these. Behind a member's pointer, members are zeroed. */
+    const kl_member *members; /* one for each field */
+    const char *name;         /* with no namespace */
+    const char *mangled_base; /* the first base class, if NVIDIA's compilers describe it */
 };
 
 enum {
@@ -44,7 +59,11 @@ static inline bool kl_field_is_bytes(const kl_field *field) {
     return !field->record && field->dtype.code == KL_DTYPE_RECORD;
 }
 
-/* record_fit.c. Whether the first `size` bytes mean in `given` what they do in `wanted`. If they do
+/* record_fit.c */
+
+/* Whether a member of this name may be left out. Accepts NULL. */
+bool kl_is_padding_name(const char *name);
+/* Whether the first `size` bytes mean in `given` what they do in `wanted`. If they do
  * not, it appends the first difference to why. docs/structs.md has the rules. */
 bool kl_type_fits(const kl_field *wanted, const kl_field *given, uint64_t size, bool is_sign_free,
                   kl_buf *why);

@@ -207,7 +207,8 @@ static kl_error *scan_argument(scan *s, const kl_step *step, size_t index) {
     const kl_recorded_argument *argument = &step->arguments[index];
     const kl_param *param = argument->param;
     kl_extent extent = argument->extent;
-    holder h = {kl_arena_printf(&s->arena, "argument %zu of %s", index + 1, step->kernel->title),
+    holder h = {kl_arena_printf(&s->arena, "%s of %s", kl_name_argument(argument->slot, index).text,
+                                step->kernel->title),
                 step->kernel->module, param->type, .holds = judge(s, argument)};
     if (param->type && !param->is_pointer)
         h.pointer_type = kl_arena_printf(&s->arena, "%s*", param->type);
@@ -227,7 +228,7 @@ static kl_error *scan_argument(scan *s, const kl_step *step, size_t index) {
     if (!h.holds || (extent.size && argument->slot->size != WORD)) /* the latter is a tensor map */
         return NULL;
     return extent.start ? scan_memory(s, &h, extent)
-                        : scan_bytes(s, &h, step->launch.params[index], argument->slot->size);
+                        : scan_bytes(s, &h, argument->bytes, argument->slot->size);
 }
 
 static kl_error *scan_variable(scan *s, const variable *v) {
@@ -284,7 +285,7 @@ static kl_error *list_memory(scan *s, const kl_graph *graph) {
         kl_extents_add(s->written, graph->written[i]);
     kl_error *err = NULL;
     for (const kl_step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
-        for (size_t i = 0; i < step->launch.param_count; i++)
+        for (size_t i = 0; i < step->argument_count; i++)
             if (step->arguments[i].dtype.bits && !step->arguments[i].slot->is_written)
                 kl_extents_add(&s->unwritten, step->arguments[i].extent);
         if (!err && step->kernel)
@@ -298,7 +299,7 @@ kl_error *kl_graph_footprint(const kl_graph *graph, kl_extents *out) {
     scan s = {.device = graph->device, .written = out};
     kl_error *err = list_memory(&s, graph);
     for (const kl_step *step = graph->steps; step < graph->steps + graph->step_count; step++)
-        for (size_t i = 0; !err && i < step->launch.param_count; i++)
+        for (size_t i = 0; !err && i < step->argument_count; i++)
             err = scan_argument(&s, step, i);
     for (size_t i = 0; !err && i < s.variable_count; i++)
         err = scan_variable(&s, &s.variables[i]);

@@ -1,5 +1,6 @@
 /* Checks what a configuration wrote against the right values. Both are compared on the host. */
 #include "cpu/run/device.h"
+#include "module/flat.h"
 #include "tune/snapshot.h"
 #include "tune/tuning.h"
 
@@ -36,7 +37,7 @@ static bool is_number(kl_dtype dtype) {
            (is_wide || is_whole || kl_dtype_narrow(dtype, 0, &unused));
 }
 
-static kl_error *check_answer(const kl_arg *arg, size_t index, const kl_tensor *answer) {
+static kl_error *check_answer(const kl_arg *arg, const char *name, const kl_tensor *answer) {
     kl_layout own, other;
     const kl_tensor *tensor = arg->kind == KL_ARG_TENSOR ? arg->as.tensor : NULL;
     bool are_valid = tensor && kl_tensor_layout(tensor, &own) && kl_tensor_layout(answer, &other);
@@ -47,8 +48,7 @@ static kl_error *check_answer(const kl_arg *arg, size_t index, const kl_tensor *
           !memcmp(tensor->shape, answer->shape, (size_t)tensor->ndim * sizeof *tensor->shape))))
         return NULL;
     kl_buf text = {0};
-    kl_buf_printf(&text, "the reference does not suit argument %zu\n  expected: numbers for ",
-                  index + 1);
+    kl_buf_printf(&text, "the reference does not suit %s\n  expected: numbers for ", name);
     kl_arg_add_text(&text, arg);
     kl_buf_puts(&text, "\n  received: ");
     kl_arg received = kl_arg_tensor(answer);
@@ -76,9 +76,11 @@ static kl_error *ask(const kl_search *s, const kl_kernel *kernel, const kl_tenso
         return kl_error_new(KL_ERROR_ARGUMENT, "the reference failed");
     for (size_t i = 0; i < s->count; i++) {
         const kl_tensor *answer = may_be_written(kernel, s->args, i) ? *expected++ : NULL;
-        kl_error *err = answer ? check_answer(&s->args[i], i, answer) : NULL;
+        kl_argument_name name = kl_name_argument(&kernel->slots[i], i);
+        kl_error *err = answer ? check_answer(&s->args[i], name.text, answer) : NULL;
         if (err || (answer && (err = fetch(s->device, answer, &answers[i]))))
             return err;
+        answers[i].name = name;
         checked += answer != NULL;
     }
     return checked ? NULL
@@ -168,13 +170,16 @@ static kl_error *ask_and_put_back(const kl_search *s, const kl_kernel *kernel, k
 }
 
 kl_error *kl_answers_get(kl_search *s) {
-    const kl_trial *t = s->tuning->trials, *end = t + s->tuning->count;
-    while (t < end && (t->failure || !t->kernel || t->kernel->signature.count != s->count))
-        t++;
-    if (s->answers || !s->opts.reference || t == end)
+    const kl_kernel *kernel = NULL;
+    for (size_t i = 0; !kernel && i < s->tuning->count; i++) {
+        const kl_trial *t = &s->tuning->trials[i];
+        kernel = t->failure || !t->kernel ? NULL : kl_kernel_recall_flat(t->kernel, s->form);
+        kernel = kernel && kernel->signature.count == s->count ? kernel : NULL;
+    }
+    if (s->answers || !s->opts.reference || !kernel)
         return NULL;
     kl_answer *answers = kl_calloc(s->count + 1, sizeof *answers);
-    kl_error *err = answers ? ask_and_put_back(s, t->kernel, answers) : kl_error_no_memory();
+    kl_error *err = answers ? ask_and_put_back(s, kernel, answers) : kl_error_no_memory();
     for (size_t i = 0; !err && i < s->count; i++)
         if (answers[i].storage)
             answers[i].scale = find_scale(&answers[i]);
@@ -203,8 +208,7 @@ static tolerance rounding_of(kl_dtype dtype) {
 }
 
 /* Integers must be equal, whatever the tolerance. */
-static kl_error *compare(const kl_search *s, size_t index, const kl_tensor *found,
-                         const kl_answer *answer) {
+static kl_error *compare(const kl_search *s, const kl_tensor *found, const kl_answer *answer) {
     bool is_scaled = s->opts.flags & KL_TUNE_SCALED;
     tolerance allowed = is_scaled ? rounding_of(found->dtype) : (tolerance){0};
     allowed.absolute +=
@@ -219,7 +223,7 @@ static kl_error *compare(const kl_search *s, size_t index, const kl_tensor *foun
              error <= allowed.absolute + allowed.relative * magnitude(b.real, b.imag)))
             continue;
         kl_buf text = {0};
-        kl_buf_printf(&text, "its result is wrong: element %zu of argument %zu is ", i, index + 1);
+        kl_buf_printf(&text, "its result is wrong: element %zu of %s is ", i, answer->name.text);
         add_number(&text, a);
         kl_buf_puts(&text, ", and the reference has ");
         add_number(&text, b);
@@ -233,7 +237,7 @@ kl_error *kl_answers_compare(const kl_search *s) {
     for (size_t i = 0; !err && i < s->count; i++) {
         kl_answer found = {0};
         if (s->answers[i].storage && !(err = fetch(s->device, s->args[i].as.tensor, &found)))
-            err = compare(s, i, &found.tensor, &s->answers[i]);
+            err = compare(s, &found.tensor, &s->answers[i]);
         kl_free(found.storage);
     }
     return err;
@@ -248,7 +252,7 @@ kl_error *kl_answers_copy_arguments(const kl_search *s, kl_answer **out) {
 }
 
 /* Rounding can leave an element as it was, so a small change, and a rare miss, are excused. */
-static kl_error *compare_changes(size_t index, const kl_tensor *before, const kl_tensor *found,
+static kl_error *compare_changes(const kl_tensor *before, const kl_tensor *found,
                                  const kl_answer *answer) {
     enum { STEPS = 16, ONE_MISS_IN = 10000 };
     tolerance step = rounding_of(found->dtype);
@@ -264,9 +268,9 @@ static kl_error *compare_changes(size_t index, const kl_tensor *before, const kl
     }
     return changed && missed > 1 + changed / ONE_MISS_IN
                ? kl_error_new(KL_ERROR_ARGUMENT,
-                              "its result is wrong: it leaves %zu elements of argument %zu as they "
+                              "its result is wrong: it leaves %zu elements of %s as they "
                               "were, and the reference changes them",
-                              missed, index + 1)
+                              missed, answer->name.text)
                : NULL;
 }
 
@@ -275,7 +279,7 @@ kl_error *kl_answers_compare_changes(const kl_search *s, const kl_answer *before
     kl_error *err = kl_answers_copy_arguments(s, &found);
     for (size_t i = 0; !err && i < s->count; i++)
         if (found[i].storage)
-            err = compare_changes(i, &before[i].tensor, &found[i].tensor, &s->answers[i]);
+            err = compare_changes(&before[i].tensor, &found[i].tensor, &s->answers[i]);
     kl_answers_free(found, s->count);
     return err;
 }

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "cache/cache.h"
-#include "module/dispatch.h"
+#include "module/flat.h"
 #include "tune/holds.h"
 #include "tune/measure.h"
 #include "tune/snapshot.h"
@@ -38,9 +38,9 @@ static kl_error *compile(const kl_search *s, kl_trial *t) {
     kl_error *err = kl_module_vary(s->module, t->config->defines, t->config->name, &t->module);
     if (err || (err = kl_module_kernel(t->module, t->config->name, &t->kernel)))
         return err;
-    return t->kernel->dispatch
-               ? kl_dispatch_choose(t->kernel->dispatch, s->args, s->count, &t->kernel)
-               : NULL;
+    kl_kernel *flat;
+    err = kl_kernel_choose(t->kernel, s->form, s->args, &t->kernel);
+    return err ? err : kl_kernel_flatten(t->kernel, s->form, &flat);
 }
 
 /* Each compiling thread takes the next trial from this queue. */
@@ -95,7 +95,8 @@ static kl_error *record(const kl_search *s, const kl_trial *t, kl_graph **out) {
     kl_error *err = kl_graph_begin(out);
     if (err)
         return err;
-    err = kl_launch_run(t->kernel, &t->launch, s->args, s->count, &running);
+    kl_kernel *flat = kl_kernel_recall_flat(t->kernel, s->form);
+    err = kl_launch_run(flat, &t->launch, s->args, s->count, &running);
     kl_error *ending = kl_graph_end(*out);
     kl_error_free(err ? ending : NULL);
     return err ? err : ending;
@@ -342,7 +343,8 @@ static kl_error *verify_known(kl_search *s, kl_kernel *known, bool *is_right) {
     kl_trial *t = s->tuning->trials;
     t->module = kl_module_retain(known->module);
     t->kernel = known;
-    return verify(s, t, is_right);
+    kl_error *err = kl_kernel_flatten(known, s->form, &known);
+    return err ? err : verify(s, t, is_right);
 }
 
 static kl_error *find_device(kl_search *s) {
@@ -387,9 +389,10 @@ static kl_error *check_opts(const kl_tune_opts *opts) {
 }
 
 kl_error *kl_tune_run(kl_module *module, const kl_config *configs, size_t config_count,
-                      const kl_tune_opts *opts, const kl_arg *args, size_t count, kl_kernel *known,
+                      const kl_tune_opts *opts, const kl_tree *arguments, kl_kernel *known,
                       kl_tuning **out) {
-    kl_search s = {kl_calloc(1, sizeof(kl_tuning)), module, .args = args, .count = count};
+    kl_search s = {kl_calloc(1, sizeof(kl_tuning)), module, .form = &arguments->form,
+                   .args = arguments->leaves, .count = arguments->count};
     if (!s.tuning || !(s.tuning->trials = kl_calloc(config_count, sizeof(kl_trial)))) {
         kl_free(s.tuning);
         return kl_error_no_memory();
@@ -403,7 +406,7 @@ kl_error *kl_tune_run(kl_module *module, const kl_config *configs, size_t config
     kl_module *owner = s.tuning->trials[s.tuning->winner].module;
     if (!err && !known && owner != module)
         err = kl_variant_check_variables(owner);
-    kl_answers_free(s.answers, count);
+    kl_answers_free(s.answers, s.count);
     if (err || !has_winner) {
         kl_tuning_free(s.tuning);
         const char *name = configs->name ? configs->name : "the kernel";
@@ -420,8 +423,12 @@ kl_error *kl_module_tune(kl_module *module, const kl_config *configs, size_t con
     if (!module || !configs || !config_count || (count && !args) || !out)
         return kl_error_new(KL_ERROR_ARGUMENT, "kl_module_tune needs a module, at least one "
                                                "configuration, the arguments and an out");
-    kl_error *err = kl_args_check("tune", "the kernel", args, count);
-    return err ? err : kl_tune_run(module, configs, config_count, opts, args, count, NULL, out);
+    kl_tree tree;
+    kl_error *err = kl_tree_read("tune", "the kernel", args, count, &tree);
+    if (!err)
+        err = kl_tune_run(module, configs, config_count, opts, &tree, NULL, out);
+    kl_tree_free(&tree);
+    return err;
 }
 
 size_t kl_tuning_winner(const kl_tuning *tuning) {

@@ -29,7 +29,8 @@ typedef struct kl_search {
     kl_module *module;
     kl_device *device;
     kl_tune_opts opts;
-    const kl_arg *args;
+    const kl_buf *form;
+    const kl_arg *args; /* the leaves */
     size_t count;
     struct kl_answer *answers; /* owned; NULL until the reference has given them */
     bool is_empty;             /* every configuration's grid is */
@@ -40,7 +41,7 @@ typedef struct kl_search {
  * With a known kernel, which is that of the only configuration, it just checks that against the
  * reference, and leaves *out alone if it cannot be shown to be right. */
 kl_error *kl_tune_run(kl_module *module, const kl_config *configs, size_t config_count,
-                      const kl_tune_opts *opts, const kl_arg *args, size_t count, kl_kernel *known,
+                      const kl_tune_opts *opts, const kl_tree *arguments, kl_kernel *known,
                       kl_tuning **out);
 
 /* winner.c */
@@ -56,9 +57,10 @@ void kl_winner_store(const kl_digest *key, const kl_tuning *tuning);
 /* reference.c: the right values of the arguments, in host memory. */
 typedef struct kl_answer {
     kl_tensor tensor;
-    size_t count;  /* of elements */
-    char *storage; /* NULL for an argument that is not checked */
-    double scale;  /* the magnitude of its smaller values */
+    size_t count;          /* of elements */
+    char *storage;         /* NULL for an argument that is not checked */
+    double scale;          /* the magnitude of its smaller values */
+    kl_argument_name name; /* set only in the reference's */
 } kl_answer;
 
 /* Gives the search an answer for each argument, unless it has them already, or has no reference, or

@@ -51,6 +51,8 @@ static void add_code(kl_buf *out, const kl_module *module) {
 static void add_problem(kl_buf *out, const kl_search *s) {
     kl_buf_add_string(out, s->opts.problem);
     kl_buf_add_u64(out, s->count);
+    if (!kl_form_is_flat(s->form))
+        kl_buf_add_blob(out, s->form->data, s->form->size);
     for (size_t i = 0; i < s->count; i++) {
         const kl_tensor *tensor = s->args[i].kind == KL_ARG_TENSOR ? s->args[i].as.tensor : NULL;
         kl_layout layout;

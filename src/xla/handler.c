@@ -59,7 +59,7 @@ static kl_error *plan_argument(const target *t, size_t index, const kl_arg *arg,
     kl_value value;
     kl_extent extent;
     void *param;
-    kl_fault fault = kl_bind(slot, arg, &value, &param, &extent);
+    kl_fault fault = kl_bind_leaf(slot, arg, &value, &param, &extent);
     kl_error *refusal = !fault      ? NULL
                         : t->kernel ? kl_kernel_judge(t->kernel, index, arg, fault)
                                     : kl_host_function_judge(t->function, index, arg, fault);
@@ -96,13 +96,13 @@ static kl_error *plan_target(const target *t, const kl_launch_opts *opts, const 
 
 kl_error *kl_xla_plan(kl_kernel *kernel, const kl_launch_opts *opts, const kl_arg *args,
                       const kl_xla_place *places, size_t count, kl_buf *out) {
-    target t = {kernel, NULL, {kernel->title, &kernel->signature, kernel->slots, false}};
+    target t = {kernel, NULL, kl_kernel_callee(kernel)};
     return plan_target(&t, opts, args, places, count, out);
 }
 
 kl_error *kl_xla_plan_call(kl_host_function *function, const kl_arg *args,
                            const kl_xla_place *places, size_t count, kl_buf *out) {
-    target t = {NULL, function, {function->title, &function->signature, function->slots, true}};
+    target t = {NULL, function, kl_host_function_callee(function)};
     return plan_target(&t, &(kl_launch_opts){0}, args, places, count, out);
 }
 

@@ -42,30 +42,51 @@ static bool next_word(const kl_launch_memory *memory, parameter_word *w) {
     return false;
 }
 
+/* Returns the inner array whose address the word is, or NULL. */
+static const kl_inner_array *inner_at(const kl_launch *launch, const parameter_word *w) {
+    for (size_t i = 0; i < launch->inner_count; i++)
+        if (launch->inner_arrays[i].param == w->index &&
+            launch->inner_arrays[i].offset + sizeof w->value == w->end)
+            return &launch->inner_arrays[i];
+    return NULL;
+}
+
+/* Returns the array that the word was given as. Its start is 0 if there is none. */
+static kl_extent array_of(const kl_launch *launch, const parameter_word *w) {
+    const kl_inner_array *inner = inner_at(launch, w);
+    return inner                        ? kl_inner_extent(launch->params, inner)
+           : is_array(launch, w->index) ? launch->extents[w->index]
+                                        : (kl_extent){0};
+}
+
 /* Whether the caller gave this address with no size: through kl.pointer, or in a struct. */
 static bool is_given(const kl_launch_memory *memory, uintptr_t address) {
     bool is = false;
     for (parameter_word w = {0}; memory->launch->extents && next_word(memory, &w);)
-        is |= w.value == address && !is_array(memory->launch, w.index);
+        is |= w.value == address && !array_of(memory->launch, &w).start;
     for (size_t i = 0; memory->loans && i < memory->loans->count; i++)
         is |= memory->loans->items[i].start == address && memory->loans->items[i].size == SIZE_MAX;
     return is;
 }
 
-static bool points_to_const(const kl_launch_memory *memory, size_t index) {
-    return memory->entry->descriptor->pointees[index] & 1;
+static bool points_to_const(const kl_launch_memory *memory, const parameter_word *w) {
+    const kl_inner_array *inner = inner_at(memory->launch, w);
+    return inner ? !inner->is_written : memory->entry->descriptor->pointees[w->index] & 1;
 }
 
-size_t kl_regions_parameter_for(const kl_launch_memory *memory, kl_extent extent, bool is_write) {
+size_t kl_regions_parameter_for(const kl_launch_memory *memory, kl_extent extent, bool is_write,
+                                const kl_inner_array **inner) {
     size_t best = 0;
     int best_score = 0;
     for (parameter_word w = {0}; next_word(memory, &w);) {
-        bool is_exact = is_array(memory->launch, w.index) &&
-                        !memcmp(&memory->launch->extents[w.index], &extent, sizeof extent);
+        kl_extent own = array_of(memory->launch, &w);
+        bool is_exact = own.start && !memcmp(&own, &extent, sizeof extent);
         int score = w.value != extent.start && distance(extent, w.value)
                         ? 0
                         : 1 + 4 * is_exact + 2 * (w.value == extent.start) +
-                              !(is_write && points_to_const(memory, w.index));
+                              !(is_write && points_to_const(memory, &w));
+        if (score > best_score)
+            *inner = inner_at(memory->launch, &w);
         best = score > best_score ? w.index + 1 : best;
         best_score = score > best_score ? score : best_score;
     }
@@ -76,10 +97,9 @@ static bool is_only_read(const kl_launch_memory *memory, kl_extent extent) {
     const kl_launch *launch = memory->launch;
     bool is_passed = false;
     for (parameter_word w = {0}; next_word(memory, &w);) {
-        bool overlaps =
-            !distance(extent, w.value) ||
-            (is_array(launch, w.index) && !distance(launch->extents[w.index], extent.start));
-        if (overlaps && !points_to_const(memory, w.index))
+        kl_extent own = array_of(launch, &w);
+        bool overlaps = !distance(extent, w.value) || (own.start && !distance(own, extent.start));
+        if (overlaps && !points_to_const(memory, &w))
             return false;
         is_passed |= overlaps;
     }
@@ -130,6 +150,11 @@ static search search_arrays(const kl_launch_memory *memory, const kl_cpu_access 
     for (size_t i = 0; i < memory->launch->param_count; i++)
         if (is_array(memory->launch, i))
             consider(&s, (kl_region){memory->launch->extents[i], .kind = KL_REGION_ARRAY});
+    for (size_t i = 0; memory->launch->extents && i < memory->launch->inner_count; i++) {
+        kl_extent inner = kl_inner_extent(memory->launch->params, &memory->launch->inner_arrays[i]);
+        if (inner.start)
+            consider(&s, (kl_region){inner, .kind = KL_REGION_ARRAY});
+    }
     for (size_t i = 0; memory->loans && i < memory->loans->count; i++)
         if (memory->loans->items[i].size != SIZE_MAX)
             consider(&s, (kl_region){memory->loans->items[i], .kind = KL_REGION_ARRAY});
@@ -241,7 +266,8 @@ static kl_extent find_foreign(const kl_regions *r, const search *s) {
     kl_extent found = {0};
     for (parameter_word w = {0}; !found.size && next_word(r->memory, &w);) {
         const kl_launch *launch = r->memory->launch;
-        bool is_plain = launch->extents ? !is_array(launch, w.index) : is_given(r->memory, w.value);
+        bool is_plain =
+            launch->extents ? !array_of(launch, &w).start : is_given(r->memory, w.value);
         /* Host code that steps through an array has gone one step too far. */
         bool is_past_end = r->memory->entry->descriptor->pointees[w.index] && w.value == s->low;
         if (is_plain || (!is_past_end && !launch->extents))

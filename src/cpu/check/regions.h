@@ -59,7 +59,9 @@ const kl_region *kl_regions_find(kl_regions *regions, const kl_cpu_access *acces
 kl_region kl_regions_array_at(const kl_regions *regions, uintptr_t address);
 size_t kl_regions_largest_array(const kl_regions *regions);
 
-/* Returns the parameter, from 1, that points into these bytes or holds such a pointer, or 0. */
-size_t kl_regions_parameter_for(const kl_launch_memory *memory, kl_extent extent, bool is_write);
+/* Returns the parameter, from 1, that points into these bytes or holds such a pointer, or 0. In the
+ * second case it sets *inner, if the pointer was given as an array. */
+size_t kl_regions_parameter_for(const kl_launch_memory *memory, kl_extent extent, bool is_write,
+                                const kl_inner_array **inner);
 
 #endif

@@ -16,11 +16,14 @@ typedef struct wording {
     kl_buf *out;
 } wording;
 
-static void add_parameter(const kl_cpu_kernel *kernel, size_t number, kl_buf *out) {
+static void add_parameter(const kl_cpu_kernel *kernel, size_t number, const kl_inner_array *inner,
+                          kl_buf *out) {
+    if (inner && *inner->path)
+        kl_buf_printf(out, "field %s of ", inner->path);
     kl_strings names = {0};
     kl_strings_split(&names, kernel->param_names, ',');
     kl_report_add_argument(number, number <= names.count ? names.items[number - 1] : "",
-                           !kernel->pointees[number - 1], out);
+                           !inner && !kernel->pointees[number - 1], out);
     kl_strings_free(&names);
 }
 
@@ -47,10 +50,11 @@ static kl_location locate(const kl_kernel_finding *f, const kl_launch_memory *me
                           kl_buf *name) {
     const kl_region *region = &f->region;
     const kl_cpu_kernel *kernel = memory->entry->descriptor;
-    size_t parameter =
-        region->kind == KL_REGION_ARRAY
-            ? kl_regions_parameter_for(memory, region->extent, f->party.flags & KL_CPU_WRITE)
-            : 0;
+    const kl_inner_array *inner = NULL;
+    size_t parameter = region->kind == KL_REGION_ARRAY
+                           ? kl_regions_parameter_for(memory, region->extent,
+                                                      f->party.flags & KL_CPU_WRITE, &inner)
+                           : 0;
     if (region->kind == KL_REGION_LOCAL && region->name)
         kl_buf_printf(name, "the local variable%s%s", *region->name ? " " : "", region->name);
     else if (region->name)
@@ -58,7 +62,7 @@ static kl_location locate(const kl_kernel_finding *f, const kl_launch_memory *me
     else if (region->kind == KL_REGION_SHARED)
         kl_buf_puts(name, "the dynamic shared memory");
     else if (parameter)
-        add_parameter(kernel, parameter, name);
+        add_parameter(kernel, parameter, inner, name);
     else
         kl_buf_printf(name, "the array at %#" PRIxPTR, region->extent.start);
     return (kl_location){.address = f->address,
@@ -67,7 +71,9 @@ static kl_location locate(const kl_kernel_finding *f, const kl_launch_memory *me
                          .name = has_index(f) ? kl_buf_text(name) : NULL,
                          .offset = (int64_t)(f->address - region->extent.start),
                          .size = region->extent.size,
-                         .declared = parameter ? kernel->pointees[parameter - 1] / 2 : 0,
+                         .declared = inner       ? inner->element_size
+                                     : parameter ? kernel->pointees[parameter - 1] / 2
+                                                 : 0,
                          .guessed = f->size};
 }
 
