@@ -167,11 +167,14 @@ static kl_error *plan_list(job *j, const place *p) {
 
 /* Fields */
 
+/* A member whose size the compiler does not give, as of a pointer to a member, is not empty. */
 static bool is_empty(const kl_field *field) {
-    bool is = field->record || !kl_field_size(field);
-    for (size_t i = 0; is && field->record && i < field->record->count; i++)
+    if (field->ndim > kl_field_is_bytes(field) && !field->shape[0])
+        return true;
+    bool is = field->record && !field->record->is_polymorphic;
+    for (size_t i = 0; is && i < field->record->count; i++)
         is = is_empty(&field->record->fields[i]);
-    return is || !kl_field_size(field);
+    return is;
 }
 
 static bool overlap(const kl_field *a, const kl_field *b) {
@@ -225,6 +228,10 @@ static kl_error *plan_field(job *j, const place *p, bool *is_given) {
 
 static kl_error *plan_fields(job *j, const place *p) {
     const kl_record *record = p->field.record;
+    if (record->is_polymorphic)
+        return refuse(j, p,
+                      "cannot be a dict, since its type has virtual functions or bases\n  fix: "
+                      "make the object in C++, and pass a pointer to it");
     bool *is_given = kl_arena_alloc(j->arena, record->count, sizeof *is_given);
     kl_error *err = is_given ? NULL : kl_error_no_memory();
     for (j->form++; !err && *j->form != '}';)

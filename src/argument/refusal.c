@@ -90,6 +90,9 @@ static void add_expected(kl_buf *out, const char *noun, const kl_slot *slot, kl_
         kl_buf_puts(out, "a real number");
     else if (slot->kind == KL_SLOT_COMPLEX)
         kl_buf_puts(out, "a number");
+    else if (slot->kind == KL_SLOT_STRUCT && slot->leaf && !slot->leaf->is_whole &&
+             kl_field_is_bytes(atomic_load(&slot->type)))
+        kl_buf_printf(out, "its %zu bytes", slot->size);
     else if (slot->kind == KL_SLOT_STRUCT)
         kl_buf_printf(out, "a %s, or a NumPy record, ctypes.Structure or bytes of %zu bytes",
                       slot->target == KL_TARGET_GROUP ? "list" : "dict", slot->size);
@@ -167,7 +170,7 @@ static const char *fix_for_kind(const kl_slot *slot, const kl_arg *arg) {
     if (slot->kind == KL_SLOT_INTEGER && arg->kind == KL_ARG_FLOAT)
         return "round it to an integer first, as int(x) or // does";
     if (slot->kind == KL_SLOT_STRUCT && arg->kind == KL_ARG_TENSOR)
-        return "pass one record, or the array's .tobytes()";
+        return "pass a dict of its fields, one record, or the array's .tobytes()";
     if (slot->kind != KL_SLOT_POINTER && arg->kind == KL_ARG_TENSOR)
         return "check the order of the arguments; for an array of one number, pass its .item()";
     return "check the order of the arguments, and pass what the parameter takes";
@@ -202,7 +205,7 @@ static void add_fix(kl_buf *out, const char *noun, const kl_slot *slot, const kl
     } else if (fault == KL_FAULT_STRIDES && is_in_fortran_order(arg->as.tensor)) {
         kl_buf_printf(out,
                       "it is in Fortran order, so pass array.T if the %s reads it column by "
-                      "column; otherwise pass a contiguous copy",
+                      "column; otherwise pass a contiguous copy, or opt out with kl.strided(array)",
                       noun);
     } else if (fault == KL_FAULT_KIND) {
         kl_buf_puts(out, fix_for_kind(slot, arg));

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "image/code.h"
 #include "image/dwarf.h"
+#include "symbol/demangle.h"
 #include "symbol/spelling.h"
 
 typedef struct job {
@@ -20,6 +21,7 @@ typedef struct field_list {
     size_t count;
     kl_member *members;
     size_t member_count;
+    bool is_polymorphic;
 } field_list;
 
 static const kl_field unknown = {.dtype = {KL_DTYPE_RECORD, 8, 1}};
@@ -62,6 +64,23 @@ static kl_dwarf_entry bare_type(job *j, uint64_t position) {
         if (!is_alias(&type))
             return type;
     return (kl_dwarf_entry){0};
+}
+
+/* Returns a type's name with no namespace, or NULL. CUDA 12's compilers give some as mangled. */
+static const char *name_of(job *j, const kl_dwarf_entry *type) {
+    kl_buf text = {0};
+    const char *name = type->name;
+    if (name && kl_starts_with(name, "_Z") && kl_demangle_short(name + strlen("_Z"), &text)) {
+        name = kl_buf_text(&text);
+        int depth = 0;
+        for (const char *c = name; *c; c++) {
+            depth += (*c == '<') - (*c == '>');
+            name = !depth && kl_starts_with(c, "::") ? c + strlen("::") : name;
+        }
+    }
+    name = kl_arena_strdup(j->arena, name);
+    kl_buf_free(&text);
+    return name;
 }
 
 /* Gives a field one more axis, after those that it has. */
@@ -123,10 +142,10 @@ static const char *spell(job *j, const kl_dwarf_entry *type, unsigned depth) {
     if (is_pointer(type) && depth < KL_MAX_RECORD_DEPTH) {
         kl_member inner = {0};
         kl_dwarf_entry target = bare_element(j, type->type, &inner);
-        return kl_arena_printf(j->arena, "%s%s*", spell(j, &target, depth + 1),
-                               inner.is_const ? " const" : "");
+        const char *name = spell(j, &target, depth + 1);
+        return kl_arena_printf(j->arena, "%s%s*", name ? name : "", inner.is_const ? " const" : "");
     }
-    return type->name                          ? kl_arena_strdup(j->arena, type->name)
+    return type->name                          ? name_of(j, type)
            : type->tag == KL_TAG_FUNCTION_TYPE ? "function"
            : type->tag                         ? "unnamed"
                                                : "void";
@@ -156,6 +175,7 @@ static kl_member describe(job *j, uint64_t position) {
 static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry *member,
                        unsigned depth, field_list *list) {
     const char *name = member->name ? member->name : "";
+    list->is_polymorphic |= kl_starts_with_any(name, "__vptr _vptr. _vptr$");
     if ((member->tag != KL_TAG_MEMBER && member->tag != KL_TAG_BASE_CLASS) ||
         member->has_no_place || kl_starts_with_any(name, "__vptr __v_") || member->bit_count > 64 ||
         (member->bit_count && !*name))
@@ -175,6 +195,7 @@ static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry
             add_described_field(j, list, field, &more);
         return;
     }
+    list->is_polymorphic |= field.record->is_polymorphic;
     for (size_t i = 0; i < field.record->count; i++) {
         kl_field inner = field.record->fields[i];
         inner.offset += field.offset;
@@ -186,7 +207,7 @@ static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry
 
 static const kl_record *read_record(job *j, const kl_dwarf_entry *type, unsigned depth) {
     field_list list = {0};
-    kl_record record = {.size = type->size, .name = kl_arena_strdup(j->arena, type->name)};
+    kl_record record = {.size = type->size, .name = name_of(j, type)};
     for (kl_dwarf_entry member = {0};
          kl_dwarf_next_child(&j->unit, type, &member) && take_step(j);) {
         if (!record.mangled_base && member.name && kl_starts_with(member.name, "__b_"))
@@ -196,6 +217,7 @@ static const kl_record *read_record(job *j, const kl_dwarf_entry *type, unsigned
     if (list.members)
         record.members = (const void *)kl_arena_copy(j->arena, list.members,
                                                      list.member_count * sizeof *list.members);
+    record.is_polymorphic = list.is_polymorphic;
     record.fields = keep_fields(j, &list);
     record.count = list.count;
     return j->arena->failed ? NULL : (const void *)kl_arena_copy(j->arena, &record, sizeof record);
@@ -255,7 +277,8 @@ static kl_field read_type(job *j, uint64_t position, unsigned depth) {
     } else if (is_record && type.size && type.size <= KL_MAX_RECORD_SIZE &&
                depth < KL_MAX_RECORD_DEPTH) {
         field.record = read_record(j, &type, depth);
-        if (field.record && type.name && is_number_type(type.name, field.record, &field.dtype))
+        if (field.record && field.record->name &&
+            is_number_type(field.record->name, field.record, &field.dtype))
             field.record = NULL;
     }
     if (kl_field_is_bytes(&field))

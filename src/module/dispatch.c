@@ -2,10 +2,27 @@
 
 #include "argument/bind.h"
 #include "base/text.h"
+#include "compile/built.h"
 #include "resolve/instance.h"
 
 static kl_dtype dtype_of(const kl_arg *arg) {
     return arg->kind == KL_ARG_TENSOR && arg->as.tensor ? arg->as.tensor->dtype : (kl_dtype){0};
+}
+
+kl_slot kl_slot_of_view(kl_arena *arena, const char *type) {
+    const char *element = strchr(type, '<') + 1;
+    kl_signature parsed = {0};
+    kl_slot slot = {.kind = KL_SLOT_POINTER, .is_written = true};
+    kl_strings items = {0};
+    kl_split_list(element, (size_t)(strrchr(type, '>') - element), &items);
+    const char *pointer = kl_arena_printf(arena, "%s*", items.count ? items.items[0] : "void");
+    arena->failed |= items.failed;
+    kl_strings_free(&items);
+    if (kl_signature_parse(arena, pointer, &parsed) && parsed.count == 1) {
+        kl_param_complete(parsed.params);
+        arena->failed |= !kl_slot_plan(parsed.params, &slot);
+    }
+    return slot;
 }
 
 /* Rates how closely a parameter fits an array of this dtype. Returns -1 if it refuses the array. */
@@ -23,10 +40,18 @@ static int rate_array(const kl_slot *slot, kl_dtype dtype) {
 
 static int rate(const kl_kernel *kernel, const kl_arg *args, size_t count) {
     int total = kernel->signature.count == count ? 0 : -1;
+    kl_arena arena = {0};
     for (size_t i = 0; total >= 0 && i < count; i++) {
-        int own = dtype_of(&args[i]).bits ? rate_array(&kernel->slots[i], dtype_of(&args[i])) : 0;
+        kl_slot view;
+        const kl_slot *slot = &kernel->slots[i];
+        if (slot->is_view) {
+            view = kl_slot_of_view(&arena, kernel->signature.params[i].type);
+            slot = &view;
+        }
+        int own = dtype_of(&args[i]).bits ? rate_array(slot, dtype_of(&args[i])) : 0;
         total = own < 0 ? own : total + own;
     }
+    kl_arena_free(&arena);
     return total;
 }
 

@@ -47,6 +47,10 @@ kl_error *kl_dispatch_choose(kl_dispatch *dispatch, const kl_arg *args, size_t c
 /* Returns the cached kernel for these arguments, or NULL. Never locks or compiles. */
 kl_kernel *kl_dispatch_recall_args(const kl_dispatch *dispatch, const kl_arg *args, size_t count);
 
+/* Returns the slot of a pointer to the elements of a span or mdspan, as far as the text of its type
+ * tells. It stands for the view until a kernel is chosen. */
+kl_slot kl_slot_of_view(kl_arena *arena, const char *type);
+
 /* These need the module's lock. */
 
 /* lookup.c. Wraps a dispatch in a kernel. name must live as long as the module. NULL without

@@ -10,23 +10,6 @@ typedef struct outline {
     bool differ;
 } outline;
 
-/* A template dispatch's views are arrays, though each launch flattens its own kernel. */
-static kl_slot slot_of_view(kl_arena *arena, const char *type) {
-    const char *element = strchr(type, '<') + 1;
-    kl_signature parsed = {0};
-    kl_slot slot = {.kind = KL_SLOT_POINTER, .is_written = true};
-    kl_strings items = {0};
-    kl_split_list(element, (size_t)(strrchr(type, '>') - element), &items);
-    const char *pointer = kl_arena_printf(arena, "%s*", items.count ? items.items[0] : "void");
-    arena->failed |= items.failed;
-    kl_strings_free(&items);
-    if (kl_signature_parse(arena, pointer, &parsed) && parsed.count == 1) {
-        kl_param_complete(parsed.params);
-        arena->failed |= !kl_slot_plan(parsed.params, &slot);
-    }
-    return slot;
-}
-
 static void merge(outline *o, const kl_slot *slots, size_t count) {
     if (!o->slots) {
         o->slots = (void *)kl_arena_copy(o->arena, slots, count * sizeof *slots);
@@ -51,7 +34,7 @@ static void merge_instance(outline *o, const kl_kernel *kernel) {
     kl_slot *slots = (void *)kl_arena_copy(o->arena, kernel->slots, count * sizeof *slots);
     for (size_t i = 0; slots && i < count; i++)
         if (slots[i].is_view)
-            slots[i] = slot_of_view(o->arena, kernel->signature.params[i].type);
+            slots[i] = kl_slot_of_view(o->arena, kernel->signature.params[i].type);
     if (slots)
         merge(o, slots, count);
 }
@@ -59,7 +42,7 @@ static void merge_instance(outline *o, const kl_kernel *kernel) {
 /* A declaration tells whether a parameter points to const, even if its type is not yet known. */
 static kl_slot read_use(kl_arena *arena, const kl_template_use *use) {
     if (use->is_view)
-        return slot_of_view(arena, use->text);
+        return kl_slot_of_view(arena, use->text);
     kl_slot slot = {.kind = KL_SLOT_UNKNOWN};
     kl_signature parsed = {0};
     if (kl_signature_parse(arena, use->text, &parsed) && parsed.count == 1) {

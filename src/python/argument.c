@@ -160,6 +160,10 @@ static int convert_by_route(PyObject *object, kl_py_argument *a) {
 }
 
 static const char *fix_for(PyObject *object, const kl_slot *slot) {
+    if (PyDict_Check(object) && slot->target == KL_TARGET_RECORD)
+        return slot->kind == KL_SLOT_POINTER
+                   ? "pass such an array; a dict stands only for a struct by value or by reference"
+                   : "name the struct's fields in the operator's params, as in \"{x, y, n}\"";
     if (slot->kind != KL_SLOT_POINTER)
         return NULL;
     if (strstr(Py_TYPE(object)->tp_name, "Tracer"))

@@ -31,6 +31,7 @@ struct kl_record {
     const kl_member *members; /* one for each field */
     const char *name;         /* with no namespace */
     const char *mangled_base; /* the first base class, if NVIDIA's compilers describe it */
+    bool is_polymorphic;      /* it has virtual functions or bases, for which it has no field */
 };
 
 enum {

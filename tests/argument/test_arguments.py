@@ -76,7 +76,7 @@ def stored(device, type_name, dtype, value, count=1):
 @pytest.mark.parametrize(("type_name", "dtype"), TYPES.items())
 def test_a_pointer_takes_only_its_own_dtype(type_name, dtype):
     for other in {*TYPES.values(), "complex64"}:
-        if other == dtype:
+        if other == dtype or (other, dtype) == ("bool", "uint8"):
             check(type_name, np.zeros(2, other), 1)
             continue
         with refused("argument 1", f"expected: {dtype} array", f"received: {other} array", "fix:"):

@@ -19,6 +19,7 @@ WHOLE_PROGRAMS = {
     "from-pycuda": [],
     "graphs": [],
     "processes": [],
+    "structs": [],
     "tuning": [],
     "from-torch-extensions": [frameworks],
     "operators": [frameworks],
