@@ -130,8 +130,11 @@ static kl_error *add_leaf(job *j, const place *p) {
                                       "type, or pass a pointer and sizes and make the view of them",
                                       problem ? problem : "its elements are too complex",
                                       type_at(j, p)));
-    if (is_view)
-        add_member(j, p, &(kl_field){0}, (const void *)kl_arena_copy(j->arena, &view, sizeof view));
+    const kl_view *kept = is_view ? (void *)kl_arena_copy(j->arena, &view, sizeof view) : NULL;
+    if (j->arena->failed)
+        return kl_error_no_memory();
+    if (kept)
+        add_member(j, p, &(kl_field){0}, kept);
     else if (*p->path)
         add_member(j, p, &p->field, NULL);
     else

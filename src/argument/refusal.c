@@ -72,7 +72,8 @@ static void add_expected(kl_buf *out, const char *noun, const kl_slot *slot, kl_
         kl_buf_puts(out, "a C-contiguous array");
     else if (is_array_member(slot))
         kl_buf_printf(out, "a list, or a host array of that type and shape");
-    else if (fault == KL_FAULT_EXTENTS || fault == KL_FAULT_LAYOUT || fault == KL_FAULT_INDEX)
+    else if (slot->leaf &&
+             (fault == KL_FAULT_EXTENTS || fault == KL_FAULT_LAYOUT || fault == KL_FAULT_INDEX))
         kl_view_add_expected(out, slot->leaf->view, fault);
     else if (fault == KL_FAULT_FIELDS)
         kl_buf_puts(out, "the fields of the C++ type");

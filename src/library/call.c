@@ -9,11 +9,6 @@
 #include "launch/launch.h"
 #include "symbol/demangle.h"
 
-bool kl_param_is_stream(const kl_param *param) {
-    return param->type &&
-           (kl_equal(param->type, "CUstream_st*") || kl_equal(param->type, "CUstream_st* const&"));
-}
-
 typedef struct frame {
     kl_host_function *function;
     const kl_call_opts *opts;

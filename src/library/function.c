@@ -6,6 +6,11 @@
 
 #include <stdlib.h>
 
+bool kl_param_is_stream(const kl_param *param) {
+    return param->type &&
+           (kl_equal(param->type, "CUstream_st*") || kl_equal(param->type, "CUstream_st* const&"));
+}
+
 static bool is_unusable(const kl_param *param) {
     return !param->is_pointer && param->element == KL_CLASS_UNKNOWN;
 }

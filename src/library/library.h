@@ -165,7 +165,6 @@ KL_RARE kl_error *kl_host_function_judge(kl_host_function *function, size_t inde
 kl_error *kl_library_debug_types(void *context, const char *symbol, kl_debug_types *out);
 
 /* call.c */
-bool kl_param_is_stream(const kl_param *param);
 /* As kl_host_function_call, with opts of this version's size and room for the result. *running is
  * the GPU on which its work may still be running, or NULL. */
 kl_error *kl_host_function_run(kl_host_function *function, const kl_call_opts *opts,
@@ -180,7 +179,8 @@ kl_error *kl_library_find(kl_library *library, const char *name, const char *sig
 
 /* The functions below need the library's lock. */
 
-/* function.c */
+/* function.c. The first needs no lock. */
+bool kl_param_is_stream(const kl_param *param);
 /* Lists a function. It borrows the strings and the parameters. NULL without memory. */
 kl_host_function *kl_library_add_function(kl_library *library, const char *symbol, kl_param result,
                                           kl_signature signature, kl_binding binding);
