@@ -29,8 +29,20 @@ static void merge(outline *o, const kl_slot *slots, size_t count) {
     }
 }
 
+static void merge_instance(outline *o, const kl_kernel *kernel) {
+    size_t count = kernel->signature.count;
+    kl_slot *slots = (void *)kl_arena_copy(o->arena, kernel->slots, count * sizeof *slots);
+    for (size_t i = 0; slots && i < count; i++)
+        if (slots[i].is_view)
+            slots[i] = kl_slot_of_view(o->arena, kernel->signature.params[i].type);
+    if (slots)
+        merge(o, slots, count);
+}
+
 /* A declaration tells whether a parameter points to const, even if its type is not yet known. */
 static kl_slot read_use(kl_arena *arena, const kl_template_use *use) {
+    if (use->is_view)
+        return kl_slot_of_view(arena, use->text);
     kl_slot slot = {.kind = KL_SLOT_UNKNOWN};
     kl_signature parsed = {0};
     if (kl_signature_parse(arena, use->text, &parsed) && parsed.count == 1) {
@@ -46,10 +58,9 @@ static kl_slot read_use(kl_arena *arena, const kl_template_use *use) {
 
 static void merge_dispatch(outline *o, const kl_dispatch *dispatch) {
     for (size_t i = 0; i < dispatch->instances.count; i++)
-        merge(o, dispatch->instances.items[i]->slots,
-              dispatch->instances.items[i]->signature.count);
+        merge_instance(o, dispatch->instances.items[i]);
     for (const kl_choice *c = dispatch->choices; c && !dispatch->template_count; c = c->next)
-        merge(o, c->kernel->slots, c->kernel->signature.count);
+        merge_instance(o, c->kernel);
     for (size_t i = 0; i < dispatch->template_count; i++) {
         const kl_template *template = &dispatch->templates[i];
         kl_slot *slots = kl_arena_alloc(o->arena, template->use_count, sizeof *slots);
