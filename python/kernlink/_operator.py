@@ -8,6 +8,7 @@ into indices in the argument list.
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import eq, itemgetter
@@ -271,9 +272,24 @@ class Plan:
         if dtype is None:
             model = self.first_array(args) if step.like is None else args[step.like]
             dtype = step.param.dtype or model.dtype
-        elif isinstance(dtype, str) and dtype not in ("float", "int"):  # torch's are of 32 bits
-            dtype = _dtype_name(dtype)
         return lengths, dtype
+
+    def find_dtype(self, step: Step, dtype: object, framework: object) -> Any:
+        """The framework's own dtype. `float` and `int` keep its meaning: 32 bits to torch."""
+        if dtype is step.param.dtype:
+            return getattr(framework, str(dtype))
+        name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+        if name not in ("float", "int") or not hasattr(framework, name):
+            name = _dtype_name(dtype)
+        found = getattr(framework, name, None)
+        if found is None or not name.startswith(
+            ("bool", "int", "uint", "float", "bfloat", "compl")
+        ):
+            raise self.fail(
+                f"the output {step.param.name} has an unknown dtype\n"
+                f'  expected: one such as "float32" or "f4"\n  received: {dtype!r:.80}'
+            )
+        return found
 
     def check_shape(
         self, step: Step, args: list[Any], are_equal: Callable[[Any, Any], bool] = eq
@@ -330,11 +346,21 @@ def _is_pattern(value: object) -> bool:
     return value is None or _is_length(value)
 
 
+_LARGEST = {
+    **dict.fromkeys(["float32", "complex64"], 3.4028235e38),
+    "bfloat16": 3.3895314e38,
+    "float16": 65504,
+    "float8_e5m2": 57344,
+    "float8_e4m3fn": 448,
+}
+
+
 def _holds(dtype: str, value: object) -> bool:
     if not isinstance(value, (int, float)):
         return isinstance(value, complex) and dtype.startswith("complex")
     kind, is_whole, bits = dtype.replace("bool", "uint1").partition("int")
     if not is_whole:
-        return True
+        is_special = value != value or (abs(value) == math.inf and not dtype.endswith("fn"))
+        return is_special or abs(value) <= _LARGEST.get(dtype, math.inf)
     low = 0 if kind == "u" else -(2 ** (int(bits) - 1))
     return low <= value < low + 2 ** int(bits) and value == int(value)

@@ -59,7 +59,7 @@ def _make_maker(plan: Plan, step: Step) -> Callable[[list[Any]], Any]:
         first = plan.first_array(args)
         new = first.new_zeros if is_zeroed else first.new_empty
         if not isinstance(dtype, torch.dtype):
-            dtype = getattr(torch, getattr(dtype, "__name__", str(dtype)), dtype)
+            dtype = plan.find_dtype(step, dtype, torch)
         return new(shape, dtype=dtype)
 
     return make

@@ -293,6 +293,8 @@ class _Call:
 
     def _lay_out(self, step: Step, args: list[Any]) -> Any:
         shape, dtype = self._plan.layout(step, args)
+        if not isinstance(dtype, np.dtype):
+            dtype = self._plan.find_dtype(step, dtype, jnp)
         if jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype):
             raise self._plan.fail(
                 f"JAX would cut the {jnp.dtype(dtype)} output {step.param.name} short\n"

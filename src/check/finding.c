@@ -69,10 +69,14 @@ static kl_location locate(const kl_check_record *r, const kl_checked_word *word,
     return l;
 }
 
-kl_error *kl_check_record_explain(const kl_check_record *r) {
+const kl_checked_word *kl_check_record_word(const kl_check_record *r) {
     const kl_checked_kernel *kernel = (const kl_checked_kernel *)(uintptr_t)r->kernel;
     size_t slot = (r->bounds.note >> KL_CHECK_NAME_SHIFT) - 1;
-    const kl_checked_word *word = slot < kernel->word_count ? &kernel->words[slot] : NULL;
+    return slot < kernel->word_count ? &kernel->words[slot] : NULL;
+}
+
+kl_error *kl_check_record_explain(const kl_check_record *r, const kl_checked_word *word) {
+    const kl_checked_kernel *kernel = (const kl_checked_kernel *)(uintptr_t)r->kernel;
     unsigned align = r->address & (r->manner.align - 1) ? r->manner.align : 0;
     kl_buf name = {0}, text = {0};
     kl_location location = locate(r, word, &name);

@@ -28,7 +28,10 @@ typedef struct kl_checked_kernel {
  * without memory. */
 const kl_checked_kernel *kl_checked_kernel_read(const char *text);
 
-/* Makes the error for a complete record. */
-KL_MAKES_ERROR kl_error *kl_check_record_explain(const kl_check_record *record);
+/* Returns the word whose bounds a complete record has, or NULL. */
+const kl_checked_word *kl_check_record_word(const kl_check_record *record);
+/* Makes the error for it. word is that one, or one that says more. */
+KL_MAKES_ERROR kl_error *kl_check_record_explain(const kl_check_record *record,
+                                                 const kl_checked_word *word);
 
 #endif

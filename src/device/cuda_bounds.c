@@ -58,11 +58,21 @@ static kl_extent array_at(const job *j, uintptr_t address) {
     return (kl_extent){0};
 }
 
+const kl_inner_array *kl_gpu_inner_array(const kl_checked_launch *l, const kl_checked_word *word) {
+    for (size_t i = 0; i < l->inner_count; i++)
+        if (l->inner_arrays[i].param == word->param && l->inner_arrays[i].offset == word->offset)
+            return &l->inner_arrays[i];
+    return NULL;
+}
+
 /* Returns whether the word is an array argument, and then sets *out. */
 static bool find_argument(const job *j, size_t slot, kl_extent *out) {
     const kl_checked_word *word = &j->kernel->words[slot];
-    const kl_extent *reach =
-        j->launch->reaches && word->is_whole ? &j->launch->reaches[word->param] : NULL;
+    const kl_inner_array *inner = kl_gpu_inner_array(j->launch, word);
+    const kl_extent *reach = inner ? &(kl_extent){inner->before, inner->size}
+                             : j->launch->reaches && word->is_whole
+                                 ? &j->launch->reaches[word->param]
+                                 : NULL;
     uintptr_t value = j->table->slots[slot].value;
     if (!reach || reach->size == SIZE_MAX || !value)
         return false;
@@ -137,13 +147,19 @@ static void list_arrays(const job *j) {
 size_t kl_gpu_fill_table(const kl_checked_launch *launch, kl_check_table *table) {
     const kl_checked_kernel *kernel = launch->checks.kernel;
     job j = {launch, kernel, table,
-             .arrays = kl_calloc(launch->array_count + kernel->word_count + 1, sizeof *j.arrays)};
+             .arrays = kl_calloc(launch->array_count + launch->inner_count + kernel->word_count + 1,
+                                 sizeof *j.arrays)};
     if (!j.arrays)
         return 0;
     memset(table, 0, offsetof(kl_check_table, arrays));
     for (const kl_extent *a = launch->arrays; a < launch->arrays + launch->array_count; a++)
         if (a->size && a->size != SIZE_MAX)
             j.arrays[j.count++] = *a;
+    for (size_t i = 0; i < launch->inner_count; i++) {
+        kl_extent array = kl_inner_extent(launch->params, &launch->inner_arrays[i]);
+        if (array.size && array.size != SIZE_MAX)
+            j.arrays[j.count++] = array;
+    }
     for (size_t i = 0; i < kernel->word_count; i++) {
         const kl_checked_word *word = &kernel->words[i];
         memcpy(&table->slots[i].value, (const char *)launch->params[word->param] + word->offset,

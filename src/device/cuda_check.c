@@ -43,8 +43,27 @@ kl_error *kl_gpu_find_checks(kl_gpu *gpu, CUmodule module, const char *symbol,
     return err || kernel ? err : kl_error_no_memory();
 }
 
+/* l may be NULL. Only a launch knows the fields of its structs. */
+static kl_error *explain(const kl_checked_launch *l) {
+    const kl_checked_word *word = kl_check_record_word(record);
+    bool is_own = l && word && record->kernel == (uintptr_t)l->checks.kernel;
+    const kl_inner_array *inner = is_own ? kl_gpu_inner_array(l, word) : NULL;
+    if (!inner)
+        return kl_check_record_explain(record, word);
+    const char *argument = strstr(word->name, "argument");
+    kl_buf name = {0};
+    if (*inner->path)
+        kl_buf_printf(&name, "field %s of ", inner->path);
+    kl_buf_puts(&name, argument ? argument : word->name);
+    kl_error *err =
+        kl_check_record_explain(record, &(kl_checked_word){.element_size = inner->element_size,
+                                                           .name = kl_buf_text(&name)});
+    kl_buf_free(&name);
+    return err;
+}
+
 /* Needs the turn. A kernel of a graph may be writing the record just now. */
-static kl_error *take_finding(void) {
+static kl_error *take_finding(const kl_checked_launch *l) {
     enum { MOST_YIELDS = 100000 };
     kl_check_record *r = record;
     if (!r || !__atomic_load_n(&r->time, __ATOMIC_ACQUIRE))
@@ -52,7 +71,7 @@ static kl_error *take_finding(void) {
     for (int i = 0; !__atomic_load_n(&r->is_complete, __ATOMIC_ACQUIRE); i++)
         if (sched_yield() || i == MOST_YIELDS)
             return NULL;
-    kl_error *err = kl_check_record_explain(r);
+    kl_error *err = explain(l);
     r->is_complete = 0;
     *r->name = '\0';
     __atomic_store_n(&r->time, 0, __ATOMIC_RELEASE);
@@ -60,7 +79,7 @@ static kl_error *take_finding(void) {
 }
 
 static kl_error *take_from_graph(void) {
-    kl_error *err = take_finding();
+    kl_error *err = take_finding(NULL);
     return err ? kl_error_wrap(err, "in a replay of a graph") : NULL;
 }
 
@@ -192,7 +211,7 @@ static CUresult wait_for_kernel(const kl_checked_launch *l) {
         found = found ? found : time(NULL);
         if (time(NULL) - found < PATIENCE_IN_SECONDS)
             continue;
-        kl_error *err = kl_check_record_explain(record);
+        kl_error *err = explain(l);
         fprintf(stderr, "kernlink: %s\n  note: the kernel has not ended, and perhaps never will\n",
                 kl_error_message(err));
         kl_error_free(err);
@@ -214,7 +233,7 @@ kl_error *kl_gpu_end_check(const kl_checked_launch *l, CUresult *result) {
         *result = end_in_graph(l);
     else if (!*result)
         KL_DESPITE_CAPTURE(cu, *result = wait_for_kernel(l));
-    kl_error *err = is_captured ? NULL : take_finding();
+    kl_error *err = is_captured ? NULL : take_finding(l);
     pthread_mutex_unlock(&turn);
     return err;
 }

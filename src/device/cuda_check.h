@@ -14,7 +14,9 @@ typedef struct kl_checked_launch {
     void *const *params;
     CUstream stream;
     const kl_extent *reaches; /* NULL, or as kl_launch.extents */
-    const kl_extent *arrays;  /* others that its pointers may be in; a size may be SIZE_MAX */
+    const kl_inner_array *inner_arrays;
+    size_t inner_count;
+    const kl_extent *arrays; /* others that its pointers may be in; a size may be SIZE_MAX */
     size_t array_count;
     const kl_extent *freed; /* allocations of host code that are gone */
     size_t freed_count;
@@ -40,6 +42,9 @@ kl_error *kl_gpu_take_finding(void);
 /* Sets the slots and the arrays. Returns how many of the table's bytes are in use, or 0 without
  * memory. */
 size_t kl_gpu_fill_table(const kl_checked_launch *launch, kl_check_table *table);
+/* Returns the inner array whose address a word is, or NULL. */
+const kl_inner_array *kl_gpu_inner_array(const kl_checked_launch *launch,
+                                         const kl_checked_word *word);
 /* Returns the allocation that holds an address. Its size is 0 if the driver knows none. */
 kl_extent kl_gpu_allocation_at(const kl_driver *cu, uintptr_t address);
 

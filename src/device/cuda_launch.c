@@ -156,8 +156,9 @@ static inline CUresult submit(kl_gpu *gpu, const kl_function *function, const kl
 /* A fault that the checks did not prevent is left in *result. */
 static KL_RARE kl_error *submit_checked(kl_gpu *gpu, const kl_function *function,
                                         const kl_launch *l, bool has_attributes, CUresult *result) {
-    const kl_checked_launch checked = {gpu, function->checks, l->params, l->stream,
-                                       .reaches = l->extents};
+    const kl_checked_launch checked = {gpu,           function->checks,      l->params,
+                                       l->stream,     .reaches = l->extents, l->inner_arrays,
+                                       l->inner_count};
     kl_error *err = kl_gpu_begin_check(&checked);
     if (err)
         return err;

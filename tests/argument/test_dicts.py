@@ -221,6 +221,19 @@ def test_the_cpu_device_knows_the_bounds_of_inner_arrays():
     assert not whole[3:].any()
 
 
+@pytest.mark.gpu
+def test_a_gpu_knows_the_bounds_of_inner_arrays():
+    module = kl.compile(SOURCE, device="cuda", check=True)
+    for whole in np.zeros(8, "f4"), kl.zeros(8, device="cuda"):
+        x = whole[4:]
+        module["scale"][1, 4](scaling(x=x, y=whole[:4]))
+        with refused("index 3 is outside field y of argument 1, p,", error=kl.DeviceError):
+            module["scale"][1, 4](scaling(x=x, y=whole[1:4]))
+        with refused("index 3 is outside argument 1, s, which has 3 ", error=kl.DeviceError):
+            module["fill"][1, 4](whole[:3])
+        assert whole[3] == 0
+
+
 def test_views_take_arrays(device):
     module, out = kernels(device), np.zeros(3, "f4")
 

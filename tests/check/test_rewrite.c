@@ -107,16 +107,18 @@ static void check_reports(void) {
                               .thread = {10},
                               .place = " at a.cu:2"};
     CHECK_ERROR(
-        kl_check_record_explain(&record), KL_ERROR_DEVICE,
+        kl_check_record_explain(&record, kl_check_record_word(&record)), KL_ERROR_DEVICE,
         "thread (10, 0, 0): write of 4 bytes at index 10 is outside argument 1, x, which has "
         "10 elements of 4 bytes\n  at a.cu:2\n  fix: guard");
     record.address = 0x10002;
-    CHECK_ERROR(kl_check_record_explain(&record), KL_ERROR_DEVICE, "must be a multiple of 4");
+    CHECK_ERROR(kl_check_record_explain(&record, kl_check_record_word(&record)), KL_ERROR_DEVICE,
+                "must be a multiple of 4");
     record.address = 0xfffffffc;
     record.manner.space = KL_SPACE_SHARED;
     record.bounds = (kl_check_bounds){0, 8, KL_CHECK_FIRST_TEXT << KL_CHECK_NAME_SHIFT};
     snprintf(record.name, sizeof record.name, "%cthe tile", KL_MEMORY_IS_SHARED);
-    CHECK_ERROR(kl_check_record_explain(&record), KL_ERROR_DEVICE, "index -1 is outside the tile");
+    CHECK_ERROR(kl_check_record_explain(&record, kl_check_record_word(&record)), KL_ERROR_DEVICE,
+                "index -1 is outside the tile");
 }
 
 int main(void) {

@@ -158,3 +158,19 @@ def test_mistakes(framework):
         x = framework.array([1], dtype)
         with refused("the first value of y is wrong", f"a number that {dtype} can hold"):
             declare_raise(framework, first)(x, x)
+
+
+def test_a_first_value_must_fit_a_floating_dtype(framework):
+    x = framework.array([1.0])
+    assert declare_raise(framework, -math.inf)(x, x).tolist() == [1]
+    with refused("a number that float32 can hold", "-1e+39"):
+        declare_raise(framework, -1e39)(x, x)
+
+
+def test_a_dtype_is_read_in_any_spelling_or_refused(framework):
+    x = framework.array([1.0])
+    for dtype in np.single, "single":
+        assert declare_raise(framework, 0, outputs={"y": ("x", dtype)})(x, x).tolist() == [1]
+    for dtype in "flaot32", ">f4", "sum":
+        with refused("the output y has an unknown dtype"):
+            declare_raise(framework, 0, outputs={"y": ("x", dtype)})(x, x)
