@@ -15,18 +15,37 @@ static bool is_about_fields(const kl_slot *slot, const kl_arg *arg, kl_fault fau
            (fault == KL_FAULT_FIELDS || fault == KL_FAULT_DTYPE || fault == KL_FAULT_SIZE);
 }
 
-/* Returns whether the argument is an array of numbers whose last axis is as large as the struct. An
- * array of any shape may stand for structs of one number. */
+/* Returns how many of an array's last axes are as large as the struct, or 0. */
+static int32_t count_row_axes(const kl_slot *slot, const kl_tensor *tensor) {
+    int64_t count = 1, wanted = (int64_t)(slot->element_size / kl_dtype_size(tensor->dtype));
+    for (int32_t d = tensor->ndim - 1; d >= 0 && tensor->shape[d] <= wanted / count; d--) {
+        bool is_dense = !tensor->strides || tensor->strides[d] == count || tensor->shape[d] == 1;
+        if (!tensor->shape[d] || (!is_dense && tensor->shape[0]))
+            break;
+        if ((count *= tensor->shape[d]) * kl_dtype_size(tensor->dtype) == slot->element_size)
+            return tensor->ndim - d;
+    }
+    return 0;
+}
+
+/* Returns whether the argument is an array of numbers with such axes. An array of any shape may
+ * stand for structs of one number. */
 static bool may_be_rows(const kl_slot *slot, const kl_arg *arg, kl_fault fault) {
     if (fault != KL_FAULT_DTYPE || slot->kind != KL_SLOT_POINTER || !is_users_struct(slot) ||
         !slot->takes_wider_rows || arg->as.tensor->dtype.code == KL_DTYPE_RECORD)
         return false;
-    const kl_tensor *tensor = arg->as.tensor;
-    size_t size = kl_dtype_size(tensor->dtype);
-    int32_t last = tensor->ndim - 1;
-    return size == slot->element_size ||
-           (last >= 0 && size * (size_t)tensor->shape[last] == slot->element_size &&
-            (!tensor->strides || tensor->strides[last] == 1 || !tensor->shape[0]));
+    size_t size = kl_dtype_size(arg->as.tensor->dtype);
+    return size == slot->element_size || (size && count_row_axes(slot, arg->as.tensor));
+}
+
+/* A row has one axis, or those of the struct's only member. A view gives all but one to its shape.
+ */
+static bool has_axes_of(const kl_slot *slot, const kl_field *type, const kl_tensor *tensor) {
+    int32_t count = count_row_axes(slot, tensor);
+    const kl_field *only = type->record && type->record->count == 1 ? type->record->fields : NULL;
+    return count <= 1 || (only && only->ndim == count && !(slot->leaf && slot->leaf->view) &&
+                          !memcmp(only->shape, tensor->shape + tensor->ndim - count,
+                                  (size_t)count * sizeof *only->shape));
 }
 
 /* Returns whether all of a type's bytes are numbers of this dtype. */
@@ -132,7 +151,8 @@ kl_error *kl_callee_judge(const kl_callee *callee, size_t index, const kl_arg *a
                                slot->element_size);
     kl_error_free(unknown);
     kl_field wanted = type_of(slot);
-    if (has_rows && is_all(&wanted, arg->as.tensor->dtype) && !(fault = bind_rows(slot, arg)))
+    if (has_rows && is_all(&wanted, arg->as.tensor->dtype) &&
+        has_axes_of(slot, &wanted, arg->as.tensor) && !(fault = bind_rows(slot, arg)))
         return NULL;
     if (!is_about_fields(slot, arg, fault))
         return kl_callee_refuse_argument(callee, index, arg, fault);

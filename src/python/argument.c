@@ -181,7 +181,7 @@ int kl_py_convert(PyObject *object, const kl_slot *slot, bool needs_shape, kl_ar
     out->arg = arg;
     out->library = NULL;
     out->deferred = out->capsule = out->held = NULL;
-    out->has_stream = out->has_view = false;
+    out->has_stream = out->has_view = out->yields_stream = false;
     arg->kind = KL_ARG_POINTER;
     arg->flags = 0;
     arg->as.pointer = NULL;

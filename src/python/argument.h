@@ -15,6 +15,7 @@ typedef struct kl_py_argument {
     const kl_slot *slot;
     bool needs_shape; /* for a message; otherwise a contiguous array may be described as flat */
     bool has_stream, has_view;
+    bool yields_stream; /* a stream that is given takes the place of its own */
 
     /* A device array whose library has a current stream, or else one that named its stream. */
     const void *library;

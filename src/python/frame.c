@@ -76,7 +76,7 @@ static int settle_streams(kl_py_frame *frame) {
     const kl_py_argument *asked = NULL;
     for (size_t i = 0; i < frame->count; i++) {
         kl_py_argument *a = &frame->converted[i];
-        if (!a->library && !a->has_stream)
+        if (!a->library && (!a->has_stream || (a->yields_stream && frame->is_stream_given)))
             continue;
         if (a->library && asked && asked->library == a->library) {
             a->stream = asked->stream;

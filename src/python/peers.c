@@ -100,6 +100,8 @@ int kl_py_convert_memory(PyObject *object, kl_route_kind kind, kl_py_argument *a
     a->arg->as.tensor = &a->tensor;
     a->library = is_cupy && found.ordinal >= 0 ? kl_py_cupy : NULL;
     a->api = NULL;
+    a->has_stream = a->yields_stream = !is_cupy; /* PyCUDA works in the default stream */
+    a->stream = NULL;
     return 0;
 }
 

@@ -89,6 +89,8 @@ struct Doubling : cs::default_accessor<float> {
 };
 __global__ void odd(cs::mdspan<float, cs::dextents<int, 1>, cs::layout_right, Doubling>) {}
 
+struct Tile { float value[2][4]; };
+__global__ void matrices(Tile *m) { m[1].value[1][0] = m[0].value[0][3]; }
 __global__ void points(Point *p) { p[1].z = p[0].y; }
 struct Mixed { float x; int id; };
 __global__ void mixed(Mixed *) {}
@@ -431,6 +433,15 @@ def test_rows_of_numbers_serve_for_a_struct_of_as_many(device):
         launch(np.frombuffer(bytes(24), "f4").reshape(2, 3))
     with refused("wrong element type"):
         kernels(device)["mixed"][1, 1](ramp(2, 2))
+
+
+def test_a_row_may_have_the_axes_of_a_structs_only_member(device):
+    launch, rows = kernels(device)["matrices"][1, 1], ramp(2, 2, 4)
+    launch(rows)
+    assert rows[1, 1, 0] == 3
+    for wrong in [ramp(2, 4, 2), ramp(2, 4, 2).transpose(0, 2, 1), ramp(4, 4)]:
+        with refused("wrong element type"):
+            launch(wrong)
 
 
 def test_a_bool_array_serves_for_unsigned_char(device):

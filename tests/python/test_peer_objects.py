@@ -145,6 +145,7 @@ def test_pycudas_memory_brings_its_context_and_takes_its_stream(driver):
     log = driver.take_log()
     at = next(i for i, line in enumerate(log) if line.startswith("launch on 1"))
     assert log[at - 1].startswith("in context") and log[at].endswith(f"{GIVEN:#x}")
+    assert [line for line in log if "follows" in line] == [f"stream {GIVEN:#x} follows 0"]
     assert_kept_while_busy(driver, lambda x: launch(x, 1), [DeviceAllocation(address.value)])
 
 

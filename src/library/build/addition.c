@@ -99,9 +99,9 @@ static definition *find(kl_addition *a, const kl_map *map, const char *name) {
 /* Whether each file needs its own copy of the symbol. atexit tells the C library which file calls
  * it. */
 static bool is_per_file(const char *name) {
-    return kl_starts_with_any(
-               name, "__kl_ _ZN4__kl __wrap_ __fatbinwrap DW.ref. completed. "
-                     "kernlink_exports __dso_handle __module_id_str " KL_HOST_REFERENCES) ||
+    return kl_starts_with_any(name, "__kl_ _ZN4__kl __wrap_ __fatbinwrap DW.ref. completed. "
+                                    "kernlink_exports __dso_handle " KL_HOST_REFERENCES) ||
+           kl_starts_with(kl_symbol_outermost(name), "__module_id_str") ||
            kl_equal(name, "atexit") || kl_equal(name, "at_quick_exit") ||
            kl_ends_with(name, "pthread_atfork");
 }
