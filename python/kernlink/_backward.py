@@ -10,7 +10,7 @@ from kernlink._operator import Plan
 
 GRAD = "grad_"
 FIX_CONSTANT = "take it out of no_grad, and have the backward take its gradient too"
-FIX_CHANGED = "declare the pointer const if the kernel only reads it, or else write to an output"
+FIX_CHANGED = "if the kernel only reads it, make it const, there or in params; else use an output"
 
 
 def _known_to_backward(plan: Plan) -> list[str]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import eq, itemgetter
 from typing import Any, Literal
 
@@ -152,6 +152,8 @@ class Plan:
         for name, how in values.items():
             if isinstance(how, pointer) and name not in made:
                 self.params[name] = Param(self.params[name].index, name, "handle", False, None)
+            elif how is None and name not in made:
+                self.params[name] = replace(self.params[name], is_written=False)
 
     def _plan_value(self, name: str, how: object) -> Step:
         if self.params[name].is_written:
@@ -159,7 +161,20 @@ class Plan:
                 f"{name} is written, so it cannot be one of the values alone\n"
                 "  fix: give it a shape too, in outputs or scratch"
             )
-        return Step("value", self.params[name], how, *self.bind(f"the value {name}", how))
+        read, needs = self.bind(f"the value {name}", how)
+
+        def read_whole(args: list[Any]) -> Any:
+            """The framework would not know of the arrays in a dict."""
+            value = read(args)
+            if isinstance(value, (dict, list, tuple)):
+                raise self.fail(
+                    f"the value {name} is a {type(value).__name__}\n  fix: name its parts in "
+                    'params, as in "{x, y}" or "[m, n]", and give each its value'
+                )
+            return value
+
+        has_parts = self.params[name].kind in ("struct", "number")
+        return Step("value", self.params[name], how, read_whole if has_parts else read, needs)
 
     def _find_array(self, what: str, name: object, among: Iterable[Param]) -> int:
         self.find(what, name, [p.name for p in among if p.kind == "array"])

@@ -1,8 +1,8 @@
 """Reads the `params` of an operator, such as "{x, out: y, size: [m, n]}, scale".
 
 params = form*
-form   = name | "{" field* "}" | "[" form* "]"
-field  = name (":" form)?
+form   = "const"? name | "{" field* "}" | "[" form* "]"
+field  = "const"? name (":" form)?
 
 Commas count as spaces. A field alone stands for `field: field`.
 """
@@ -22,13 +22,13 @@ def read_params(text: object) -> tuple[tuple[object, ...], list[str]]:
     return tuple(parser.read_forms(_END)), parser.names
 
 
-_END = "the end"
+_END, _CONST = "the end", "const "
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
         self.names: list[str] = []
-        self._tokens = [_END, *reversed(re.findall(r"\w+|[^\s,]", text))]
+        self._tokens = [_END, *reversed(re.findall(r"const (?= *\w)|\w+|[^\s,]", text))]
 
     def _accept(self, token: str) -> bool:
         return self._tokens[-1] == token and bool(self._tokens.pop())
@@ -59,16 +59,19 @@ class _Parser:
             return self._read_fields()
         if self._accept("["):
             return self.read_forms("]")
+        is_const = self._accept(_CONST)
         self._add_name(self._read_word(closer))
-        return None
+        return ... if is_const else None
 
     def _read_fields(self) -> dict[str, object]:
         fields: dict[str, object] = {}
         while not self._accept("}"):
+            is_const = self._accept(_CONST)
             field = self._read_word("}")
             if field in fields:
                 raise ValueError(f"the field {field} only once")
             if not self._accept(":"):
                 self._tokens.append(field)
+            self._tokens += [_CONST] * is_const
             fields[field] = self._read_form("")
         return fields

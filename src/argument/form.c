@@ -19,7 +19,7 @@ const char *kl_form_skip(const char *item, size_t *count) {
 }
 
 bool kl_form_is_flat(const kl_buf *form) {
-    return !strpbrk(kl_buf_text(form), "{[");
+    return !strpbrk(kl_buf_text(form), "{[c");
 }
 
 /* Returns false for what no kl_arg_ function makes. */

@@ -84,7 +84,7 @@ static kl_slot *add_slot(job *j, kl_leaf leaf, const kl_slot *slot, const kl_par
     packing->signature.params[index] = *param;
     packing->slots[index] = *slot;
     packing->slots[index].leaf = (const void *)kl_arena_copy(j->arena, &leaf, sizeof leaf);
-    j->form++;
+    packing->slots[index].is_written &= *j->form++ != KL_FORM_CONST;
     return &packing->slots[index];
 }
 
@@ -244,7 +244,7 @@ static kl_error *plan_fields(job *j, const place *p) {
     size_t count = 0;
     for (size_t i = 0; !err && i < record->count; i++) {
         const kl_field *field = &record->fields[i];
-        if (!is_given[i] && !is_empty(field) && !kl_is_padding_name(field->name) &&
+        if (!is_given[i] && !is_empty(field) &&
             !(field->flags & KL_FIELD_IN_UNION && find_rival(record, is_given, field)))
             kl_buf_printf(&missing, "%s%s", count++ ? ", " : "", field->name ? field->name : "?");
     }
@@ -287,6 +287,12 @@ static kl_error *plan_item(job *j, const place *p) {
         return add_leaf(j, p);
     if (field->ndim > kl_field_is_bytes(field))
         return *j->form == '[' ? plan_list(j, p) : refuse_kind(j, p);
+    if (field->record && *j->form == '[' && field->record->count == 1 &&
+        field->record->fields[0].ndim && field->record->members[0].type) { /* as std::array is */
+        place only = {field->record->fields[0], field->record->members, p->path};
+        only.field.offset += field->offset;
+        return plan_item(j, &only);
+    }
     if (field->record)
         return *j->form == '{' && !kl_record_is_view(field->record) ? plan_fields(j, p)
                                                                     : refuse_kind(j, p);

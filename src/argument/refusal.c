@@ -217,8 +217,9 @@ static void add_fix(kl_buf *out, const char *noun, const kl_slot *slot, const kl
                     "view the array with such a dtype; if the type is an enum or wraps a number, "
                     "say which with signature=\"...\"");
     } else if (slot->target == KL_TARGET_RECORD) {
-        kl_buf_puts(out, "view the array with such a dtype (NumPy needs align=True), or pass "
-                         "kl.pointer(address)");
+        kl_buf_puts(out,
+                    "view the array with such a dtype (NumPy needs align=True), or pass "
+                    "kl.pointer(address); a struct of like numbers also takes rows of as many");
     } else if (slot->target == KL_TARGET_GROUP && !slot->is_complex) {
         kl_buf_printf(
             out, "if the %s only loads the bytes as vectors, pass the array's .view() as ", noun);

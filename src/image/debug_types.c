@@ -178,7 +178,7 @@ static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry
     list->is_polymorphic |= kl_starts_with_any(name, "__vptr _vptr. _vptr$");
     if ((member->tag != KL_TAG_MEMBER && member->tag != KL_TAG_BASE_CLASS) ||
         member->has_no_place || kl_starts_with_any(name, "__vptr __v_") || member->bit_count > 64 ||
-        (member->bit_count && !*name))
+        ((member->bit_count || member->size) && !*name))
         return;
     kl_field field = read_type(j, member->type, depth + 1);
     field.offset = member->first_bit / 8;
@@ -205,13 +205,29 @@ static void add_member(job *j, const kl_dwarf_entry *owner, const kl_dwarf_entry
     }
 }
 
+/* LLVM describes a bit-field that is as wide as its type as a plain member, in the byte where it
+ * starts. `end` is where the bit-field before it ends, or 0. Returns that for the next member. */
+static uint64_t restore_bit_field(job *j, kl_dwarf_entry *member, uint64_t end) {
+    if (member->tag != KL_TAG_MEMBER || member->has_no_place)
+        return end;
+    if (!member->bit_count && end % 8 && member->first_bit == end - end % 8) {
+        kl_dwarf_entry type = bare_type(j, member->type);
+        if (type.tag == KL_TAG_NUMBER || type.tag == KL_TAG_ENUM)
+            member->first_bit = end, member->bit_count = type.size * 8;
+    }
+    return member->bit_count ? member->first_bit + member->bit_count : 0;
+}
+
 static const kl_record *read_record(job *j, const kl_dwarf_entry *type, unsigned depth) {
     field_list list = {0};
     kl_record record = {.size = type->size, .name = name_of(j, type)};
+    uint64_t bits_end = 0;
     for (kl_dwarf_entry member = {0};
          kl_dwarf_next_child(&j->unit, type, &member) && take_step(j);) {
         if (!record.mangled_base && member.name && kl_starts_with(member.name, "__b_"))
             record.mangled_base = kl_arena_strdup(j->arena, member.name + strlen("__b_"));
+        if (type->tag != KL_TAG_UNION)
+            bits_end = restore_bit_field(j, &member, bits_end);
         add_member(j, type, &member, depth, &list);
     }
     if (list.members)

@@ -68,8 +68,8 @@ static PyObject *flatten_kernel(kl_py_kernel *self, const kl_buf *form) {
     if (kernel->dispatch && !kl_form_is_flat(form))
         return PyErr_Format(
             kl_py_argument_error,
-            "cannot make an operator of %s: the fields of its structs are not known "
-            "until its types are\n  fix: look it up with all its template arguments",
+            "cannot make an operator of %s: params can name fields, or say const, only "
+            "once its types are known\n  fix: look it up with all its template arguments",
             kernel->title);
     if (!kernel->dispatch && kl_py_flatten_kernel(&kernel, form))
         return NULL;
@@ -77,7 +77,8 @@ static PyObject *flatten_kernel(kl_py_kernel *self, const kl_buf *form) {
 }
 
 /* Takes a callee that outline has accepted, and a tuple with a tree for each parameter, whose
- * leaves are None. Returns the callee that has a parameter for each leaf. */
+ * leaves are None, or ... for an array that is only read. Returns the callee that has a parameter
+ * for each leaf. */
 PyObject *kl_py_flatten(PyObject *Py_UNUSED(self), PyObject *args) {
     PyObject *callee, *forms, *result = NULL;
     if (!PyArg_ParseTuple(args, "OO!", &callee, &PyTuple_Type, &forms))

@@ -13,6 +13,7 @@ from helpers import ARCH, Interface, build_files, make_cubin, offline, refused
 import kernlink as kl
 
 SOURCE = """
+#include <cuda/std/array>
 #include <cuda/std/mdspan>
 #include <cuda/std/span>
 #include <cuda_fp16.h>
@@ -56,6 +57,13 @@ __global__ void all(const __grid_constant__ All p, double *out) {
 }
 struct __attribute__((packed)) Packed { char tag; int *out; };
 __global__ void packed(Packed p, dim3 size) { *p.out = p.tag + size.z; }
+#pragma pack(push, 1)
+struct Bits { int a : 20; int b : 32; unsigned : 0; unsigned c : 4; };
+#pragma pack(pop)
+struct Conv { int padding; cs::array<short, 2> size; Bits bits; };
+__global__ void conv(Conv p, int *out) {
+    out[0] = p.padding, out[1] = p.size[1], out[2] = p.bits.a, out[3] = p.bits.b, out[4] = p.bits.c;
+}
 struct Hiding : Scale { int n; };
 __global__ void hiding(Hiding) {}
 struct Opaque { int Scale::*member; };
@@ -126,6 +134,7 @@ def everything(**changes):
         "small": -8,
         "is_on": True,
         "mode": 200,
+        "pad": [0, 0, 0],
         "points": ramp(2, 3),
         "quads": kl.asarray(ramp(2, 4), device="cpu"),
         "items": ramp(2, 3, dtype="i4"),
@@ -154,6 +163,15 @@ def test_every_kind_of_member(device):
     out = np.zeros(1, "i4")
     kernels(device)["packed"][1, 1]({"tag": 3, "out": out}, [1, 2, 4])
     assert out[0] == 7
+
+
+def test_odd_members_are_placed_and_none_is_taken_for_padding(device):
+    launch, out = kernels(device)["conv"][1, 1], np.zeros(5, "i4")
+    fields = {"size": [2, 3], "bits": {"a": -1, "b": -(2**30) - 5, "c": 9}}
+    launch({**fields, "padding": 1}, out)
+    assert out.tolist() == [1, 3, -1, -(2**30) - 5, 9]
+    with refused("lacks the field padding"):
+        launch(fields, out)
 
 
 READ_ONLY = np.frombuffer(bytes(16), "f4")

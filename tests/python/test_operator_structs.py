@@ -23,6 +23,8 @@ __global__ void scale(Params p, float a) {
 template <class T> __global__ void first_column(mdspan<const T, dextents<int, 2>> m, span<T> y) {
     if (threadIdx.x < y.size()) y[threadIdx.x] = m(threadIdx.x, 0);
 }
+struct Untyped { void *x_ptr, *out, *unused; };
+__global__ void triple(Untyped p, float *bias) { *(float *)p.out = 3 * *(float *)p.x_ptr + *bias; }
 template <class T> __global__ void generic(T *y, Params p) {}
 """
 HOST_SOURCE = """
@@ -67,6 +69,28 @@ def test_the_fields_of_a_struct_are_parameters(framework):
         framework.declare(kernel, "p, [a]")
     with refused("all its template arguments"):
         framework.declare(kernels(framework.device)["generic"], "z, {x, out, size: [m, n]}")
+
+
+def test_a_pointer_may_be_called_const_or_left_null(framework):
+    triple = framework.declare(
+        kernels(framework.device)["triple"],
+        "{const x_ptr: x, out, unused}, const bias",
+        outputs={"out": "x"},
+        values={"unused": None},
+        launch=(1, 1),
+        backward=lambda grad_out: {"x": 3 * grad_out},
+    )
+    x, bias = framework.array([2]), framework.array([1])
+    assert triple(x, bias).tolist() == [7] and getattr(x, "_version", 0) == 0
+    assert framework.compile(lambda x: triple(x, bias))(x).tolist() == [7]
+    assert framework.gradient(lambda x: triple(x, bias), x).tolist() == [3]
+
+
+def test_a_value_hides_no_array_in_a_dict(framework):
+    values = {"p": lambda y: {"x": y, "out": y, "size": [1, 1]}}
+    generic = framework.declare(kernels(framework.device)["generic"], "y, p", values=values)
+    with refused("the value p is a dict", "name its parts in params"):
+        generic(framework.array([1]))
 
 
 def test_a_host_function_gets_the_stream_in_a_field(framework, libraries):

@@ -19,7 +19,8 @@ template <class Value, int Width, int Items, BlockLoadAlgorithm Algorithm = BLOC
           int Height = 1, int Depth = 1, int LegacyArch = 0>
 class BlockLoad {
   public:
-    struct TempStorage {};
+    // Kernels put vectors after it, counting on the alignment of CUB's own.
+    struct alignas(Algorithm >= BLOCK_LOAD_TRANSPOSE ? 16 : 1) TempStorage {};
 
     BlockLoad(__kl::site at = __kl::here()) : share{at} {}
     BlockLoad(TempStorage &, __kl::site at = __kl::here()) : share{at} {}

@@ -14,7 +14,7 @@ class BlockScan {
     static constexpr int threads = Width * Height * Depth;
 
   public:
-    struct TempStorage {};
+    struct alignas(16) TempStorage {};
 
     BlockScan(__kl::site at = __kl::here()) : block(at) {}
     BlockScan(TempStorage &, __kl::site at = __kl::here()) : block(at) {}

@@ -19,7 +19,8 @@ template <class Value, int Width, int Items, BlockStoreAlgorithm Algorithm = BLO
           int Height = 1, int Depth = 1, int LegacyArch = 0>
 class BlockStore {
   public:
-    struct TempStorage {};
+    // Kernels put vectors after it, counting on the alignment of CUB's own.
+    struct alignas(Algorithm >= BLOCK_STORE_TRANSPOSE ? 16 : 1) TempStorage {};
 
     BlockStore(__kl::site at = __kl::here()) : share{at} {}
     BlockStore(TempStorage &, __kl::site at = __kl::here()) : share{at} {}
