@@ -198,8 +198,10 @@ bool kl_cpu_check_access(kl_cpu_check *check, const kl_cpu_access *access, kl_cp
     }
     kl_region meant;
     const kl_region *region = kl_regions_find(&check->regions, access, &meant);
+    /* A stack may start inside a page, whose rest an overflow uses before it faults. */
     if (KL_UNLIKELY(!region))
-        return refuse_stray(check, access, meant);
+        return kl_stacks_is_overflow(&check->fibers->stacks, access->address) ||
+               refuse_stray(check, access, meant);
     *window = (kl_cpu_window){region->extent.start, region->extent.start + region->extent.size,
                               region->kind != KL_REGION_RUNTIME};
     return !check->thorough || check_thoroughly(check, access, region);
