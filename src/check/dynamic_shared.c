@@ -1,7 +1,5 @@
-/* NVIDIA's linker starts dynamic shared memory at the next multiple of 16 after a kernel's own,
- * whatever alignment it was declared with. Checked code is always linked, and swizzled copies count
- * on that alignment. So the code rounds the address up, and the kernel's own memory grows by as
- * much. That gives the layout of a whole program. */
+/* Does the job of image/shared_memory.h for checked PTX that goes straight to the linker. The code
+ * rounds the address of dynamic shared memory up, and the kernel's own memory grows by as much. */
 #include "base/text.h"
 #include "check/job.h"
 #include "image/elf.h"
@@ -42,8 +40,7 @@ void kl_dynamic_shared_align(kl_ptx_function *f, size_t align) {
     kl_ptx_insert(f->ptx, link, NULL, "cvt.u64.u32 %%kl_dynamic64, %%kl_dynamic32");
 }
 
-kl_error *kl_check_finish(char *code, size_t size, const kl_check_needs *needs) {
-    size_t align = needs->shared_align;
+kl_error *kl_check_finish(char *code, size_t size, size_t align) {
     if (!align || !kl_is_cubin(code, size))
         return NULL;
     kl_elf elf;

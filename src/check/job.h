@@ -46,7 +46,6 @@ typedef struct kl_check_job {
     kl_buf kernel_list, sites;
     size_t label_count;
     unsigned most_registers; /* of a function that any code may call; 0 if there is none */
-    size_t shared_align;     /* 0 if the linker's will do */
     bool has_open_stack;     /* recursion or indirect calls hide its depth from the assembler */
 } kl_check_job;
 

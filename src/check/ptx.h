@@ -68,8 +68,7 @@ typedef struct kl_ptx {
     kl_arena arena;
     const char *heading, *ending; /* the text up to .address_size, and after the last function */
     unsigned sm;
-    size_t const_size;    /* of all the variables in that space */
-    size_t dynamic_align; /* the largest that dynamic shared memory is declared with */
+    size_t const_size; /* of all the variables in that space */
     kl_ptx_function *first;
     kl_map functions; /* by name, its latest heading */
     kl_map variables;

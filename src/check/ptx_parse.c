@@ -354,12 +354,7 @@ static void read_outer_statement(parser *p) {
     if (kl_ptx_is(l, ".entry") || kl_ptx_is(l, ".func")) {
         read_function(p, has_linkage);
     } else if (read_space(l, &space)) {
-        kl_ptx_lexer ahead = *l;
-        bool has_align = kl_ptx_next(&ahead) && kl_ptx_is(&ahead, ".align") && kl_ptx_next(&ahead);
-        size_t align = has_align ? kl_ptx_number(&ahead, 0) : 0;
         kl_code_variable variable = kl_ptx_read_declaration(l);
-        if (space == KL_SPACE_SHARED && !variable.size && align > p->ptx->dynamic_align)
-            p->ptx->dynamic_align = align;
         add_variable(p, &p->ptx->variables, variable.symbol, space, variable.size);
         kl_ptx_skip_statement(l);
     } else if (kl_ptx_is(l, ".file")) {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "check/job.h"
 
-enum { CONSTANT_MEMORY = 64 * 1024, LINKERS_SHARED_ALIGN = 16 };
+enum { CONSTANT_MEMORY = 64 * 1024 };
 
 static void add_checks(kl_check_job *job, kl_ptx_function *function, kl_buf *log) {
     for (kl_ptx_statement **link = &function->first, *s; (s = *link); link = &s->next)
@@ -34,14 +34,14 @@ static void write_function(kl_check_job *job, kl_ptx_function *function, kl_buf 
     if (function->is_kernel)
         kl_resources_limit_registers(job, function, out);
     add_checks(job, function, log);
-    if (job->shared_align && !job->ptx.arena.failed)
-        kl_dynamic_shared_align(function, job->shared_align);
+    if (job->source->shared_align && !job->ptx.arena.failed)
+        kl_dynamic_shared_align(function, job->source->shared_align);
     if (!job->ptx.arena.failed)
         kl_guards_write(job, function, out);
 }
 
 kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_buf *out, kl_buf *log,
-                           kl_check_needs *needs) {
+                           unsigned *most_registers) {
     kl_check_job job = {.source = source};
     kl_buf functions = {0};
     kl_error *err = kl_ptx_parse(ptx, &job.ptx);
@@ -50,13 +50,9 @@ kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_bu
          * sources that are linked must agree. */
         bool has_room = job.ptx.const_size + sizeof(kl_check_table) + 1024 <= CONSTANT_MEMORY;
         job.table_space = has_room && source->is_alone ? "const" : "global";
-        if (source->is_alone && job.ptx.dynamic_align > LINKERS_SHARED_ALIGN)
-            job.shared_align = job.ptx.dynamic_align;
         kl_resources_plan(&job);
-        needs->shared_align = job.shared_align;
-        if (job.most_registers &&
-            (!needs->most_registers || job.most_registers < needs->most_registers))
-            needs->most_registers = job.most_registers;
+        if (job.most_registers && (!*most_registers || job.most_registers < *most_registers))
+            *most_registers = job.most_registers;
         kl_texts_note(&job, NULL); /* support.c knows it as the first */
         for (kl_ptx_function *f = job.ptx.first; f && !job.ptx.arena.failed; f = f->next)
             write_function(&job, f, &functions, log);

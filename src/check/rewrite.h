@@ -26,25 +26,20 @@ typedef struct kl_check_source {
     /* Returns a kernel's parameters, or NULL. The function may be NULL too. */
     const kl_signature *(*signature)(const void *context, const char *symbol);
     const void *context;
-    bool is_alone; /* without checks it would not be linked with other code */
+    bool is_alone;       /* without checks it would not be linked with other code */
+    size_t shared_align; /* 0, or what to round the address of dynamic shared memory up to */
 } kl_check_source;
-
-/* What checked code asks of the steps that follow. It starts zeroed, and gathers over the sources.
- */
-typedef struct kl_check_needs {
-    unsigned most_registers; /* 0, or the assembler's -maxrregcount */
-    size_t shared_align;     /* for kl_check_finish */
-} kl_check_needs;
 
 /* Appends the PTX with checks in it, which must be assembled as relocatable code. For a whole
  * program ptxas has a way of calling of its own, which fails where many predicates are live.
  *
  * A report has lines only if ptx has. log gets a warning for each line with an instruction that
- * cannot be checked. */
+ * cannot be checked. *most_registers is 0 or the assembler's -maxrregcount, and is lowered if it
+ * must be. */
 kl_error *kl_check_rewrite(const char *ptx, const kl_check_source *source, kl_buf *out, kl_buf *log,
-                           kl_check_needs *needs);
-/* Completes the linked code, in place. */
-kl_error *kl_check_finish(char *code, size_t size, const kl_check_needs *needs);
+                           unsigned *most_registers);
+/* Completes linked code whose sources had this shared_align, in place. */
+kl_error *kl_check_finish(char *code, size_t size, size_t shared_align);
 
 /* Whether a cubin or PTX has been through that, or a library has the means to run one that has. */
 bool kl_code_is_checked(kl_reader code);

@@ -10,6 +10,7 @@
 #include "compile/stored.h"
 #include "image/binary.h"
 #include "image/import.h"
+#include "image/shared_memory.h"
 
 #include <stdio.h>
 
@@ -17,8 +18,9 @@ typedef struct job {
     kl_request request; /* always with pieces */
     kl_link_step *step;
     bool *compiler_ran;
-    bool is_whole; /* one source, which is linked only to assemble its checks */
-    kl_check_needs needs;
+    bool is_whole;           /* one source, which is linked only to assemble its checks */
+    unsigned most_registers; /* that the checks allow a function, or 0 */
+    size_t shared_align;     /* of the sources that get checks, or 0 */
     /* These arrays have an item for each piece. */
     kl_strings *names;
     kl_program *units, *inputs; /* the second are for the linker, if the first are not */
@@ -87,16 +89,29 @@ static kl_error *add_checks(job *j, size_t i) {
     const kl_piece *piece = &j->request.pieces[i];
     kl_code plain;
     kl_buf checked = {0}, log = {0};
-    const kl_check_source source = {piece->path,          piece->data, &plain,
-                                    kl_program_signature, unit,        j->is_whole};
+    const kl_check_source source = {piece->path, piece->data, &plain,         kl_program_signature,
+                                    unit,        j->is_whole, j->shared_align};
     kl_buf_puts(&log, unit->log);
     kl_error *err = kl_cubin_read(&input->arena, unit->code, unit->code_size, &plain);
     if (!err)
         err = kl_check_rewrite(rename_statics(unit, i, input->code), &source, &checked, &log,
-                               &j->needs);
+                               &j->most_registers);
     input->code_size = checked.size;
     input->code = kl_arena_take(&input->arena, kl_buf_take(&checked));
     unit->log = kl_arena_take(&unit->arena, kl_buf_take(&log));
+    j->objects[i].data = input->code;
+    j->objects[i].size = input->code_size;
+    return err;
+}
+
+static kl_error *pad_shared(job *j, kl_request own, kl_program *unit) {
+    kl_program ptx = {0};
+    own.output = KL_OUTPUT_PTX;
+    own.compiler = unit->compiler;
+    kl_error *err = j->step(&own, j->compiler_ran, &ptx);
+    if (!err && ptx.code)
+        kl_cubin_pad_shared((char *)unit->code, unit->code_size, kl_ptx_shared_align(ptx.code));
+    kl_program_free(&ptx);
     return err;
 }
 
@@ -121,8 +136,10 @@ static kl_error *compile_piece(job *j, size_t i) {
         own.compiler = object->compiler;
         object = &j->inputs[i];
         err = j->step(&own, j->compiler_ran, object);
-        if (!err && is_checked && object->code)
-            err = add_checks(j, i);
+        size_t align = !err && is_checked && object->code ? kl_ptx_shared_align(object->code) : 0;
+        j->shared_align = align > j->shared_align ? align : j->shared_align;
+    } else if (!err && !object->refusal && kl_cubin_mixes_shared(object->code, object->code_size)) {
+        err = pad_shared(j, own, object);
     }
     j->objects[i] = (kl_piece){piece->path, object->code, object->code_size, false, false};
     return err;
@@ -190,6 +207,8 @@ static kl_error *link_pieces(job *j, kl_program *out) {
             return NULL;
         }
     }
+    for (size_t i = 0; !err && j->request.check == KL_CHECK_ALL && i < j->request.piece_count; i++)
+        err = j->inputs[i].code ? add_checks(j, i) : NULL;
     kl_request linking = {.path = j->request.path,
                           .pieces = j->objects,
                           .piece_count = j->request.piece_count,
@@ -198,14 +217,14 @@ static kl_error *link_pieces(job *j, kl_program *out) {
                           .check = j->request.check,
                           .any_driver = j->request.any_driver};
     kl_strings_add_all(&linking.options, kl_strings_argv(&j->request.options));
-    if (j->needs.most_registers)
-        kl_strings_addf(&linking.options, "--maxrregcount=%u", j->needs.most_registers);
+    if (j->most_registers)
+        kl_strings_addf(&linking.options, "--maxrregcount=%u", j->most_registers);
     if (!err)
         err =
             linking.options.failed ? kl_error_no_memory() : j->step(&linking, j->compiler_ran, out);
     kl_strings_free(&linking.options);
     if (!err && out->code)
-        err = kl_check_finish((char *)out->code, out->code_size, &j->needs);
+        err = kl_check_finish((char *)out->code, out->code_size, j->shared_align);
     return err ? err : complete(j, out);
 }
 

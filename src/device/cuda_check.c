@@ -204,8 +204,7 @@ static CUresult wait_for_kernel(const kl_checked_launch *l) {
     enum { PATIENCE_IN_SECONDS = 10 };
     const kl_driver *cu = l->gpu->cu;
     time_t found = 0;
-    CUresult result;
-    while ((result = cu->cuStreamQuery(l->stream)) == KL_CUDA_ERROR_NOT_READY) {
+    while (cu->cuStreamQuery(l->stream) == KL_CUDA_ERROR_NOT_READY) {
         if (!__atomic_load_n(&record->is_complete, __ATOMIC_ACQUIRE))
             continue;
         found = found ? found : time(NULL);
@@ -215,7 +214,7 @@ static CUresult wait_for_kernel(const kl_checked_launch *l) {
         fprintf(stderr, "kernlink: %s\n  note: the kernel has not ended, and perhaps never will\n",
                 kl_error_message(err));
         kl_error_free(err);
-        return cu->cuStreamSynchronize(l->stream);
+        break;
     }
     return cu->cuStreamSynchronize(l->stream); /* which flushes its printf */
 }

@@ -7,11 +7,11 @@
 #include "image/import.h"
 
 #include "base/text.h"
+#include "image/code.h"
 #include "image/objfile.h"
 
 enum {
     SECOND_RELOCATIONS = 0x70000082,
-    SECOND_SYMBOLS = 0x70000085,
     ADDRESS = 2,
     GENERIC_ADDRESS = 4,
     LOW_HALF = 56,
@@ -106,7 +106,7 @@ static void drop_unused_room(const job *j, size_t index, kl_elf_section room) {
     room.header.sh_size = 0;
     kl_elf_section table;
     for (size_t i = 0; kl_elf_section_at(&j->elf, i, &table); i++) {
-        if (table.header.sh_type != SHT_SYMTAB && table.header.sh_type != SECOND_SYMBOLS)
+        if (table.header.sh_type != SHT_SYMTAB && table.header.sh_type != KL_CUBIN_SECOND_SYMBOLS)
             continue;
         kl_elf_symbols symbols = kl_elf_symbols_at(&j->elf, i);
         size_t size = pack(j, &symbols, index, align);
@@ -151,7 +151,7 @@ kl_error *kl_cubin_rename_private(kl_buf *cubin, const char *symbol, const char 
             !kl_equal(kl_objfile_name(&o, i), symbol))
             continue;
         kl_objfile_rename(&o, i, marked);
-        kl_elf_symbols second = kl_elf_symbol_table(&o.elf, SECOND_SYMBOLS);
+        kl_elf_symbols second = kl_elf_symbol_table(&o.elf, KL_CUBIN_SECOND_SYMBOLS);
         for (size_t n = 0; n < second.count; n++) {
             Elf64_Sym repeated;
             if (kl_equal(kl_elf_symbol_at(&second, n, &repeated), symbol)) {

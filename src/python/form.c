@@ -22,9 +22,8 @@ static int add_leaf(kl_py_tree *tree, PyObject *object) {
     bool is_number = PyLong_CheckExact(object) || PyFloat_CheckExact(object);
     kl_route_kind kind = is_number ? KL_ROUTE_OTHER : kl_py_route(Py_TYPE(object))->kind;
     bool is_bytes = kind == KL_ROUTE_BYTES || kind == KL_ROUTE_NUMPY_RECORD;
-    kl_buf_putc(&tree->form, is_bytes                ? KL_FORM_BYTES
-                             : object == Py_Ellipsis ? KL_FORM_CONST
-                                                     : KL_FORM_LEAF);
+    char plain = object == Py_Ellipsis ? KL_FORM_CONST : KL_FORM_LEAF;
+    kl_buf_putc(&tree->form, (char)(is_bytes ? KL_FORM_BYTES : plain));
     return 0;
 }
 

@@ -1,5 +1,6 @@
 """Code with checks for a GPU builds where the plain code does, and says what is left unchecked."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -73,3 +74,15 @@ def test_linked_sources_may_take_all_of_constant_memory(tmp_path):
         source = f"__constant__ char c@[{size}]; __global__ void @(char *o) {{ *o = c@[*o]; }}"
         path.write_text(source.replace("@", path.stem))
     assert len(kl.load(paths, arch=ARCH, check=True).kernels) == 2
+
+
+@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("how", ["compile", pytest.param("build", marks=pytest.mark.nvcc)])
+def test_a_link_keeps_the_alignment_of_dynamic_shared_memory(tmp_path, monkeypatch, how, check):
+    monkeypatch.setenv("KERNLINK_CHECK", str(int(check)))
+    (other := tmp_path / "other.cu").write_text("__global__ void other() {}")
+    made = tmp_path / ("a.cubin" if how == "compile" else "liba.so")
+    kernlink(how, FOLDER / "aligned.cu", other, "-o", made, "--arch", ARCH, "-DALIGN=1024")
+    kernels = json.loads(kernlink("inspect", "--json", made).stdout)["kernels"]
+    own = next(kernel["code"] for kernel in kernels if kernel["name"] == "k")
+    assert max(image.get("shared") or 0 for image in own) in (2048, 3072)

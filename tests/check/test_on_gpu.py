@@ -208,23 +208,16 @@ def test_a_load_that_the_compiler_has_widened_is_no_bug(count):
     assert "outside the dynamic" in report_of(kernel[1, count - 1, 4 * count - 4], ints(count))
 
 
-@pytest.mark.parametrize("align", [128, 1024])
+@pytest.mark.parametrize("align, is_linked", [(128, False), (1024, False), (1024, True)])
 @pytest.mark.parametrize("how", ["compile", pytest.param("build", marks=pytest.mark.nvcc)])
-def test_dynamic_shared_memory_keeps_its_alignment(tmp_path, how, align):
-    (path := tmp_path / "a.cu").write_text(f"""extern __shared__ __align__({align}) int rest[];
-    __global__ void k(int *o) {{
-        __shared__ int own[5];
-        own[threadIdx.x % 5] = 7, rest[threadIdx.x] = threadIdx.x;
-        __syncthreads();
-        o[0] = __cvta_generic_to_shared(rest), o[1] = own[o[2]] + rest[1023];
-    }}""")
-    results = [ints(3), ints(3)]
-    for check, out in enumerate(results):
-        make = kl.load if how == "compile" else kl.build
-        kernel = make([path] if how == "build" else path, device="cuda", check=bool(check))["k"]
-        kernel[1, 1024, 4096](out)
-    assert results[0].tolist() == results[1].tolist()
-    assert results[1][0] % align == 0 and results[1][1] == 1030
+def test_dynamic_shared_memory_keeps_its_alignment(tmp_path, how, align, is_linked):
+    (other := tmp_path / "other.cu").write_text(ADD_ONE)
+    paths = [FOLDER / "aligned.cu", *[other] * is_linked]
+    make = kl.load if how == "compile" else kl.build
+    for check in False, True:
+        kernel = make(paths, device="cuda", check=check, defines={"ALIGN": align})["k"]
+        kernel[1, 1024, 4096](out := ints(3))
+        assert out[0] % align == 0 and out[1] == 1023 + 7 + 8 + 9
     assert "1023 is outside the dynamic" in report_of(kernel[1, 1024, 4092], ints(3))
 
 

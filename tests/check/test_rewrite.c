@@ -66,8 +66,9 @@ static void check_example(size_t which, bool is_damaged) {
     if (is_damaged && next_random() % 4 == 0)
         kl_buf_truncate(&given, 1 + next_random() % given.size);
     char *exact = kl_strdup(given.data); /* so that a sanitizer sees a read past its end */
-    const kl_check_source source = {"a.cu", .text = "\nline two\n", .is_alone = true};
-    kl_error *err = kl_check_rewrite(exact, &source, &code, &log, &(kl_check_needs){0});
+    const kl_check_source source = {"a.cu", .text = "\nline two\n", .is_alone = true,
+                                    .shared_align = 128};
+    kl_error *err = kl_check_rewrite(exact, &source, &code, &log, &(unsigned){0});
     if (err) {
         CHECK(is_damaged);
         CHECK_ERROR(err, KL_ERROR_FORMAT, "the PTX cannot be read: at line");

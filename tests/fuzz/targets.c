@@ -30,6 +30,7 @@
 #include "image/binary.h"
 #include "image/debug_types.h"
 #include "image/dynamic.h"
+#include "image/shared_memory.h"
 #include "image/unpack.h"
 #include "image/zip.h"
 #include "library/build/glue.h"
@@ -155,8 +156,8 @@ static void fuzz_checks(const char *data, size_t size) {
     const char *ptx = kl_arena_replace(&arena, kl_buf_text(&text), "/", "_");
     bool is_whole = ok(kl_ptx_read(&arena, ptx, strlen(ptx), &plain));
     const kl_check_source source = {"a.cu", ptx, .plain = is_whole ? &plain : NULL,
-                                    .is_alone = true};
-    ok(kl_check_rewrite(ptx, &source, &code, &log, &(kl_check_needs){0}));
+                                    .is_alone = true, .shared_align = kl_ptx_shared_align(ptx)};
+    ok(kl_check_rewrite(ptx, &source, &code, &log, &(unsigned){0}));
     kl_arena_free(&arena);
     kl_buf_free(&text);
     kl_buf_free(&code);

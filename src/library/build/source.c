@@ -229,11 +229,10 @@ static kl_error *compile(kl_source_job *j, kl_program *out) {
                                                      : compile_with_thunks(j, &second, &lines, out);
     if (!err)
         report_headers(j);
-    if (!err && kl_recipe_checks_on_gpu(j->tools->recipe) &&
-        j->source->language == KL_LANGUAGE_CUDA) {
+    if (!err && kl_source_job_uses_nvcc(j, j->source->language)) {
         kl_buf log = {0};
         kl_buf_puts(&log, out->log);
-        err = kl_source_job_add_checks(j, &log);
+        err = kl_source_job_edit_images(j, &log);
         out->log = kl_arena_take(&out->arena, kl_buf_take(&log));
     }
     kl_buf_add_blob(&code, j->object.data, j->object.size);

@@ -62,7 +62,7 @@ kl_error *kl_source_job_compile_host_pass(kl_source_job *j, kl_buf *object);
 /* Makes the error for the command that failed last. */
 kl_error *kl_source_job_explain(kl_source_job *j);
 
-/* checked_object.c. Puts checks into the object, which nvcc has just made, and appends warnings. */
-kl_error *kl_source_job_add_checks(kl_source_job *source, kl_buf *log);
+/* device_images.c. Completes the object, which nvcc has just made, and appends warnings. */
+kl_error *kl_source_job_edit_images(kl_source_job *source, kl_buf *log);
 
 #endif

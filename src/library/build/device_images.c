@@ -1,12 +1,14 @@
-/* Puts checks into the device code of an object from nvcc. nvcc has kept its PTX in the source's
- * folder. Each image of the object's fatbin is made again from that, and the new fatbin takes the
- * old one's place. The host code finds kernels and variables by name, so it stays as it is. */
+/* Edits the device code of an object from nvcc, to put checks into it or to keep the alignment of
+ * its shared memory. nvcc has kept its PTX in the source's folder. Each image of the object's
+ * fatbin is made again with that, and the new fatbin takes the old one's place. The host code finds
+ * kernels and variables by name, so it stays as it is. */
 #include "base/file.h"
 #include "base/text.h"
 #include "check/rewrite.h"
 #include "compile/built.h"
 #include "compile/options.h"
 #include "image/binary.h"
+#include "image/shared_memory.h"
 #include "image/unpack.h"
 #include "library/build/source_job.h"
 
@@ -22,7 +24,8 @@ typedef struct job {
     kept_ptx *kept;
     size_t kept_count;
     kl_buf fatbin, *log;
-    kl_check_needs needs;
+    unsigned most_registers;
+    size_t shared_align;
 } job;
 
 static kl_error *read_kept(job *j) {
@@ -37,7 +40,10 @@ static kl_error *read_kept(job *j) {
         err =
             kl_file_read(kl_arena_printf(j->arena, "%s/%s", j->source->dir, names.items[i]), &text);
         kept->text = kl_arena_take(j->arena, kl_buf_take(&text));
-        if (!err && !(err = kl_ptx_read(j->arena, kept->text, strlen(kept->text), &kept->code)))
+        size_t align = kl_ptx_shared_align(kept->text);
+        j->shared_align = align > j->shared_align ? align : j->shared_align;
+        if (!err && kl_recipe_checks_on_gpu(j->source->tools->recipe) &&
+            !(err = kl_ptx_read(j->arena, kept->text, strlen(kept->text), &kept->code)))
             kl_program_list(j->arena, &kept->code, &kept->program);
     }
     kl_strings_free(&names);
@@ -69,8 +75,8 @@ static kl_error *run_nvcc(const job *j, const kl_fatbin_entry *image, const char
             option.entry->kind != KL_OPT_MAX_REGISTERS &&
             !kl_starts_with(option.name ? option.name : "", "gpu-code"))
             kl_option_add_items(&option, &command);
-    if (j->needs.most_registers)
-        kl_strings_addf(&command, "-Xptxas=-maxrregcount=%u", j->needs.most_registers);
+    if (j->most_registers)
+        kl_strings_addf(&command, "-Xptxas=-maxrregcount=%u", j->most_registers);
     kl_process_result result;
     kl_error *err = kl_tools_run(source->tools, source->dir, &command, &result);
     if (!err && result.status)
@@ -94,14 +100,30 @@ static kl_error *assemble(job *j, const kl_fatbin_entry *image, kl_buf *code) {
         err = kl_source_job_write(source, ptx, code);
     if (!err)
         err = run_nvcc(j, image, "-rdc=true", ptx, cubin);
-    if (!err && linked != cubin)
-        err = run_nvcc(j, image, "-dlink", cubin, linked);
-    if (!err)
-        err = kl_file_read(linked, code);
-    return err ? err : kl_check_finish(code->data, code->size, &j->needs);
+    if (err || (err = kl_file_read(cubin, code)))
+        return err;
+    kl_cubin_pad_shared(code->data, code->size, j->shared_align);
+    if (linked == cubin || (err = kl_source_job_write(source, cubin, code)) ||
+        (err = run_nvcc(j, image, "-dlink", cubin, linked)))
+        return err;
+    return kl_file_read(linked, code);
 }
 
-static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
+static kl_error *add_padded_image(job *j, kl_fatbin_entry image) {
+    kl_buf storage = {0};
+    kl_reader bytes;
+    kl_code code;
+    kl_error *err = kl_image_read(&image, &storage, j->arena, &bytes, &code);
+    if (!err && image.kind == KL_FATBIN_CUBIN)
+        kl_cubin_pad_shared((void *)bytes.data, bytes.size, j->shared_align);
+    image.payload = bytes;
+    if (!err)
+        kl_fatbin_add(&j->fatbin, &image);
+    kl_buf_free(&storage);
+    return err;
+}
+
+static kl_error *add_checked_image(job *j, const kl_fatbin_entry *image) {
     const kept_ptx *origin = find_origin(j, image);
     if (!origin)
         return kl_error_new(KL_ERROR_COMPILE, "cannot add checks to %s: nvcc kept no PTX for sm_%u",
@@ -110,12 +132,13 @@ static kl_error *add_image(job *j, const kl_fatbin_entry *image) {
     kl_reader bytes;
     kl_code plain, made;
     bool is_cubin = image->kind == KL_FATBIN_CUBIN;
-    const kl_check_source source = {j->source->source->path,  j->source->source->text,
-                                    is_cubin ? &plain : NULL, kl_program_signature,
-                                    &origin->program,         !j->source->task->is_relocatable};
+    const kl_check_source source = {
+        j->source->source->path,  j->source->source->text,
+        is_cubin ? &plain : NULL, kl_program_signature,
+        &origin->program,         .is_alone = !j->source->task->is_relocatable};
     kl_error *err = is_cubin ? kl_image_read(image, &storage, j->arena, &bytes, &plain) : NULL;
     if (!err)
-        err = kl_check_rewrite(origin->text, &source, &code, j->log, &j->needs);
+        err = kl_check_rewrite(origin->text, &source, &code, j->log, &j->most_registers);
     if (!err && image->kind != KL_FATBIN_PTX)
         err = assemble(j, image, &code);
     if (!err && !(err = kl_code_read(j->arena, code.data, code.size, &made))) {
@@ -159,7 +182,11 @@ static void warn_of_graph_nodes(const kl_source_job *j, kl_buf *log) {
                 j->source->path, names[i]);
 }
 
-kl_error *kl_source_job_add_checks(kl_source_job *source, kl_buf *log) {
+kl_error *kl_source_job_edit_images(kl_source_job *source, kl_buf *log) {
+    const kl_recipe *recipe = source->tools->recipe;
+    bool is_checked = kl_recipe_checks_on_gpu(recipe);
+    if (!is_checked && (!source->task->is_relocatable || recipe->request.lto))
+        return NULL;
     job j = {source, &source->arena, .log = log};
     kl_elf elf;
     kl_elf_section section;
@@ -168,14 +195,16 @@ kl_error *kl_source_job_add_checks(kl_source_job *source, kl_buf *log) {
     while (!err && kl_elf_section_at(&elf, index, &section) &&
            !kl_is_one_of(section.name, strlen(section.name), ".nv_fatbin __nv_relfatbin"))
         index++;
-    if (err || index == elf.section_count || (err = read_kept(&j)))
+    if (err || index == elf.section_count || (err = read_kept(&j)) ||
+        (!is_checked && !j.shared_align))
         return err;
-    warn_of_graph_nodes(source, log);
+    if (is_checked)
+        warn_of_graph_nodes(source, log);
     kl_fatbin_walk walk = {.entries = kl_fatbin_entries_at(&section.data, 0)};
     for (kl_fatbin_entry image; !err && kl_fatbin_next_entry(&walk, &image);)
-        err = add_image(&j, &image);
+        err = is_checked ? add_checked_image(&j, &image) : add_padded_image(&j, image);
     if (!err && walk.entries.failed)
-        err = kl_error_new(KL_ERROR_FORMAT, "cannot add checks to %s: nvcc's fatbin cannot be read",
+        err = kl_error_new(KL_ERROR_FORMAT, "cannot build %s: nvcc's fatbin cannot be read",
                            source->source->path);
     if (!err && j.fatbin.size)
         err = replace_section(&source->object, index, section.header, &j.fatbin);
