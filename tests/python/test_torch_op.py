@@ -88,7 +88,7 @@ def test_autograd_sees_a_change(torch, declare, device):
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             loss.backward()
     for inputs in [(x, w), (x, w * 1), (w, x)]:
-        with refused("changes y in place", "declare the pointer const", "torch.no_grad()"):
+        with refused("changes y in place", "make it const", "torch.no_grad()"):
             axpy(2.0, *inputs)
     with torch.no_grad():
         axpy(2.0, x, w)
