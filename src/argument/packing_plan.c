@@ -78,14 +78,14 @@ static kl_error *refuse_untyped(const job *j, const place *p) {
 
 /* Leaves */
 
-static kl_slot *add_slot(job *j, kl_leaf leaf, const kl_slot *slot, const kl_param *param) {
+static void add_slot(job *j, kl_leaf leaf, const kl_slot *slot, const kl_param *param) {
     kl_packing *packing = j->packing;
     size_t index = packing->signature.count++;
     packing->signature.params[index] = *param;
     packing->slots[index] = *slot;
     packing->slots[index].leaf = (const void *)kl_arena_copy(j->arena, &leaf, sizeof leaf);
-    packing->slots[index].is_written &= *j->form++ != KL_FORM_CONST;
-    return &packing->slots[index];
+    packing->slots[index].is_written &= *j->form != KL_FORM_CONST;
+    j->form++;
 }
 
 static kl_error *add_whole(job *j) {

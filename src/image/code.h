@@ -37,10 +37,10 @@ typedef struct kl_code {
     size_t variable_count;
 } kl_code;
 
-/* Whether data starts as each does. */
 /* The type of the section in which code for sm_100 and later repeats its symbols. */
 enum { KL_CUBIN_SECOND_SYMBOLS = 0x70000085 };
 
+/* Whether data starts as each does. */
 bool kl_is_cubin(const void *data, size_t size);
 bool kl_is_ptx(const void *data, size_t size);
 

@@ -62,8 +62,6 @@ static inline bool kl_field_is_bytes(const kl_field *field) {
 
 /* record_fit.c */
 
-/* Whether a member of this name may be left out. Accepts NULL. */
-bool kl_is_padding_name(const char *name);
 /* Whether the first `size` bytes mean in `given` what they do in `wanted`. If they do
  * not, it appends the first difference to why. docs/structs.md has the rules. */
 bool kl_type_fits(const kl_field *wanted, const kl_field *given, uint64_t size, bool is_sign_free,

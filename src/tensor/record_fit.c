@@ -100,7 +100,8 @@ static const char *after_word(const char *name, const char *word) {
     }
 }
 
-bool kl_is_padding_name(const char *name) {
+/* Accepts NULL. */
+static bool is_padding_name(const char *name) {
     static const char *const words[] = {"pad", "padding", "reserved", "unused", "dummy", "spare"};
     for (size_t i = 0; name && i < KL_COUNT(words); i++) {
         const char *rest = after_word(name, words[i]);
@@ -223,7 +224,7 @@ static bool check_name(void *context, const place *given) {
     static const kl_field real_parts[] = {{.name = "re"}, {.name = "real"}};
     const job *j = context;
     const kl_field *field = given->field;
-    bool fills_gap = kl_is_padding_name(field->name) && !end_of_numbers_at(j->wanted, given->start);
+    bool fills_gap = is_padding_name(field->name) && !end_of_numbers_at(j->wanted, given->start);
     bool fits = !given->is_first || fills_gap || check_paths(j, given);
     bool is_complex = !field->record && field->dtype.code == KL_DTYPE_COMPLEX;
     place number = {field, given->start, given->start + field->dtype.bits, true, given->parent};
@@ -387,7 +388,7 @@ static bool check_given(void *context, const place *wanted) {
     const job *j = context;
     bool is_needed = !wanted->field->record && !kl_field_is_bytes(wanted->field);
     for (const place *p = wanted; p; p = p->parent)
-        is_needed &= !(p->field->flags & KL_FIELD_IN_UNION) && !kl_is_padding_name(p->field->name);
+        is_needed &= !(p->field->flags & KL_FIELD_IN_UNION) && !is_padding_name(p->field->name);
     for (uint64_t at = wanted->start; is_needed && at < wanted->end && at < j->end;) {
         uint64_t end = end_of_numbers_at(j->given, at);
         if (!end) {
